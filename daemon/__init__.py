@@ -1,0 +1,1 @@
+"""Measures: commands, config, scheduling, providers, workloads and samplers."""

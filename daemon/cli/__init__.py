@@ -1,0 +1,63 @@
+"""The `soakd` command. Each subcommand is a module here with a Typer `app`."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from soakd.daemon.terminal import printable
+from soakd.storage.errors import SoakdError
+
+COMMANDS = (
+    "run",
+    "init",
+    "check",
+    "status",
+    "report",
+    "sql",
+    "trace",
+    "note",
+    "decide",
+    "pause",
+    "demo",
+    "export",
+    "service",
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"soakd {version('soakd')}")
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """The endurance daemon for local AI agents. Start with `soakd run`."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+    first = arguments[0] if arguments else None
+    # Load only the command asked for: `run` must not carry NumPy for a month.
+    for name in [first] if first in COMMANDS else [] if first == "--version" else COMMANDS:
+        app.add_typer(import_module(f"{__name__}.{name}").app)
+    return app
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["--config"] and len(arguments) > 2:
+        arguments = arguments[2:] + arguments[:2]  # people put it before the command too
+    try:
+        typer.main.get_command(build_app(arguments))(arguments, prog_name="soakd")
+    except BrokenPipeError:
+        os._exit(1)
+    except (SoakdError, OSError) as error:
+        sys.exit(f"soakd: {printable(str(error))}")

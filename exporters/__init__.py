@@ -1,0 +1,1 @@
+"""Shows: metrics, backfill and reports."""

@@ -1,0 +1,1 @@
+"""Records: the schema, its migrations, the one writer, and reading."""

@@ -1,0 +1,85 @@
+"""Opening the database, and refusing a file that is not ours to open."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from soakd.storage import schema
+from soakd.storage.errors import SoakdError
+
+WAL_LIMIT_BYTES = 8 * 2**20
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+def stored_revision(path: Path) -> str | None:
+    """The file's schema revision, or None if it is missing or empty. Never changes the file."""
+    try:
+        if not path.exists():
+            return None
+        with closing(connect_read_only(path)) as connection:
+            if connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
+                return None
+            if connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+                raise SoakdError(f"{path} is another program's database. Choose another file for soakd.")
+            revision: str = connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
+    except (sqlite3.OperationalError, OSError) as error:
+        raise SoakdError(f"Cannot read the database {path}: {error}.") from error
+    except sqlite3.DatabaseError as error:
+        raise damaged(path, error) from error
+    if revision > schema.REVISION:
+        raise SoakdError(
+            f"{path} was written by a newer release of soakd (format {revision}; this one reads up to "
+            f"{schema.REVISION}). Upgrade soakd to open it."
+        )
+    return revision
+
+
+def damaged(path: Path, cause: BaseException | None) -> SoakdError:
+    return SoakdError(
+        f"{path} is damaged, or is not a soakd database ({cause}). It was left as it is: "
+        "restore a backup, or move it aside to start afresh."
+    )
+
+
+def _engine(connection: sqlite3.Connection, begin: str) -> sa.Engine:
+    # One connection only: SQLite before 3.51.3 can corrupt a WAL that two write and checkpoint.
+    engine = sa.create_engine("sqlite://", creator=lambda: connection, poolclass=sa.StaticPool)
+    # The driver's own transactions would leave out DDL and reads.
+    sa.event.listen(engine, "begin", lambda opened: opened.exec_driver_sql(begin))
+    return engine
+
+
+def writing_engine(path: Path) -> sa.Engine:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=2)
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")  # the lead-up to a hard reset is what one wants to see
+    connection.execute(f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES}")
+    connection.execute("PRAGMA cache_size = -512")
+    return _engine(connection, "BEGIN IMMEDIATE")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sa.Connection]:
+    """One consistent snapshot. Keep it short: it holds back the writer's checkpoints."""
+    revision = stored_revision(path)
+    if revision is None:
+        raise SoakdError(f"There is no database at {path} yet. `soakd run` starts one.")
+    if revision != schema.REVISION:
+        raise SoakdError(f"{path} is in an older format. `soakd run` upgrades it.")
+    engine = _engine(connect_read_only(path), "BEGIN")
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except sa.exc.OperationalError as error:
+        raise SoakdError(f"Cannot read the database {path}: {error.orig}.") from error
+    except sa.exc.DatabaseError as error:
+        raise damaged(path, error.orig) from error
+    finally:
+        engine.dispose()

@@ -1,0 +1,48 @@
+"""The kinds of event. They are public: queries and dashboards filter by them."""
+
+from enum import StrEnum, auto
+
+
+class EventKind(StrEnum):
+    # soakd itself
+    STARTED = auto()
+    STOPPED = auto()
+    UNCLEAN_STOP = auto()
+    NOTE = auto()
+    DECISION = auto()
+    PAUSED = auto()
+    RESUMED = auto()
+    CONFIG_CHANGED = auto()
+    CONFIG_REJECTED = auto()
+    SOAKD_VERSION_CHANGED = auto()
+    WORKLOAD_CHANGED = auto()
+    PACE_STRETCHED = auto()
+    STORAGE_FAILED = auto()
+    CHECKPOINT_BLOCKED = auto()
+    SAMPLER_FAILED = auto()
+    INTERNAL_ERROR = auto()
+    # a tier
+    TIER_DOWN = auto()
+    TIER_UP = auto()
+    GIVING_WAY = auto()
+    BUDGET_SPENT = auto()
+    CREDIT_EXHAUSTED = auto()
+    SERVER_VERSION_CHANGED = auto()
+    DIGEST_CHANGED = auto()
+    SERVED_MODEL_CHANGED = auto()
+    GPU_SHARE_CHANGED = auto()
+    CONTEXT_CHANGED = auto()
+    SAME_MODEL = auto()
+    ENGINE_FAILED = auto()
+    # a watched tree
+    RESTARTED = auto()
+    FLAGS_CHANGED = auto()
+    # the host
+    REBOOTED = auto()
+    KERNEL_CHANGED = auto()
+    OOM_KILL = auto()
+    THROTTLED = auto()
+    GPU_TELEMETRY_LOST = auto()
+    CLOCK_STEPPED = auto()
+    SUSPENDED = auto()
+    STALLED = auto()

@@ -1,0 +1,35 @@
+"""Reading records back."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from soakd.storage import schema
+from soakd.storage.records import Json
+
+R = TypeVar("R")
+
+SIMULATED_KEY = "simulated"  # in the state of a database that holds a demo
+
+
+def read(connection: sa.Connection, kind: type[R], *conditions: sa.ColumnElement[bool]) -> Iterator[R]:
+    """The records of one kind, streamed in the order written."""
+    query = sa.select(schema.TABLES[kind]).where(*conditions).order_by(sa.text("rowid"))
+    return (kind(**row) for row in connection.execute(query).mappings())
+
+
+def newest(connection: sa.Connection, kind: type[R], count: int = 1) -> list[R]:
+    """The last records written, newest first. Costs the same however long the history is."""
+    query = sa.select(schema.TABLES[kind]).order_by(sa.text("rowid DESC")).limit(count)
+    return [kind(**row) for row in connection.execute(query).mappings()]
+
+
+def state(connection: sa.Connection, key: str) -> Json:
+    return connection.scalar(sa.select(schema.state.c.value).where(schema.state.c.key == key)) or {}
+
+
+def states(connection: sa.Connection, prefix: str = "") -> dict[str, Json]:
+    """The values whose keys start with `prefix`, by the rest of the key."""
+    query = sa.select(schema.state).where(schema.state.c.key.startswith(prefix, autoescape=True))
+    return {key.removeprefix(prefix): value for key, value in connection.execute(query)}

@@ -1,0 +1,284 @@
+"""One dataclass for each kind of row. `ts` is Unix seconds, units end names, and None is unknown."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Outcome = Literal["pass", "fail", "abstain", "error", "skipped"]
+OUTCOMES: tuple[Outcome, ...] = ("pass", "fail", "abstain", "error", "skipped")
+GRADED: tuple[Outcome, ...] = ("pass", "fail", "abstain")
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class Task:
+    """One attempt at one item on one tier."""
+
+    id: int
+    ts: float  # when its first turn began
+    schedule: str
+    workload: str
+    workload_version: int | None = None
+    arm: str | None = None
+    item: str | None = None  # the same name is the same problem, on any tier
+    level: int | None = None
+    tier: str
+    outcome: Outcome
+    reason: str | None = None
+    duration_s: float | None = None  # its own turns, without the waits between them
+    queue_s: float | None = None
+    cost_usd: float | None = None
+    cost_basis: str | None = None  # tokens, estimated_tokens, measured_energy or estimated_watts
+    energy_joules: float | None = None  # CPU packages (RAPL), not wall power
+    peak_memory_bytes: int | None = None  # anonymous plus swapped, of the server or the command
+    tries: int | None = None
+    route: str | None = None  # each or escalate
+    escalated_from: int | None = None  # the task that did not pass before this one
+    study: str | None = None  # set on study tasks, which stay out of drift
+    detail: Json | None = None  # figures particular to the workload
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    """One request to a model. A retry is a call of its own."""
+
+    task_id: int
+    number: int | None = None  # from 1 within its task
+    ts: float
+    tier: str
+    model: str | None = None  # as asked for
+    served_model: str | None = None
+    digest: str | None = None
+    server_version: str | None = None
+    gpu_ratio: float | None = None
+    context_tokens: int | None = None  # the window that the model was loaded with
+    cold: bool | None = None  # a model load was seen
+    contended: bool | None = None  # it overlapped other work
+    error: str | None = None  # a reason of the `error` outcome; None if the generation finished
+    finish_reason: str | None = None
+    idle_s: float | None = None  # since soakd's previous turn on that machine
+    connect_s: float | None = None
+    load_s: float | None = None
+    ttft_s: float | None = None
+    first_answer_s: float | None = None
+    total_s: float | None = None  # for a timeout, how long soakd waited
+    sent_tokens: int | None = None  # soakd's own low estimate of the prompt
+    prompt_tokens: int | None = None  # cached ones included
+    cached_tokens: int | None = None
+    output_tokens: int | None = None  # reasoning included
+    reasoning_tokens: int | None = None
+    prefill_tps: float | None = None
+    decode_tps: float | None = None
+    server_prefill_s: float | None = None
+    server_decode_s: float | None = None
+    cpu_mhz: float | None = None  # the median while the call ran
+    temperature_celsius: float | None = None  # the highest while the call ran
+    cost_usd: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Passage:
+    """A piece of a task's trace, in the order written. Stored apart from numbers, and pruned."""
+
+    task_id: int
+    call: int | None  # `Call.number`, or None for the task as a whole
+    # Sent: tools, system, user, assistant, tool. Received: reasoning, reply, error. Graded: expected, grade.
+    role: str
+    text: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Recall:
+    """One question put to a memory store."""
+
+    ts: float | None = None
+    task_id: int | None = None  # None for a probe of retrieval alone
+    schedule: str | None = None
+    arm: str | None = None  # probe, reader, or control (the right fact was handed over)
+    store: str
+    store_owner: str | None = None  # soakd or user
+    kind: str | None = None  # plain, paraphrase, updated, order, two_facts or absent
+    fact_age_s: float | None = None  # None for a fact never told
+    store_items: int | None = None
+    position: float | None = None  # in the prompt: 0 is the first memory, 1 the last
+    retrieved: bool | None = None  # None for absent facts, controls, opaque stores and errors
+    assemble_s: float | None = None
+    error: str | None = None  # store_timeout or store_error
+
+
+@dataclass(slots=True, kw_only=True)
+class ConversationTurn:
+    task_id: int
+    conversation: int  # a new one starts when the last can grow no further
+    turn: int
+    kind: str  # tell, fact or rule
+    context_tokens: int | None = None
+    compactions: int
+    turns_since_compaction: int | None = None
+    fact_age_turns: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class HostSample:
+    """Rates, ratios and counts cover the time since the previous sample."""
+
+    ts: float
+    mem_total_bytes: int | None = None
+    mem_available_bytes: int | None = None
+    swap_total_bytes: int | None = None
+    swap_used_bytes: int | None = None
+    swap_in_bytes_per_s: int | None = None
+    swap_out_bytes_per_s: int | None = None
+    zram_size_bytes: int | None = None
+    zram_stored_bytes: int | None = None
+    zram_compressed_bytes: int | None = None
+    zram_ram_bytes: int | None = None
+    zswap_stored_bytes: int | None = None
+    zswap_ram_bytes: int | None = None
+    memory_stall_ratio: float | None = None  # some task waited for memory
+    memory_full_stall_ratio: float | None = None  # all did
+    cpu_stall_ratio: float | None = None
+    io_stall_ratio: float | None = None
+    oom_kills: int | None = None
+    cpu_ratio: float | None = None
+    cpu_mhz: float | None = None
+    temperature_celsius: float | None = None
+    throttles: int | None = None
+    power_watts: float | None = None
+    gpu_used_bytes: int | None = None
+    gpu_total_bytes: int | None = None
+    gpu_shared_bytes: int | None = None  # AMD's GTT: system memory that no process is charged for
+    disk_free_bytes: int | None = None  # where the database is
+    database_bytes: int | None = None
+    wal_bytes: int | None = None
+    busy_ratio: float | None = None  # the share of the last hour that soakd's tasks took
+
+
+@dataclass(slots=True, kw_only=True)
+class ProbeSample:
+    """The time that a fixed piece of work took: the control for the host."""
+
+    ts: float
+    cpu_s: float
+    memory_s: float
+
+
+@dataclass(slots=True, kw_only=True)
+class ProcessSample:
+    """A whole tree: a watch, an embedded tier's engine (named as the tier), or `soakd`."""
+
+    ts: float
+    name: str
+    anon_bytes: int | None = None
+    swap_bytes: int | None = None
+    file_bytes: int | None = None  # mapped files and shared memory
+    processes: int | None = None  # 0 when nothing is running
+    threads: int | None = None
+    descriptors: int | None = None
+    restarts: int | None = None  # since the previous sample
+    runners: int | None = None  # the server's children that hold a model
+    loaded_models: int | None = None  # as the server lists them
+    server_vram_bytes: int | None = None  # as the server claims it
+
+
+@dataclass(slots=True, kw_only=True)
+class Runner:
+    """One lifetime of a process that holds a model; in a tree with none, of its root."""
+
+    id: int
+    ts: float  # first seen
+    name: str  # the tree's
+    identity: str  # boot id, pid and start ticks
+    pid: int
+    model: str | None = None
+    command: str | None = None  # the launch flags, without secrets
+    prompt_cache_bytes: int | None = None  # llama-server's cap; -1 is unlimited
+
+
+@dataclass(slots=True, kw_only=True)
+class RunnerSample:
+    ts: float
+    runner_id: int
+    anon_bytes: int | None = None
+    swap_bytes: int | None = None
+    file_bytes: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class FolderSample:
+    ts: float
+    name: str
+    files: int | None = None
+    size_bytes: int | None = None
+    scan_s: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    ts: float
+    kind: str
+    subject: str  # a tier, a schedule, a watched name, `host` or `soakd`
+    message: str
+    detail: Json | None = None  # for a change: {"before": ..., "after": ...}
+
+
+@dataclass(slots=True, kw_only=True)
+class Decision:
+    ts: float
+    subject: str
+    decision: str
+    owner: str | None = None
+    retest_ts: float | None = None
+    rebaseline: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Verdict:
+    ts: float
+    subject: str
+    signal: str
+    series: str | None = None  # which of the subject's series, such as canary/miss
+    state: str
+    provisional: bool | None = None
+    shape: str | None = None
+    since: float | None = None
+    change: float | None = None  # 0.38 is 38% above the baseline
+    change_low: float | None = None
+    change_high: float | None = None
+    slope_per_day: float | None = None
+    detectable_change: float | None = None
+    baseline: float | None = None
+    current: float | None = None
+    samples: int | None = None
+    wall_earliest_ts: float | None = None
+    wall_latest_ts: float | None = None
+    cause: str | None = None
+    explanation: str
+    detail: Json | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class State:
+    """The latest value under a key: what a restart picks up from."""
+
+    key: str
+    value: Json
+
+
+Record = (
+    Task
+    | Call
+    | Passage
+    | Recall
+    | ConversationTurn
+    | HostSample
+    | ProbeSample
+    | ProcessSample
+    | Runner
+    | RunnerSample
+    | FolderSample
+    | Event
+    | Decision
+    | Verdict
+    | State
+)

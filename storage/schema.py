@@ -1,0 +1,88 @@
+"""The tables, derived from the records so that the two cannot disagree."""
+
+import dataclasses
+import hashlib
+from importlib.resources import files
+from types import NoneType, UnionType
+from typing import Any, Literal, get_args, get_origin
+
+import sqlalchemy as sa
+
+from soakd.storage import records
+
+APPLICATION_ID = int.from_bytes(b"soak")
+REVISION = "0001"  # the newest migration; named here so that the daemon need not load Alembic
+VIEWS_KEY = "views"
+
+_SQL_TYPES: dict[Any, sa.types.TypeEngine[Any]] = {
+    int: sa.Integer(),
+    float: sa.REAL(),
+    str: sa.Text(),
+    Literal: sa.Text(),
+    bool: sa.Boolean(),
+    dict: sa.JSON(none_as_null=True),
+}
+
+metadata = sa.MetaData()
+TABLES: dict[type, sa.Table] = {}
+
+
+def _column(field: dataclasses.Field[Any], *, primary: bool) -> sa.Column[Any]:
+    kind, *others = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+    sql_type = _SQL_TYPES[get_origin(kind) or kind]
+    return sa.Column(field.name, sql_type, primary_key=primary, nullable=NoneType in others)
+
+
+def _table(name: str, record: type, *, key: str | None = None, indexed: tuple[str, ...] = ()) -> sa.Table:
+    columns = [_column(field, primary=field.name == key) for field in dataclasses.fields(record)]
+    indexes = [sa.Index(f"{name}_by_{column}", column) for column in indexed]
+    TABLES[record] = sa.Table(name, metadata, *columns, *indexes)
+    return TABLES[record]
+
+
+tasks = _table("tasks", records.Task, key="id", indexed=("ts",))
+calls = _table("calls", records.Call, indexed=("task_id",))
+recalls = _table("recalls", records.Recall, indexed=("task_id",))
+conversation_turns = _table("conversation_turns", records.ConversationTurn, key="task_id")
+host_samples = _table("host_samples", records.HostSample)
+probe_samples = _table("probe_samples", records.ProbeSample)
+process_samples = _table("process_samples", records.ProcessSample)
+runners = _table("runners", records.Runner, key="id")
+runner_samples = _table("runner_samples", records.RunnerSample)
+folder_samples = _table("folder_samples", records.FolderSample)
+events = _table("events", records.Event)
+decisions = _table("decisions", records.Decision)
+verdicts = _table("verdicts", records.Verdict, indexed=("ts",))
+state = _table("state", records.State, key="key")
+
+texts = sa.Table(
+    "texts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("hash", sa.LargeBinary, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("texts_by_hash", "hash", unique=True),
+)
+passages = sa.Table(
+    "passages",
+    metadata,
+    sa.Column("task_id", sa.Integer, nullable=False),
+    sa.Column("call", sa.Integer),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("text_id", sa.Integer, nullable=False),
+    sa.Index("passages_by_task_id", "task_id"),
+)
+
+
+def view_definitions() -> dict[str, str]:
+    """Each file in views/ is the SELECT of the view that it is named after."""
+    folder = files("soakd.storage") / "views"
+    return {
+        file.name.removesuffix(".sql"): file.read_text("utf-8")
+        for file in sorted(folder.iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".sql")
+    }
+
+
+def views_fingerprint() -> str:
+    return hashlib.sha256(repr(view_definitions()).encode()).hexdigest()[:16]
