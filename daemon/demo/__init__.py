@@ -1,0 +1,73 @@
+"""A simulated run, written through the same storage code as a real one."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from soakd.daemon.demo.attempts import CONTEXT_TOKENS, Attempts
+from soakd.daemon.demo.machine import Machine, happenings
+from soakd.daemon.demo.story import DAY, Pace, Story, Tier, ticks
+from soakd.daemon.demo.workloads import Workloads
+from soakd.storage import queries, schema, traces
+from soakd.storage.connection import reading
+from soakd.storage.errors import SoakdError
+from soakd.storage.records import State
+from soakd.storage.writer import Writer, beside
+
+DAYS_BETWEEN_PRUNINGS = 10
+
+
+def simulate(
+    path: Path, story: Story, pace: Pace, *, on_progress: Callable[[float], None] = lambda _: None
+) -> None:
+    """Replaces an earlier simulation at `path`, and refuses a database with real rows."""
+    _clear(path)
+    with Writer(path) as writer:
+        attempts = Attempts(story, writer.next_task_id)
+        machine, workloads = Machine(story, pace), Workloads(attempts, pace)
+        writer.write(
+            [
+                State(key=queries.SIMULATED_KEY, value={"days": story.span_s / DAY}),
+                *(_tier_state(tier) for tier in pace.tiers),
+                *(State(key=f"schedule/{run.name}", value=run.state()) for run, _ in workloads.runs),
+                *happenings(story),
+            ]
+        )
+        for day, start in enumerate(ticks(story.start, DAY, story.start, story.end), 1):
+            end = min(start + DAY, story.end)
+            workloads.run(start, end)
+            writer.write([*machine.samples(start, end), *attempts.take()])
+            if day % DAYS_BETWEEN_PRUNINGS == 0 or end == story.end:
+                writer.prune_text(traces.DEFAULT_LIMIT_BYTES)
+            on_progress(story.progress(end))
+
+
+def _clear(path: Path) -> None:
+    with Writer(path), reading(path) as connection:
+        if not queries.state(connection, queries.SIMULATED_KEY):
+            tables = [table for table in schema.metadata.sorted_tables if table is not schema.state]
+            if any(connection.scalar(sa.select(sa.exists().select_from(table))) for table in tables):
+                raise SoakdError(
+                    f"{path} holds real measurements, and was left as it is. "
+                    "Give the demo a file of its own: soakd demo --database demo.db"
+                )
+            return
+    for suffix in ("-wal", "-shm", ""):
+        beside(path, suffix).unlink(missing_ok=True)
+
+
+def _tier_state(tier: Tier) -> State:
+    local = tier.watch is not None
+    value = {
+        "api": tier.api,
+        "model": tier.model,
+        "url": tier.url,
+        "local": local,
+        "watch": tier.watch,
+        "context": CONTEXT_TOKENS if local else None,
+        "max_output_tokens": 512,
+        "daily_budget": tier.daily_budget,
+        "price": tier.price,
+    }
+    return State(key=f"tier/{tier.name}", value=value)
