@@ -1,0 +1,50 @@
+-- How often each store finds a fact, by the fact's age and by day. Each age has its own baseline,
+-- since a longer run holds older facts.
+WITH asked AS (
+    SELECT
+        coalesce(r.schedule, t.schedule) AS schedule, r.store, r.store_items, r.retrieved, r.assemble_s, r.error,
+        CAST((coalesce(r.ts, t.ts) - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CASE
+            WHEN r.fact_age_s < 600 THEN 0
+            WHEN r.fact_age_s < 3600 THEN 600
+            WHEN r.fact_age_s < 21600 THEN 3600
+            WHEN r.fact_age_s < 86400 THEN 21600
+            WHEN r.fact_age_s < 259200 THEN 86400
+            WHEN r.fact_age_s < 604800 THEN 259200
+            WHEN r.fact_age_s < 1209600 THEN 604800
+            ELSE 1209600
+        END AS min_age_s,
+        CASE WHEN r.retrieved IS NOT FALSE AND t.outcome IN ('pass', 'fail', 'abstain') THEN t.outcome = 'pass' END
+            AS answered
+    FROM recalls r LEFT JOIN tasks t ON t.id = r.task_id
+    WHERE r.fact_age_s IS NOT NULL AND t.study IS NULL AND coalesce(r.arm, t.arm) IS NOT 'control'
+),
+daily AS (
+    SELECT
+        schedule, store, min_age_s, day,
+        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        count(retrieved) AS n,
+        avg(retrieved) AS retrieved_ratio,
+        count(error) AS store_errors,
+        count(answered) AS answers,
+        avg(answered) AS answered_ratio,
+        max(store_items) AS store_items,
+        avg(assemble_s) AS mean_assemble_s
+    FROM asked
+    GROUP BY day, min_age_s, schedule, store
+)
+SELECT
+    schedule, store,
+    CASE min_age_s
+        WHEN 0 THEN 'under 10 min' WHEN 600 THEN '10-60 min' WHEN 3600 THEN '1-6 h' WHEN 21600 THEN '6-24 h'
+        WHEN 86400 THEN '1-3 d' WHEN 259200 THEN '3-7 d' WHEN 604800 THEN '7-14 d' ELSE 'over 14 d'
+    END AS fact_age,
+    min_age_s, day, datetime(ts, 'unixepoch') AS time, ts, n, retrieved_ratio,
+    round(retrieved_ratio / first_value(retrieved_ratio) OVER (
+        PARTITION BY schedule, store, min_age_s,
+            (SELECT max(d.ts) FROM decisions d WHERE d.rebaseline AND d.subject = schedule AND d.ts <= daily.ts)
+        ORDER BY n = 0, day
+    ), 3) AS vs_baseline,
+    store_errors, answers, answered_ratio, store_items, mean_assemble_s
+FROM daily
+ORDER BY schedule, store, min_age_s, day
