@@ -1,0 +1,132 @@
+"""What /metrics serves. A scrape never reads the database."""
+
+import dataclasses
+import hashlib
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import sqlalchemy as sa
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from soakd.exporters.metrics import catalog, fold, replay
+from soakd.exporters.metrics.family import Family, Series, Values
+from soakd.exporters.metrics.tally import Tally
+from soakd.storage import queries, schema
+from soakd.storage.connection import reading
+from soakd.storage.records import Record, State, Task
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SNAPSHOT_KEY = "metrics"
+MOST_AWAITED_TASKS = 1000
+
+_LIVE_ONLY = (catalog.BUILD, catalog.PROGRESS, catalog.UNSAVED)
+_SHAPES = [(family.name, family.kind, family.labels, family.bounds) for family in catalog.FAMILIES]
+_LAYOUT = hashlib.sha256(repr((fold.VERSION, _SHAPES)).encode()).hexdigest()[:16]
+
+
+class LiveMetrics:
+    """Carries on from the database, so that counters equal its row counts across restarts. Thread-safe."""
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._lock = threading.Lock()
+        self._tally = Tally()
+        self._rendered: dict[Series, tuple[Values, bytes]] = {}
+        self._headers = {family: generate_latest(_Collected(family)) for family in catalog.FAMILIES}
+        with reading(database) as connection:
+            end = replay.end(connection)
+            for entry in replay.entries(connection, replay.APPEND_ONLY, after=self._restore(connection, end)):
+                fold.fold(self._tally, entry.record, entry.task)
+            for state in replay.settings(connection):
+                fold.fold(self._tally, state)
+            for verdict in replay.latest_verdicts(connection):
+                fold.fold(self._tally, verdict)
+        self._highest_task = end.rowids[schema.tasks.name]
+        self._awaited_tasks: list[int] = []
+        self._tally.set(catalog.BUILD, 1, version("soakd"))
+
+    def declare(self, series: Iterable[tuple[str, str, str]]) -> None:
+        """Creates the series of each (schedule, workload, tier) at zero."""
+        with self._lock:
+            for work in series:
+                fold.declare_work(self._tally, *work)
+                fold.declare_latency(self._tally, *work)
+
+    def observe(self, records: Sequence[Record]) -> None:
+        """Counts one commit. A task's calls, recalls and turns must be in the same one as the task."""
+        tasks = {record.id: record for record in records if isinstance(record, Task)}
+        with self._lock:
+            for record in records:
+                fold.fold(self._tally, record, tasks.get(getattr(record, "task_id", -1)))
+            if tasks:
+                highest = max(self._highest_task, *tasks)
+                passed_over = range(self._highest_task + 1, highest)[-MOST_AWAITED_TASKS:]
+                awaited = [each for each in (*self._awaited_tasks, *passed_over) if each not in tasks]
+                self._highest_task, self._awaited_tasks = highest, awaited[-MOST_AWAITED_TASKS:]
+
+    def beat(self, progress_ts: float, unsaved_records: int) -> None:
+        with self._lock:
+            self._tally.set(catalog.PROGRESS, progress_ts)
+            self._tally.set(catalog.UNSAVED, unsaved_records)
+
+    def snapshot(self) -> State:
+        """What the next start resumes from. Call it between commits, once all of them were observed."""
+        with reading(self._database) as connection:
+            position = replay.end(connection)
+        with self._lock:
+            position.awaited_tasks = self._awaited_tasks
+            kept = dict(self._tally.kept)
+        series = [
+            (family.name, labels, values)
+            for (family, labels), values in kept.items()
+            if family not in _LIVE_ONLY
+        ]
+        value = {"layout": _LAYOUT, "position": dataclasses.asdict(position), "series": series}
+        return State(key=SNAPSHOT_KEY, value=value)
+
+    def render(self) -> bytes:
+        with self._lock:
+            current = self._tally.at(time.time())
+        # Only what changed since the last scrape is formatted, which keeps the GIL free for a timed call.
+        before, rendered = self._rendered, {}
+        lines: dict[Family, list[bytes]] = {family: [] for family in catalog.FAMILIES}
+        for series, values in current.items():
+            cached = before.get(series)
+            rendered[series] = cached if cached and cached[0] == values else self._format(series, values)
+            lines[series[0]].append(rendered[series][1])
+        self._rendered = rendered
+        return b"".join(self._headers[family] + b"".join(body) for family, body in lines.items() if body)
+
+    def _format(self, series: Series, values: Values) -> tuple[Values, bytes]:
+        family, labels = series
+        collected = _Collected(family)
+        for (name, named), value in zip(
+            family.sample_names(labels), family.sample_values(values), strict=True
+        ):
+            collected.metric.add_sample(name, named, value)
+        time.sleep(0)  # lets another thread have the GIL
+        return values, generate_latest(collected).removeprefix(self._headers[family])
+
+    def _restore(self, connection: sa.Connection, end: replay.Position) -> replay.Position:
+        """Loads the last snapshot, unless the metrics have changed or rows were deleted since."""
+        saved = queries.state(connection, SNAPSHOT_KEY)
+        if saved.get("layout") != _LAYOUT or not end.covers(position := replay.Position(**saved["position"])):
+            return replay.Position()
+        families = {family.name: family for family in catalog.FAMILIES}
+        for name, labels, values in saved["series"]:
+            self._tally.kept[families[name], tuple(labels)] = tuple(values)
+        return position
+
+
+class _Collected(Collector):
+    """One family, as prometheus-client's encoder takes it."""
+
+    def __init__(self, family: Family) -> None:
+        self.metric = Metric(family.name, family.help, family.kind)
+
+    def collect(self) -> list[Metric]:
+        return [self.metric]

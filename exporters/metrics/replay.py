@@ -1,0 +1,83 @@
+"""The database's records, read back in the order in which the live fold met them."""
+
+import dataclasses
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from soakd.storage import queries, records, schema
+from soakd.storage.records import Record, State, Task
+
+OF_A_TASK = (records.Call, records.Recall, records.ConversationTurn)
+SAMPLES = (records.HostSample, records.ProbeSample, records.ProcessSample, records.FolderSample)
+# Never deleted, so that a rowid marks a place in them. Old verdicts are thinned.
+APPEND_ONLY = (Task, *OF_A_TASK, *SAMPLES, records.Event)
+# A task is committed when it ends.
+_TASK_END = schema.tasks.c.ts + sa.func.coalesce(schema.tasks.c.duration_s, 0)
+
+
+class Entry(NamedTuple):
+    ts: float  # 0 if unknown
+    record: Record
+    task: Task | None = None
+
+
+@dataclass
+class Position:
+    """How far the tables have been read."""
+
+    rowids: dict[str, int] = field(default_factory=dict)
+    # A task takes its id before it runs, so a slow one lands below the highest rowid.
+    awaited_tasks: list[int] = field(default_factory=list)
+
+    def covers(self, other: "Position") -> bool:
+        return all(self.rowids.get(table, 0) >= rowid for table, rowid in other.rowids.items())
+
+
+def _rowid(table: sa.Table) -> sa.ColumnElement[int]:
+    return sa.literal_column(f"{table.name}.rowid")
+
+
+def end(connection: sa.Connection) -> Position:
+    tables = [schema.TABLES[kind] for kind in APPEND_ONLY]
+    last = {table.name: sa.select(sa.func.max(_rowid(table))).select_from(table) for table in tables}
+    return Position({name: connection.scalar(query) or 0 for name, query in last.items()})
+
+
+def settings(connection: sa.Connection) -> Iterator[State]:
+    """The state that metrics show. It has no history."""
+    yield State(key=queries.SIMULATED_KEY, value=queries.state(connection, queries.SIMULATED_KEY))
+    for tier, value in queries.states(connection, "tier/").items():
+        yield State(key=f"tier/{tier}", value=value)
+
+
+def latest_verdicts(connection: sa.Connection) -> Iterator[records.Verdict]:
+    for last in queries.newest(connection, records.Verdict):
+        yield from queries.read(connection, records.Verdict, schema.verdicts.c.ts == last.ts)
+
+
+def entries(connection: sa.Connection, kinds: Iterable[type], after: Position) -> Iterator[Entry]:
+    return heapq.merge(*(_entries(connection, kind, after) for kind in kinds), key=lambda entry: entry.ts)
+
+
+def _entries(connection: sa.Connection, kind: type[Any], after: Position) -> Iterator[Entry]:
+    table = schema.TABLES[kind]
+    unread = _rowid(table) > after.rowids.get(table.name, 0)
+    time: sa.ColumnElement[float]
+    if kind in OF_A_TASK:
+        time = sa.func.coalesce(_TASK_END, table.c.get("ts", sa.null()), 0)
+        joined = table.outerjoin(schema.tasks, table.c.task_id == schema.tasks.c.id)
+        query = sa.select(time, table, schema.tasks).select_from(joined)
+    else:
+        time = _TASK_END if kind is Task else table.c.ts
+        query = sa.select(time.label("time"), table)
+    if kind is Task:
+        unread |= table.c.id.in_(after.awaited_tasks)
+    names, task_names = ([each.name for each in dataclasses.fields(of)] for of in (kind, Task))
+    for ts, *values in connection.execute(query.where(unread).order_by(time, _rowid(table))):
+        record = kind(**dict(zip(names, values, strict=False)))
+        task = dict(zip(task_names, values[len(names) :], strict=False))
+        yield Entry(ts, record, Task(**task) if task.get("id") is not None else None)
