@@ -1,9 +1,34 @@
-"""Drift in a measured level, such as latency or decode speed."""
+"""Drift in a measured level, such as latency or decode speed. docs/drift.md explains the method."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from soakd.analysis.drift.samples import Labels, Numbers, clean
+from soakd.analysis.drift.course import Course, Tracer, without_episodes
+from soakd.analysis.drift.cycle import daily_cycle
+from soakd.analysis.drift.finding import Finding, too_early
+from soakd.analysis.drift.items import repeated, without_item_effects
+from soakd.analysis.drift.rates import judge_outcomes, judge_rate
+from soakd.analysis.drift.robust import median, midmeans, quantile
+from soakd.analysis.drift.samples import (
+    DAY,
+    Floats,
+    Labels,
+    Numbers,
+    Samples,
+    check_min_change,
+    read_samples,
+    worse_sign,
+)
+from soakd.analysis.drift.scale import Scale
+from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_verdict
+from soakd.analysis.drift.spells import SMALLEST_JUMP, jumps_near_ends, unproven_jump, without_spells
 from soakd.analysis.drift.verdict import Direction, Drift
+
+TRIAL_CAUTION = 1.5  # a trial has seen too little of the machine to vouch for the smallest changes
+QUARTILE_SHARE = 0.4  # of the change, which both quartiles must show
+HIDDEN_BY_TIMEOUTS = 0.25  # with more timeouts than this, they reach the middle half of a slot
+FEWEST_TIMEOUTS = 5
 
 
 def judge(
@@ -15,21 +40,132 @@ def judge(
     censored: Numbers | None = None,
     min_change: float = 0.10,
 ) -> Drift:
-    """Compare the last fifth of the series with the first."""
-    t, v = clean(times, values)
-    if len(t) < 50:
-        return Drift(state="too_early", samples=len(t))
-    baseline, current = float(np.mean(v[: len(v) // 5])), float(np.mean(v[-len(v) // 5 :]))
-    change = current / baseline - 1 if baseline else 0.0
-    moved = abs(change) > 2 * min_change
-    split = int(np.argmax(np.abs(np.cumsum(v - v.mean()))))
+    """Has the series moved for good from where it began?
+
+    `times` are seconds, in any order. None and NaN are missing values. With `items`, each sample
+    is compared with others of the same item. `censored` marks timeouts: the value is the wait, and
+    the truth is worse. A series of only zeros and ones is judged as a rate.
+    """
+    sign = worse_sign(worse)
+    check_min_change(min_change)
+    samples = read_samples(times, values, items=items, censored=censored)
+    if _is_binary(samples):
+        return judge_rate(times, values, worse=worse, items=items, min_change=min_change)
+    if not np.isfinite(samples.values).any():
+        return too_early(samples, None)
+    samples = _with_timeouts_valued(samples, sign)
+    drift = judge_levels(samples, sign, min_change)
+    return _with_timeouts_counted(drift, samples, sign, min_change) if samples.censored.any() else drift
+
+
+def judge_levels(samples: Samples, worse: int, min_change: float, *, allow_trial: bool = True) -> Drift:
+    comparable = samples if samples.items is None else samples[repeated(samples.items)]
+    if not len(comparable):
+        return too_early(samples, None)
+    wait_s = wait_for_verdict(comparable, allow_trial=allow_trial)
+    if wait_s != 0:
+        return too_early(samples, wait_s)
+    slots = cut_into_slots(comparable, allow_trial=allow_trial)
+    if len(slots) < FEWEST_SLOTS:
+        return too_early(samples, (FEWEST_SLOTS - len(slots)) * slots.spacing_s)
+    scale = Scale.of(comparable.values)
+    levels = scale.levels(comparable.values)
+    if comparable.items is not None:
+        levels = without_item_effects(levels, comparable.items, midmeans)
+    min_change = min(0.99, min_change * TRIAL_CAUTION) if slots.trial else min_change
+    return _judge_slots(replace(comparable, values=levels), slots, scale, worse, min_change)
+
+
+def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_change: float) -> Drift:
+    measured = midmeans(slots.of_sample, samples.values)
+    cycle = daily_cycle(slots, measured)
+    measured -= cycle
+    tracer = Tracer(slots, jumps_near_ends(slots, measured, worse), scale.logarithmic and scale.unit > 0)
+    levels = without_spells(slots, measured, tracer.jumps)
+    noise = tracer.measure_noise(levels)
+    stretches = tracer.stretches(levels, noise)
+    mended = without_episodes(levels, stretches, min_change)
+    if mended is not None:
+        measured, levels = measured + mended - levels, mended
+        stretches = tracer.stretches(levels, noise)
+    finding = Finding(
+        samples=replace(samples, values=samples.values - cycle[slots.of_sample]),
+        slots=slots,
+        scale=scale,
+        noise=noise,
+        worse=worse,
+        min_change=min_change,
+    )
+    course = tracer.trace(levels, noise, stretches)
+    if course and (_is_jump(course, tracer, finding) or finding.is_clear(course)):
+        if finding.has_recovered(course, median(measured[-slots.day :])):
+            return finding.stable(measured, [stretches[0], slice(len(slots) - slots.day, len(slots))])
+        if _quartiles_moved(course, measured):
+            return finding.drifting(course, levels)
+    onset = unproven_jump(slots, measured, worse) if samples.span_s < DAY and not slots.trial else None
+    if onset is not None:
+        return too_early(samples, (onset + slots.hold_after(onset) - len(slots)) * slots.spacing_s)
+    return finding.stable(levels, stretches)
+
+
+def _is_jump(course: Course, tracer: Tracer, finding: Finding) -> bool:
+    """A jump has passed its own test, which needs no long history."""
+    smallest = max(SMALLEST_JUMP, finding.scale.difference(np.copysign(finding.min_change, course.change)))
+    return bool(tracer.jumps) and abs(course.change) > smallest
+
+
+def _quartiles_moved(course: Course, measured: Floats) -> bool:
+    """More busy spells move the bad quartile alone. Drift moves the quiet hours too."""
+    before, after = measured[course.before], measured[course.after]
+    moves = [quantile(after, share) - quantile(before, share) for share in (0.25, 0.75)]
+    return all(move / course.change > QUARTILE_SHARE for move in moves)
+
+
+def _is_binary(samples: Samples) -> bool:
+    ones, zeros = samples.values == 1, samples.values == 0
+    return bool(ones.any() and zeros.any() and (ones | zeros).all() and not samples.censored.any())
+
+
+def _with_timeouts_valued(samples: Samples, worse: int) -> Samples:
+    """A timeout is no better than a usual call. With no wait on record, it equals the worst value seen."""
+    known = np.isfinite(samples.values)
+    badness = worse * samples.values
+    finite = badness[known]
+    badness = np.nan_to_num(badness, nan=finite.max(), posinf=finite.max(), neginf=finite.min())
+    timeouts = samples.censored & (worse * samples.values != -np.inf)
+    badness[timeouts] = np.maximum(badness[timeouts], median(finite))
+    return replace(samples, values=worse * badness, censored=timeouts)
+
+
+def _with_timeouts_counted(drift: Drift, samples: Samples, worse: int, min_change: float) -> Drift:
+    """Timeouts too few to move the middle of a slot are still drift, if their share has risen for good."""
+    if drift.state != "degrading" and samples.censored.sum() >= FEWEST_TIMEOUTS:
+        finished = Samples(samples.times, 1.0 - samples.censored, np.zeros_like(samples.censored))
+        rate = judge_outcomes(finished, -1, min_change)
+        if rate.state == "degrading" and rate.since is not None and rate.current is not None:
+            return _by_mean_wait(rate, samples, rate.since, 1 - rate.current)
+    if drift.state != "degrading" or drift.since is None:
+        return drift
+    share = float(samples.censored[samples.times >= drift.since].mean())
+    return replace(drift, timeout_share=share, lower_bound=share > HIDDEN_BY_TIMEOUTS)
+
+
+def _by_mean_wait(rate: Drift, samples: Samples, since: float, share: float) -> Drift:
+    """The onset is the timeout rate's. The size is that of the mean, with timeouts counted at their wait."""
+    baseline = float(samples.values[samples.times <= since].mean())
+    current = float(samples.values[samples.times >= since].mean())
     return Drift(
-        state=("degrading" if (change > 0) == (worse == "up") else "improving") if moved else "stable",
-        samples=len(t),
-        provisional=bool(t[-1] - t[0] < 3 * 86400),
+        state="degrading",
+        samples=rate.samples,
+        provisional=rate.provisional,
         baseline=baseline,
         current=current,
-        change=change,
-        shape="step" if moved else None,
-        since=float(t[split]) if moved else None,
+        change=(current - baseline) / abs(baseline) if baseline else None,
+        shape=rate.shape,
+        since=since,
+        since_earliest=rate.since_earliest,
+        since_latest=rate.since_latest,
+        levelled_at=rate.levelled_at,
+        lower_bound=True,
+        timeout_share=share,
     )

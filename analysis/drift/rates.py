@@ -1,8 +1,33 @@
 """Drift in a share of successes, such as pass rate or recall."""
 
-from soakd.analysis.drift.levels import judge
-from soakd.analysis.drift.samples import Labels, Numbers
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from soakd.analysis.drift.course import Course, Tracer, without_episodes
+from soakd.analysis.drift.finding import ALARM_SIGMAS, Finding, too_early
+from soakd.analysis.drift.items import repeated, without_item_effects
+from soakd.analysis.drift.robust import means, median, prefix_sums, running_mean
+from soakd.analysis.drift.samples import (
+    Floats,
+    Indices,
+    Labels,
+    Numbers,
+    Samples,
+    check_min_change,
+    read_finite,
+    worse_sign,
+)
+from soakd.analysis.drift.scale import Scale
+from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_verdict
 from soakd.analysis.drift.verdict import Direction, Drift
+
+POINTS = Scale(1.0, logarithmic=False)
+LOWEST_BASE = 0.5  # `min_change` is a share of at least this rate, or 2% going to 3% would matter
+FEWEST_OUTCOMES = 48
+ITEM_SIGMAS = 2.0
+KEPT_WITHOUT_SPELL = 0.6
 
 
 def judge_rate(
@@ -11,7 +36,170 @@ def judge_rate(
     *,
     worse: Direction = "down",
     items: Labels | None = None,
+    strata: Labels | None = None,
     min_change: float = 0.10,
 ) -> Drift:
-    """Outcomes are true or false. `baseline` and `current` are rates from 0 to 1."""
-    return judge(times, outcomes, worse=worse, items=items, min_change=min_change)
+    """Has the share of true outcomes moved for good? `baseline` and `current` are rates from 0 to 1.
+
+    Repeats of one of the `items` are one witness, so a change must show across items. `strata` are
+    kinds of question, each of them new every time: they only keep a shift in their mix from counting.
+    """
+    sign = worse_sign(worse)
+    check_min_change(min_change)
+    if items is not None and strata is not None:
+        raise ValueError("give items or strata, not both")
+    samples = read_finite(times, outcomes, items=strata if items is None else items)
+    if not np.isin(samples.values, (0, 1)).all():
+        raise ValueError("outcomes must be true or false (1 or 0), or None where unknown")
+    return judge_outcomes(samples, sign, min_change, clustered=items is not None)
+
+
+def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered: bool = False) -> Drift:
+    samples = _pairable(samples)
+    wait_s = wait_for_verdict(samples)
+    if wait_s is not None:
+        wait_s = max(wait_s, (FEWEST_OUTCOMES - len(samples)) * samples.span_s / len(samples))
+    if wait_s != 0:
+        return too_early(samples, wait_s)
+    slots = cut_into_slots(samples, equal_counts=True)
+    if len(slots) < FEWEST_SLOTS:
+        return too_early(samples, (FEWEST_SLOTS - len(slots)) * slots.spacing_s)
+    adjusted = samples.values
+    if samples.items is not None:
+        adjusted = without_item_effects(adjusted, samples.items, means)
+    levels = means(slots.of_sample, adjusted)
+    tracer = Tracer(slots, _collapse(slots, levels))
+    noise = tracer.measure_noise(levels).at_least(_chance_variance(samples) * len(slots) / len(samples))
+    stretches = tracer.stretches(levels, noise)
+    points = min_change * max(LOWEST_BASE, float(levels[: slots.day * 3].mean()))
+    mended = without_episodes(levels, stretches, points)
+    if mended is not None:
+        levels, stretches = mended, tracer.stretches(mended, noise)
+    finding = Finding(
+        samples=replace(samples, values=adjusted),
+        slots=slots,
+        scale=POINTS,
+        noise=noise,
+        worse=worse,
+        min_change=points,
+        cyclic=False,
+    )
+    course = tracer.trace(levels, noise, stretches)
+    if course and finding.is_clear(course) and _outlasts_a_spell(course, slots, levels):
+        if finding.has_recovered(course, float(levels[-slots.day :].mean())):
+            stretches = [stretches[0], slice(len(slots) - slots.day, len(slots))]
+        elif _is_beyond_luck(course, slots, samples):
+            across_items = _error_across_items(course, slots, samples) if clustered else 0.0
+            if abs(course.change) > ITEM_SIGMAS * across_items:
+                course = replace(course, error=max(course.error, across_items))
+                return _within_bounds(finding.drifting(course, levels))
+    drift = finding.stable(levels, stretches)
+    return _within_bounds(_with_item_limit(drift, samples) if clustered else drift)
+
+
+def _pairable(samples: Samples) -> Samples:
+    """Items seen once cannot be paired. If most are such, every outcome is a witness of its own."""
+    if samples.items is None or not len(samples):
+        return samples
+    again = repeated(samples.items)
+    return samples[again] if again.mean() >= 0.5 else replace(samples, items=None)
+
+
+def _chance_variance(samples: Samples) -> float:
+    """Of one outcome, from how often it differs from the one before it on the same item."""
+    items = np.zeros(len(samples), np.intp) if samples.items is None else samples.items
+    order = np.argsort(items, kind="stable")
+    flips = np.diff(samples.values[order])[np.diff(items[order]) == 0] != 0
+    return float(flips.sum() + 2) / (len(flips) + 4) / 2
+
+
+def _collapse(slots: Slots, levels: Floats) -> list[int]:
+    """The onset of a change by half or more at the very end, which need not last as long as others."""
+    count = len(levels)
+    onsets = np.arange(max(slots.hold, count - slots.shortest_level), count - slots.hold + 1)
+    if not len(onsets):
+        return []
+    sums = prefix_sums(levels)
+    changes = np.abs((sums[-1] - sums[onsets]) / (count - onsets) - sums[onsets] / onsets)
+    best = int(np.argmax(changes * np.sqrt(count - onsets)))
+    return [int(onsets[best])] if changes[best] > 0.4 else []
+
+
+def _outlasts_a_spell(course: Course, slots: Slots, levels: Floats) -> bool:
+    """Most of the change must remain when the most telling eight hours on either side are left out."""
+    direction = math.copysign(1, course.change)
+    before, after = -direction * levels[course.before], direction * levels[course.after]
+    for one, other in ((before, after), (after, before)):
+        spell = min(slots.spell + 1, len(one) // 2)
+        if not spell:
+            return False
+        rest = (one.sum() - spell * running_mean(one, spell).max()) / (len(one) - spell)
+        if rest + other.mean() < KEPT_WITHOUT_SPELL * (before.mean() + after.mean()):
+            return False
+    return True
+
+
+def _is_beyond_luck(course: Course, slots: Slots, samples: Samples) -> bool:
+    """A likelihood-ratio test within items: the normal curve is too kind to a few rare failures."""
+    onset = course.top if course.shape == "step" else (course.onset + course.top) // 2
+    if course.shape == "step":
+        before, after = _within(slots, course.before), _within(slots, course.after)
+    else:
+        before, after = slots.of_sample < onset, slots.of_sample >= onset
+    items = np.zeros(len(samples), np.intp) if samples.items is None else samples.items
+    size = int(items.max()) + 1
+    n1, n2 = (np.bincount(items[part], minlength=size) for part in (before, after))
+    k1, k2 = (np.bincount(items[part], samples.values[part], size) for part in (before, after))
+    n, k = np.maximum(n1 + n2, 1), k1 + k2
+    excess = abs(float((k2 - n2 * k / n).sum()))
+    variance = float((n1 * n2 * k * (n - k) / (n**2 * np.maximum(n - 1, 1))).sum())
+    if variance == 0:
+        return False
+    # The Poisson tail with this variance, as a number of sigmas.
+    deviance = 2 * ((variance + excess) * math.log1p(excess / variance) - excess)
+    return math.sqrt(max(deviance, 0.0)) > ALARM_SIGMAS - 0.5
+
+
+def _error_across_items(course: Course, slots: Slots, samples: Samples) -> float:
+    """The standard error of the change if each item is one witness."""
+    if samples.items is None:
+        return 0.0
+    items, size = samples.items, int(samples.items.max()) + 1
+    parts = [_within(slots, course.before), _within(slots, course.after)]
+    n1, n2 = (np.bincount(items[part], minlength=size) for part in parts)
+    k1, k2 = (np.bincount(items[part], samples.values[part], size) for part in parts)
+    both = (n1 > 0) & (n2 > 0)
+    if not both.any():
+        return math.inf
+    changes = k2[both] / n2[both] - k1[both] / n1[both]
+    if len(changes) == 1:
+        return 0.0 if len(np.unique(items)) == 1 else math.inf
+    return float(changes.std(ddof=1)) / math.sqrt(len(changes))
+
+
+def _with_item_limit(drift: Drift, samples: Samples) -> Drift:
+    """However often they repeat, a few items cannot show a change that only some of them share."""
+    if samples.items is None or drift.detectable_change is None or not drift.baseline:
+        return drift
+    count = len(np.unique(samples.items))
+    fewest_flips = math.floor(ITEM_SIGMAS**2 * count / (count - 1 + ITEM_SIGMAS**2)) + 1
+    return replace(
+        drift, detectable_change=max(drift.detectable_change, fewest_flips / count / drift.baseline)
+    )
+
+
+def _within(slots: Slots, part: slice) -> Indices:
+    return np.arange(*np.searchsorted(slots.of_sample, [part.start, part.stop]))
+
+
+def _within_bounds(drift: Drift) -> Drift:
+    """A straight line, or an interval, can run past 0 or 1. A rate cannot."""
+    if drift.baseline is None or drift.current is None:
+        return drift
+    baseline, current = (min(1.0, max(0.0, rate)) for rate in (drift.baseline, drift.current))
+    drift = replace(drift, baseline=baseline, current=current)
+    if drift.change_low is None or drift.change_high is None or baseline == 0:
+        return replace(drift, change=None, change_low=None, change_high=None, detectable_change=None)
+    change = current / baseline - 1
+    low, high = max(-1.0, min(change, drift.change_low)), max(change, drift.change_high)
+    return replace(drift, change=change, change_low=low, change_high=high)

@@ -1,20 +1,100 @@
-"""Turns whatever the caller has into clean, sorted arrays."""
+"""Turns whatever the caller has into checked, sorted arrays."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from soakd.analysis.drift.verdict import Direction
+
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 Numbers = Sequence[float | None] | NDArray[Any]
 Labels = Sequence[Hashable] | NDArray[Any]
 
+HOUR = 3600.0
+DAY = 24 * HOUR
+PROVISIONAL_S = 3 * DAY
 
-def clean(times: Numbers, values: Numbers) -> tuple[Floats, Floats]:
-    t, v = np.asarray(times, dtype=float), np.asarray(values, dtype=float)
-    if len(t) != len(v):
-        raise ValueError(f"times has {len(t)} entries but values has {len(v)}")
-    known = np.isfinite(t) & np.isfinite(v)
-    order = np.argsort(t[known], kind="stable")
-    return t[known][order], v[known][order]
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """In order of time."""
+
+    times: Floats
+    values: Floats
+    censored: Flags
+    items: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, chosen: Flags | Indices) -> "Samples":
+        items = None if self.items is None else self.items[chosen]
+        return Samples(self.times[chosen], self.values[chosen], self.censored[chosen], items)
+
+    @property
+    def span_s(self) -> float:
+        """Includes the interval that the last sample stands for."""
+        if len(self) < 2:
+            return 0.0
+        return float(self.times[-1] - self.times[0]) * len(self) / (len(self) - 1)
+
+    @property
+    def provisional(self) -> bool:
+        return round(self.span_s) < PROVISIONAL_S
+
+
+def read_samples(
+    times: Numbers, values: Numbers, *, items: Labels | None = None, censored: Numbers | None = None
+) -> Samples:
+    """Drops what has no time or no value. An infinite value is kept, as censored."""
+    at = floats("times", times)
+    measured = floats("values", values, len(at))
+    cut_short = np.isinf(measured)
+    if censored is not None:
+        cut_short |= floats("censored", censored, len(at)) > 0
+    codes = None if items is None else label_codes("items", items, len(at))
+    usable = np.flatnonzero(np.isfinite(at) & (cut_short | ~np.isnan(measured)))
+    return Samples(at, measured, cut_short, codes)[usable[np.argsort(at[usable], kind="stable")]]
+
+
+def read_finite(times: Numbers, values: Numbers, *, items: Labels | None = None) -> Samples:
+    samples = read_samples(times, values, items=items)
+    return samples[~samples.censored]
+
+
+def floats(name: str, numbers: Numbers, length: int | None = None) -> Floats:
+    try:
+        array = np.asarray(numbers, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a sequence of numbers: {error}") from None
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat sequence of numbers")
+    _check_length(name, len(array), length)
+    return array
+
+
+def label_codes(name: str, labels: Labels, length: int) -> Indices:
+    _check_length(name, len(labels), length)
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(label, len(codes)) for label in labels], dtype=np.intp)
+
+
+def worse_sign(worse: Direction) -> int:
+    if worse not in ("up", "down"):
+        raise ValueError(f'worse must be "up" or "down", not {worse!r}')
+    return 1 if worse == "up" else -1
+
+
+def check_min_change(min_change: float) -> None:
+    if not 0 < min_change < 1:
+        raise ValueError(f"min_change must be a share between 0 and 1, such as 0.1, not {min_change!r}")
+
+
+def _check_length(name: str, found: int, wanted: int | None) -> None:
+    if wanted is not None and found != wanted:
+        raise ValueError(f"times and {name} must have the same length, not {wanted} and {found}")

@@ -35,3 +35,4 @@ class Drift:
     since_latest: float | None = None
     levelled_at: float | None = None  # a plateau's
     lower_bound: bool = False  # timeouts hide the current level: it is at least this bad
+    timeout_share: float | None = None  # `degrading`, with timeouts: their share since the onset

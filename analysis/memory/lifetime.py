@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from soakd.analysis.drift.samples import Numbers, clean
+from soakd.analysis.drift.samples import Numbers, read_finite
 from soakd.analysis.drift.verdict import State
 
 Growth = Literal["too_short", "flat", "growing", "levelled_off"]
@@ -43,7 +43,8 @@ def judge_lifetime(
     cache_limit_bytes: float | None = None,
 ) -> Lifetime:
     """Judge anonymous plus swapped bytes. A `cache_limit_bytes` of -1 is unlimited."""
-    t, v = clean(times, memory_bytes)
+    samples = read_finite(times, memory_bytes)
+    t, v = samples.times, samples.values
     if len(t) < 20 or t[-1] - t[0] < 3600:
         return Lifetime(growth="too_short", state="too_early", samples=len(t))
     half = len(t) // 2

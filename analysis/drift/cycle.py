@@ -1,0 +1,62 @@
+"""The daily cycle: taken out where it can be learnt, and allowed for where it cannot."""
+
+import numpy as np
+
+from soakd.analysis.drift.robust import midmeans, running_median, sigma
+from soakd.analysis.drift.samples import DAY, HOUR, Floats
+from soakd.analysis.drift.slots import Slots
+
+LARGEST_SWING = 0.2
+DAYS_FOR_PROFILE = 3  # before this there is only enough for a sine wave
+DAYS_FOR_SINGLE_HOURS = 6  # before this each hour borrows from its neighbours
+FEWEST_SLOTS_A_DAY = 4
+
+
+def daily_cycle(slots: Slots, levels: Floats) -> Floats:
+    """What the time of day adds to each slot."""
+    days = _days_observed(slots)
+    if days < 1 or slots.spacing_s > DAY / FEWEST_SLOTS_A_DAY:
+        return np.zeros(len(levels))
+    if days < DAYS_FOR_PROFILE:
+        return _sine_wave(slots, levels)
+    hours = np.floor(slots.times / HOUR + 0.25).astype(np.intp) % 24
+    shifts = (0,) if len(slots) >= 24 * DAYS_FOR_SINGLE_HOURS else (-1, 0, 1)
+    groups = np.concatenate([(hours + shift) % 24 for shift in shifts])
+    cycle = np.zeros(len(levels))
+    for _ in range(2):  # the second round sees a step without the cycle blurring it
+        swings = levels - running_median(levels - cycle, slots.day // 2)
+        cycle = midmeans(groups, np.tile(swings, len(shifts)))[hours]
+        cycle -= cycle.mean()
+    return cycle
+
+
+def cycle_allowance(slots: Slots, before: slice, after: slice) -> float:
+    """The most that a cycle not yet learnt could put between two stretches."""
+    unlearnt = min(1.0, 2 * (1.5 - _days_observed(slots)))
+    if unlearnt <= 0:
+        return 0.0
+    phases = np.exp(2j * np.pi * slots.times / DAY)
+    return unlearnt * LARGEST_SWING * float(abs(phases[before].mean() - phases[after].mean()))
+
+
+def _days_observed(slots: Slots) -> float:
+    return 0.0 if slots.trial else len(slots) * slots.spacing_s / DAY
+
+
+def _sine_wave(slots: Slots, levels: Floats) -> Floats:
+    """Fitted together with the best step, so that neither passes for the other."""
+    angles = 2 * np.pi * slots.times / DAY
+    waves = np.column_stack([np.cos(angles), np.sin(angles)])
+    smooth = np.column_stack([waves, np.ones(len(levels))])
+    steps = np.tri(len(levels))[:, 1:]
+    weights = np.ones(len(levels))
+    for _ in range(4):
+        basis = np.linalg.qr(smooth * weights[:, None])[0]
+        unexplained = steps * weights[:, None] - basis @ (basis.T @ (steps * weights[:, None]))
+        gains = ((levels * weights) @ unexplained) ** 2 / ((unexplained**2).sum(axis=0) + 1e-9)
+        design = np.column_stack([smooth, steps[:, np.argmax(gains)]])
+        fitted = np.linalg.lstsq(design * weights[:, None], levels * weights)[0]
+        residuals = levels - design @ fitted
+        weights = 1 / np.hypot(1, residuals / (1.5 * sigma(residuals) + 1e-3))
+    swing = max(float(np.hypot(*fitted[:2])), LARGEST_SWING)
+    return np.asarray(waves @ fitted[:2] * LARGEST_SWING / swing)

@@ -1,0 +1,128 @@
+"""Decides whether a course is more than chance, and puts it in the caller's units."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from soakd.analysis.drift.course import Course
+from soakd.analysis.drift.cycle import cycle_allowance
+from soakd.analysis.drift.noise import Noise
+from soakd.analysis.drift.robust import prefix_sums
+from soakd.analysis.drift.samples import DAY, Floats, Samples
+from soakd.analysis.drift.scale import Scale
+from soakd.analysis.drift.slots import Slots
+from soakd.analysis.drift.verdict import Drift
+
+# Far beyond a single test's, since every onset and shape is tried at every look, for a month.
+ALARM_SIGMAS = 4.0
+# A change must also clear the smallest that matters by this much, or half of a 9% change would alarm.
+MARGIN_SIGMAS = 1.3
+INTERVAL_SIGMAS = 2.1  # for 95%, with a little for the onset having been chosen from the same data
+POWER_SIGMAS = 1.645
+RECOVERY_SIGMAS = 3.0
+PRESENT_DAYS = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    samples: Samples  # with values on the scale, less item effects
+    slots: Slots
+    scale: Scale
+    noise: Noise
+    worse: int  # 1 or -1
+    min_change: float
+    cyclic: bool = True
+
+    def threshold(self, error: float, before: slice, after: slice, direction: float) -> float:
+        """The smallest difference between two stretches that counts."""
+        matters = self.scale.difference(math.copysign(self.min_change, direction))
+        beyond_chance = max(self.noise.widen(ALARM_SIGMAS) * error, matters + MARGIN_SIGMAS * error)
+        return beyond_chance + (cycle_allowance(self.slots, before, after) if self.cyclic else 0.0)
+
+    def is_clear(self, course: Course) -> bool:
+        return abs(course.change) > self.threshold(course.error, course.before, course.after, course.change)
+
+    def has_recovered(self, course: Course, last_day: float) -> bool:
+        """Whether the last day is back at the baseline, and too far from the new level to be a lull."""
+        remaining = math.copysign(1, course.change) * (last_day - course.baseline)
+        if remaining > min(abs(course.change) / 3, self.min_change):
+            return False
+        error = math.sqrt(self.noise.variance_of_mean(self.slots.day))
+        return abs(course.change) - remaining > RECOVERY_SIGMAS * error
+
+    def stable(self, levels: Floats, stretches: list[slice]) -> Drift:
+        """Compares the first third of the run with its last three days."""
+        count = len(levels)
+        before = slice(0, min(stretches[0].stop, max(1, count // 3)))
+        after = slice(max(stretches[-1].start, count - min(count // 2, PRESENT_DAYS * self.slots.day)), count)
+        baseline = float(levels[before].mean())
+        error = self.noise.error_between(before.stop, count - after.start)
+        drift = self._sized(baseline, float(levels[after].mean()) - baseline, error)
+        seen = self.scale.share(baseline, self.worse * self._detectable(after))
+        return self._with_overall_slope(
+            replace(drift, detectable_change=None if seen is None else abs(seen)), levels, baseline
+        )
+
+    def drifting(self, course: Course, levels: Floats) -> Drift:
+        since = self._time(course.onset) if course.shape != "step" else self._step_time(course)
+        drift = replace(
+            self._sized(course.baseline, course.change, course.error),
+            state="degrading" if course.change * self.worse > 0 else "improving",
+            shape=course.shape,
+            since=since,
+            since_earliest=min(since, self._time(course.earliest_onset)),
+            since_latest=max(since, self._time(course.latest_onset + 1)),
+            levelled_at=self._time(course.top) if course.shape == "plateau" else None,
+        )
+        if course.shape == "step" or drift.change is None:
+            return self._with_overall_slope(drift, levels, course.baseline)
+        slope = drift.change * DAY / max(self._time(course.top) - since, 1e-9)
+        low, high = sorted(slope * factor for factor in course.slope_factors)
+        return replace(drift, slope_per_day=slope, slope_low=low, slope_high=high)
+
+    def _detectable(self, after: slice) -> float:
+        """The step at the start of `after` that would have been found 19 times in 20."""
+        error = self.noise.error_between(after.start, after.stop - after.start)
+        return self.threshold(error, slice(0, after.start), after, self.worse) + POWER_SIGMAS * error
+
+    def _sized(self, baseline: float, change: float, error: float) -> Drift:
+        margin = self.noise.widen(INTERVAL_SIGMAS) * error
+        return Drift(
+            state="stable",
+            samples=len(self.samples),
+            provisional=self.samples.provisional,
+            baseline=self.scale.value(baseline),
+            current=self.scale.value(baseline + change),
+            change=self.scale.share(baseline, change),
+            change_low=self.scale.share(baseline, change - margin),
+            change_high=self.scale.share(baseline, change + margin),
+        )
+
+    def _with_overall_slope(self, drift: Drift, levels: Floats, baseline: float) -> Drift:
+        days = (self.slots.times - self.slots.times.mean()) / DAY
+        spread, run = float(days @ days), float(days[-1] - days[0])
+        slope = float(days @ levels) / spread
+        margin = self.noise.widen(INTERVAL_SIGMAS) * math.sqrt(self.noise.long_run_variance / spread)
+        rises = [self.scale.share(baseline, run * each) for each in (slope, slope - margin, slope + margin)]
+        best, low, high = (None if rise is None else rise / run for rise in rises)
+        return replace(drift, slope_per_day=best, slope_low=low, slope_high=high)
+
+    def _time(self, slot: int) -> float:
+        return float(self.samples.times[0] + self.slots.times[min(slot, len(self.slots) - 1)])
+
+    def _step_time(self, course: Course) -> float:
+        """The first sample at the new level, among those of the slots on either side of the step."""
+        start, end = np.searchsorted(self.slots.of_sample, [course.onset, course.top + 1])
+        nearby = self.samples.values[start:end]
+        reach = abs(course.change) / 2
+        past_halfway = np.clip(nearby - course.baseline - course.change / 2, -reach, reach)
+        first = int(np.argmin(prefix_sums(past_halfway * course.change)[:-1]))
+        return float(self.samples.times[start + first])
+
+
+def too_early(samples: Samples, wait_s: float | None) -> Drift:
+    expected_by = None if wait_s is None else float(samples.times[-1]) + wait_s
+    return Drift(
+        state="too_early", samples=len(samples), provisional=samples.provisional, expected_by=expected_by
+    )

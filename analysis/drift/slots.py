@@ -1,0 +1,100 @@
+"""Groups samples into slots: hours in a long run, or a few samples each in a trial."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.drift.robust import means, median
+from soakd.analysis.drift.samples import DAY, HOUR, Floats, Indices, Samples
+
+LONGEST_SPELL_S = 8 * HOUR
+# A change must outlast two busy spells in a row, or one where the run is too young to have had two.
+HOLD_S = 20 * HOUR
+YOUNG_HOLD_S = 12 * HOUR
+FEWEST_HELD_SLOTS = 6
+
+# A trial is short and sampled faster than the daemon's default pace: someone is waiting for its answer.
+TRIAL_SPAN_S = 6 * HOUR
+TRIAL_GAP_S = 90.0
+TRIAL_SLOTS = 150
+TRIAL_HOLD_SHARE = 0.1
+
+FEWEST_SAMPLES = 24
+FEWEST_TRIAL_SAMPLES = 40
+PLENTY_OF_SAMPLES = 200  # enough for a first verdict before YOUNG_HOLD_S has passed
+FEWEST_SLOTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """Lengths are counted in slots, so that an outage is evidence of nothing."""
+
+    of_sample: Indices
+    times: Floats  # seconds since the first sample
+    spacing_s: float
+    trial: bool
+    began_as_trial: bool
+    day: int  # in a trial, the stretch that stands in for a day
+    hold: int  # how long a large, sharp change must last
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def shortest_level(self) -> int:
+        """How long any other change must last."""
+        return round(1.5 * self.day)
+
+    @property
+    def spell(self) -> int:
+        return max(1, self.hold // 2) if self.trial else math.ceil(LONGEST_SPELL_S / self.spacing_s)
+
+    def hold_after(self, onset: int) -> int:
+        """How long a large, sharp change must last if it began at this slot."""
+        if self.trial:
+            return self.hold
+        if self.began_as_trial and onset * self.spacing_s < TRIAL_SPAN_S:
+            return 2  # the trial reported it, and it stays reported
+        young = max(FEWEST_HELD_SLOTS, round(YOUNG_HOLD_S / self.spacing_s))
+        return min(self.hold, max(young, round(0.75 * onset)))
+
+
+def cut_into_slots(samples: Samples, *, equal_counts: bool = False, allow_trial: bool = True) -> Slots:
+    elapsed = samples.times - samples.times[0]
+    order = np.arange(len(samples))
+    fast = allow_trial and _is_fast(samples)
+    trial = fast and samples.span_s <= TRIAL_SPAN_S
+    if trial:
+        of_sample = order // max(3 if len(samples) >= 90 else 1, len(samples) // TRIAL_SLOTS)
+    else:
+        # Half a gap of slack keeps samples that are due on the hour from straddling it.
+        hours = np.floor((elapsed + min(median(np.diff(elapsed)), HOUR) / 2) / HOUR)
+        of_sample = np.concatenate([[0], np.cumsum(np.diff(hours) > 0)])
+        if equal_counts:
+            of_sample = order * (of_sample[-1] + 1) // len(samples)
+    times = means(of_sample, elapsed)
+    spacing_s = median(np.diff(times)) if len(times) > 1 else HOUR
+    if trial:
+        hold = max(FEWEST_HELD_SLOTS, round(TRIAL_HOLD_SHARE * len(times)))
+        return Slots(of_sample, times, spacing_s, trial, fast, day=hold, hold=hold)
+    spacing_s = max(spacing_s, HOUR)
+    hold = max(FEWEST_HELD_SLOTS, round(HOLD_S / spacing_s))
+    return Slots(of_sample, times, spacing_s, trial, fast, day=max(hold, round(DAY / spacing_s)), hold=hold)
+
+
+def wait_for_verdict(samples: Samples, *, allow_trial: bool = True) -> float | None:
+    """Seconds until there is enough to judge, at the pace so far: 0 if there is, None if it has no pace."""
+    if samples.span_s == 0:
+        return None
+    gap_s = samples.span_s / len(samples)
+    if allow_trial and _is_fast(samples):
+        return max(0, FEWEST_TRIAL_SAMPLES - len(samples)) * gap_s
+    for_span = YOUNG_HOLD_S - samples.span_s
+    if allow_trial:
+        for_span = min(for_span, (PLENTY_OF_SAMPLES - len(samples)) * gap_s)
+    return max(0.0, for_span, (FEWEST_SAMPLES - len(samples)) * gap_s)
+
+
+def _is_fast(samples: Samples) -> bool:
+    return samples.span_s <= TRIAL_GAP_S * len(samples)
