@@ -181,7 +181,7 @@ VERDICT = {
         (
             "wall_earliest_ts",
             "wall_earliest_timestamp_seconds",
-            "When RAM and swap run out, at the earliest.",
+            "When RAM and swap run out, at the earliest; +Inf if no wall is forecast.",
         ),
         ("wall_latest_ts", "wall_latest_timestamp_seconds", "When they run out, at the latest."),
     )

@@ -14,15 +14,16 @@ VERSION = 1  # raise it when a rule below changes: saved totals are then counted
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
-# Each is named by the age that it starts at, and ends before its bound.
+# The upper bounds of the recall_curve view.
 FACT_AGES = {
-    "0h": HOUR_S,
-    "1h": 6 * HOUR_S,
-    "6h": DAY_S,
-    "1d": 3 * DAY_S,
-    "3d": 7 * DAY_S,
-    "7d": 14 * DAY_S,
-    "14d": math.inf,
+    "0-10m": 600,
+    "10-60m": HOUR_S,
+    "1-6h": 6 * HOUR_S,
+    "6-24h": DAY_S,
+    "1-3d": 3 * DAY_S,
+    "3-7d": 7 * DAY_S,
+    "7-14d": 14 * DAY_S,
+    "14d+": math.inf,
 }
 POSITIONS = {"start": 1 / 3, "middle": 2 / 3, "end": math.inf}
 CONDITIONS = ("warm", "cold", "contended", "error")
@@ -96,7 +97,7 @@ def _call(tally: Tally, call: records.Call, task: Task | None) -> None:
     tally.add(catalog.TOKENS, call.prompt_tokens, call.tier, "prompt")
     tally.add(catalog.TOKENS, call.cached_tokens, call.tier, "cached")
     tally.add(catalog.TOKENS, call.output_tokens, call.tier, "output")
-    if task is None or task.study or call.error not in (None, "timeout"):
+    if task is None or task.study or task.reason == "degenerate" or call.error not in (None, "timeout"):
         return
     # Leaving timeouts out would make a server look faster as it got worse.
     ttft_s = call.total_s if call.ttft_s is None and call.error else call.ttft_s
@@ -182,6 +183,10 @@ def _verdict(tally: Tally, verdict: records.Verdict) -> None:
         tally.set(catalog.VERDICT_STATE, catalog.VERDICT_STATES.index(verdict.state), *labels)
     for field, family in catalog.VERDICT.items():
         tally.set(family, getattr(verdict, field), *labels)
+    if verdict.signal == "memory" and verdict.wall_earliest_ts is None:
+        # Said outright, or a query for the last known value would find a forecast that was withdrawn.
+        for field in ("wall_earliest_ts", "wall_latest_ts"):
+            tally.kept[catalog.VERDICT[field], labels] = (math.inf,)
 
 
 def _event(tally: Tally, event: records.Event) -> None:

@@ -24,6 +24,7 @@ SNAPSHOT_KEY = "metrics"
 MOST_AWAITED_TASKS = 1000
 
 _LIVE_ONLY = (catalog.BUILD, catalog.PROGRESS, catalog.UNSAVED)
+_NOT_SAVED = {*_LIVE_ONLY, catalog.JUDGED_AT, catalog.VERDICT_STATE, *catalog.VERDICT.values()}  # read afresh
 _SHAPES = [(family.name, family.kind, family.labels, family.bounds) for family in catalog.FAMILIES]
 _LAYOUT = hashlib.sha256(repr((fold.VERSION, _SHAPES)).encode()).hexdigest()[:16]
 
@@ -83,7 +84,7 @@ class LiveMetrics:
         series = [
             (family.name, labels, values)
             for (family, labels), values in kept.items()
-            if family not in _LIVE_ONLY
+            if family not in _NOT_SAVED
         ]
         value = {"layout": _LAYOUT, "position": dataclasses.asdict(position), "series": series}
         return State(key=SNAPSHOT_KEY, value=value)

@@ -1,0 +1,138 @@
+"""Is the model slower, and is it the server or the host."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from soakd.grafana.generator.frame import frame
+from soakd.grafana.generator.panels import Line, Panel, chart
+from soakd.grafana.generator.promql import (
+    TIER,
+    canary_baseline,
+    in_window,
+    mean,
+    metric,
+    quantile,
+    sampled,
+)
+
+MISS, HIT = 'arm!="hit"', 'arm="hit"'
+MATTERS = 0.10  # the smallest change that gets a verdict
+
+
+def _first_token(rank: float, arm: str = MISS) -> str:
+    return quantile(rank, "schedule tier", "canary_ttft_seconds", TIER, arm)
+
+
+def drift() -> Panel:
+    return (
+        chart(
+            "First token against its baseline",
+            "The canary's median over the window, against the baseline of the latest verdict. "
+            "Bad: a line that stays above the dashed +10%. "
+            "A step points to an event; a slope, to a leak or heat.",
+            "percentunit",
+            Line(f"{_first_token(0.5)} / {canary_baseline('ttft')} - 1", "{{tier}}"),
+            marks=((None, "transparent"), (MATTERS, "red")),
+        )
+        .axis_soft_min(-MATTERS)
+        .axis_soft_max(2 * MATTERS)
+        .no_value("No baseline yet")
+    )
+
+
+def page() -> Dashboard:
+    calls = metric("calls_total", TIER)
+    set_aside = metric("calls_total", TIER, 'condition=~"cold|contended"')
+    return frame(
+        "latency",
+        "Latency drift",
+        "The canary, a task of fixed size with a fresh context, beside its baseline and the host's control.",
+        drift(),
+        chart(
+            "Host probe",
+            "The time of a fixed piece of CPU work and of memory work: the control. "
+            "Bad: it rises with the canary, so the host is the cause. If it is flat, the server is.",
+            "s",
+            Line(f"quantile_over_time(0.5, {metric('probe_cpu_seconds')}[$window])", "CPU"),
+            Line(f"quantile_over_time(0.5, {metric('probe_memory_seconds')}[$window])", "memory"),
+        ),
+        chart(
+            "First token, median",
+            "Warm, uncontended canary calls that miss the prompt cache. "
+            "Bad: a line that leaves its dashed baseline.",
+            "s",
+            Line(_first_token(0.5), "{{tier}}"),
+            Line(canary_baseline("ttft"), "{{tier}} baseline", dashed=True),
+            log=True,
+        ),
+        chart(
+            "Decode speed, median",
+            "Tokens a second after the first, on the canary. "
+            "Bad: a line that sinks below its dashed baseline, "
+            "as when a model leaves the GPU or is swapped out.",
+            "suffix: tok/s",
+            Line(quantile(0.5, "schedule tier", "canary_decode_tokens_per_second", TIER), "{{tier}}"),
+            Line(canary_baseline("decode"), "{{tier}} baseline", dashed=True),
+            log=True,
+        ),
+        chart(
+            "First token, p95",
+            "The slow end of the same calls; a timeout counts as its wait. "
+            "Bad: it rises while the median holds.",
+            "s",
+            Line(_first_token(0.95), "{{tier}}"),
+            log=True,
+        ),
+        chart(
+            "First token, latest canary",
+            "No window: zoom in to an hour to see single calls. Bad: a jump that does not come back.",
+            "s",
+            Line(sampled(metric("canary_last_ttft_seconds", TIER, MISS)), "{{tier}}"),
+            log=True,
+        ),
+        chart(
+            "A cache hit's time, as a share of a miss's",
+            "How much the prompt cache saves. Bad: a climb towards 100%, which means that reuse was lost.",
+            "percentunit",
+            Line(f"{_first_token(0.5, HIT)} / {_first_token(0.5)}", "{{tier}}"),
+        ),
+        chart(
+            "First token by schedule, mean",
+            "Items differ in size, so this is rougher than the canary. "
+            "Bad: one schedule rising while the canary "
+            "is flat. Conversation and recall grow by design.",
+            "s",
+            Line(mean("schedule tier", "ttft_seconds", TIER), "{{schedule}} on {{tier}}"),
+            log=True,
+        ),
+        chart(
+            "Calls left out of drift",
+            "The share that loaded the model (cold) or overlapped other work (contended). "
+            "Bad: many cold calls, which is reload thrash.",
+            "percentunit",
+            Line(
+                f"{in_window('tier condition', set_aside)} / on (instance, tier) group_left () "
+                f"({in_window('tier', calls)} > 0)",
+                "{{tier}} {{condition}}",
+            ),
+        ),
+        chart(
+            "First token of cold and contended canaries, mean",
+            "What a model load, or sharing the server, costs. "
+            "Bad: cold starts that grow, from a slow or busy disk.",
+            "s",
+            Line(mean("tier condition", "canary_set_aside_ttft_seconds", TIER), "{{tier}} {{condition}}"),
+        ),
+        chart(
+            "CPU temperature",
+            "The highest in each step. Bad: near 95 °C, with the clock falling and the probe rising.",
+            "celsius",
+            Line(sampled(metric("host_temperature_celsius"), "max"), ""),
+            from_zero=False,
+        ).no_value("No sensor"),
+        chart(
+            "CPU clock",
+            "The highest in each step, since an idle CPU slows down. Bad: peaks that get lower.",
+            "hertz",
+            Line(sampled(metric("host_cpu_hertz"), "max"), ""),
+        ).no_value("No sensor"),
+    )

@@ -1,0 +1,125 @@
+"""What grows, and when it runs out."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from soakd.grafana.generator.frame import frame
+from soakd.grafana.generator.panels import Line, Panel, chart, tiles
+from soakd.grafana.generator.promql import by, held, in_window, latest, metric, sampled
+
+DAY_S = 86400
+NO_WALL_S = 365 * DAY_S
+ZRAM_IN_USE_BYTES = 2**24  # below it the ratio describes a few empty pages
+
+
+def wall() -> Panel:
+    earliest = by("", latest(metric("verdict_wall_earliest_timestamp_seconds")), "min")
+    return tiles(
+        "Time to the wall",
+        "The least time until a leak uses up RAM and swap, counting what zram really costs. "
+        "Bad: under three days. `soakd report` gives the range and a safe restart interval.",
+        "dtdurations",
+        Line(f"clamp({earliest} - time(), 0, {NO_WALL_S})", ""),
+        colours=((None, "red"), (3 * DAY_S, "orange"), (14 * DAY_S, "green")),
+        words={0: ("Any time now", "red"), NO_WALL_S: ("None forecast", "green")},
+    ).no_value("No analysis yet")
+
+
+def trees() -> Panel:
+    in_ram, swapped = (sampled(metric(f"process_{kind}_bytes")) for kind in ("anon", "swap"))
+    return chart(
+        "Memory of each process tree",
+        "Anonymous plus swapped memory; RSS would fall as a leak is swapped out. "
+        "Bad: a climb that does not level off. A sawtooth is a leak that restarts hide.",
+        "bytes",
+        Line(f"{in_ram} + {swapped} or {in_ram}", "{{name}}"),
+    )
+
+
+def _host(name: str, legend: str, summary: str = "avg") -> Line:
+    return Line(sampled(metric(f"host_{name}"), summary), legend, dashed="_size_" in name)
+
+
+def page() -> Dashboard:
+    stored, cost = (sampled(metric(f"host_zram_{kind}_bytes")) for kind in ("stored", "ram"))
+    return frame(
+        "memory",
+        "Memory, swap and zRAM",
+        "Which process tree grows, how much headroom is left, and whether swap has begun to hurt.",
+        wall().span(12),
+        tiles(
+            "Available now",
+            "RAM that can be had without swapping. Bad: under 1 GiB.",
+            "bytes",
+            Line(latest(metric("host_memory_available_bytes")), ""),
+            width=12,
+            colours=((None, "red"), (2**30, "green")),
+        ),
+        trees(),
+        chart(
+            "Headroom",
+            "The least available RAM in each step. Bad: a steady fall, then a floor where swap takes over.",
+            "bytes",
+            _host("memory_available_bytes", "available", "min"),
+            _host("memory_size_bytes", "RAM"),
+        ),
+        chart(
+            "Swap in use",
+            "The host's swap, and each tree's part of it. Some is normal with zram. "
+            "Bad: a climb towards the dashed size.",
+            "bytes",
+            _host("swap_used_bytes", "host"),
+            Line(sampled(metric("process_swap_bytes")), "{{name}}"),
+            _host("swap_size_bytes", "size"),
+        ),
+        chart(
+            "zram",
+            "What it holds, and the RAM that this really takes. "
+            "Bad: a growing cost, which is RAM that nothing else can have.",
+            "bytes",
+            _host("zram_stored_bytes", "stored"),
+            _host("zram_ram_bytes", "RAM cost"),
+            _host("zram_size_bytes", "size"),
+        ).no_value("No zram"),
+        chart(
+            "Swap traffic",
+            "Bad: lasting reads, which mean that memory in use is being swapped. "
+            "Writes alone are idle pages leaving.",
+            "Bps",
+            _host("swap_in_bytes_per_second", "in"),
+            _host("swap_out_bytes_per_second", "out"),
+        ),
+        chart(
+            "Time stalled on memory",
+            "The share of time that some task, or all of them, waited for memory. Bad: over 5% for long.",
+            "percentunit",
+            _host("memory_stall_ratio", "some"),
+            _host("memory_full_stall_ratio", "all"),
+            marks=((None, "transparent"), (0.05, "red")),
+        ).no_value("The kernel reports no pressure"),
+        chart(
+            "zram compression",
+            "Stored bytes for each byte of RAM, while it holds at least 16 MiB. "
+            "Bad: near 1, as with model weights.",
+            "suffix:×",
+            Line(f"({stored} > {ZRAM_IN_USE_BYTES}) / {cost}", ""),
+            width=8,
+        ).no_value("Nothing in zram"),
+        chart(
+            "Restarts and OOM kills",
+            "How many in the window. Bad: any kill, or a restart that you did not make.",
+            "short",
+            Line(f"round({in_window('name', metric('process_restarts_total'))})", "{{name}} restarts"),
+            Line(f"round({in_window('', metric('host_oom_kills_total'))})", "OOM kills"),
+            width=8,
+        ),
+        chart(
+            "Mapped files and GPU memory",
+            "Where model weights live. "
+            "Bad: GPU memory that grows, or weights that move from the GPU to the host.",
+            "bytes",
+            Line(held(metric("process_file_bytes")), "{{name}} mapped"),
+            Line(sampled(metric("host_gpu_used_bytes")), "GPU"),
+            Line(sampled(metric("host_gpu_shared_bytes")), "GPU, in system RAM"),
+            width=8,
+        ),
+    )

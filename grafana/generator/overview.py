@@ -1,0 +1,91 @@
+"""Is anything degrading, and how long is left."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from soakd.exporters.metrics.catalog import VERDICT_STATES
+from soakd.grafana.generator import latency, memory, retrieval, tiers
+from soakd.grafana.generator.frame import frame
+from soakd.grafana.generator.panels import Line, Panel, Words, tiles, timeline
+from soakd.grafana.generator.promql import (
+    PROVISIONALLY_DEGRADING,
+    TIER,
+    by,
+    held,
+    in_run,
+    metric,
+    ratio,
+    sampled,
+    verdicts,
+)
+
+STATES: Words = {
+    VERDICT_STATES.index("too_early"): ("Too early", "#808080"),
+    VERDICT_STATES.index("improving"): ("Improving", "blue"),
+    VERDICT_STATES.index("stable"): ("Stable", "green"),
+    PROVISIONALLY_DEGRADING: ("Degrading (provisional)", "orange"),
+    VERDICT_STATES.index("degrading"): ("Degrading", "red"),
+}
+
+
+def page() -> Dashboard:
+    return frame(
+        "overview",
+        "Overview",
+        "The verdicts, the time to the memory wall, coverage and spend.",
+        tiles(
+            "Verdicts",
+            "The worst verdict on each tier, watched tree, store and the host. Bad: red. "
+            "Orange rests on less than three days. `soakd report` explains each one.",
+            "none",
+            Line(verdicts("subject"), "{{subject}}"),
+            width=24,
+            words=STATES,
+        ).no_value("No analysis yet"),
+        tiles(
+            "What is degrading",
+            "Each signal that is getting worse. Bad: anything here.",
+            "none",
+            Line(f"{verdicts('subject signal')} >= {PROVISIONALLY_DEGRADING}", "{{subject}}: {{signal}}"),
+            width=24,
+            words=STATES,
+        ).no_value("Nothing"),
+        memory.wall(),
+        _coverage(),
+        tiles(
+            "Spend",
+            "What the whole run has cost; for a local tier, an estimate of its electricity. "
+            "A tier with no price is missing, not free. Bad: more than you planned for.",
+            "currencyUSD",
+            Line(in_run("tier", metric("cost_usd_total", TIER)), "{{tier}}"),
+            width=12,
+        ).no_value("No tier has a price"),
+        latency.drift(),
+        memory.trees(),
+        retrieval.found_by_age(),
+        tiers.errors(),
+        timeline(
+            "Verdicts over time",
+            "The worst verdict on each subject, as it stood then. Bad: red that lasts.",
+            Line(by("subject", held(metric("verdict_state")), "max"), "{{subject}}"),
+            words=STATES,
+        ),
+        timeline(
+            "Generating",
+            "Whether each tier's tasks got a finished generation; a health route does not count. "
+            "Bad: a red stretch. A blank is a time when soakd was not running.",
+            Line(sampled(metric("tier_up", TIER), "max"), "{{tier}}"),
+            words={0: ("Errors", "red"), 1: ("Up", "green")},
+        ),
+    )
+
+
+def _coverage() -> Panel:
+    first, last = (in_run("", metric(f"{end}_sample_timestamp_seconds")) for end in ("first", "last"))
+    return tiles(
+        "Coverage",
+        "The share of the run, up to the last sample, in which soakd was measuring. "
+        "Bad: under 95%, from stops, suspends or a full disk.",
+        "percentunit",
+        Line(ratio(in_run("", metric("observed_seconds_total")), f"{last} - {first}"), ""),
+        colours=((None, "red"), (0.8, "orange"), (0.95, "green")),
+    )

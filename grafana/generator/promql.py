@@ -1,0 +1,70 @@
+"""The few shapes of query that the panels share. Each keeps `instance`, so that machines stay apart."""
+
+from soakd.exporters.metrics.catalog import VERDICT_STATES
+
+INSTANCE = 'instance=~"$instance"'
+TIER = 'tier=~"$tier"'
+GRADED = 'outcome=~"pass|fail|abstain"'
+DEGRADING = VERDICT_STATES.index("degrading")
+PROVISIONALLY_DEGRADING = DEGRADING - 0.5
+
+_BACKFILL_GAP = "70m"  # a backfill writes its sparse series hourly
+
+
+def metric(name: str, *matchers: str) -> str:
+    return f"soakd_{name}{{{', '.join([INSTANCE, *matchers])}}}"
+
+
+def by(labels: str, query: str, operator: str = "sum") -> str:
+    return f"{operator} by ({', '.join(['instance', *labels.split()])}) ({query})"
+
+
+def sampled(selector: str, summary: str = "avg") -> str:
+    """A gauge, with every sample counted however far the view is zoomed out."""
+    return f"({summary}_over_time({selector}[$__interval]) or {selector} + 0)"
+
+
+def held(selector: str, span: str = _BACKFILL_GAP) -> str:
+    """A gauge as scraped; where no daemon was scraped, its last known value."""
+    known = f"last_over_time({selector}[{span}])"
+    return f"({selector} or ({known} unless on (instance) {metric('build_info')}))"
+
+
+def latest(selector: str) -> str:
+    return held(selector, "$__range")
+
+
+def in_window(labels: str, selector: str) -> str:
+    return by(labels, f"increase({selector}[$window])")
+
+
+def in_run(labels: str, selector: str) -> str:
+    """A counter's own value, which covers the whole run: soakd's counters survive restarts."""
+    return by(labels, latest(selector))
+
+
+def ratio(part: str, whole: str) -> str:
+    return f"{part} / ({whole} > 0)"
+
+
+def mean(labels: str, name: str, *matchers: str) -> str:
+    return ratio(*(in_window(labels, metric(f"{name}_{part}", *matchers)) for part in ("sum", "count")))
+
+
+def quantile(rank: float, labels: str, name: str, *matchers: str) -> str:
+    return f"histogram_quantile({rank}, {in_window(f'{labels} le', metric(f'{name}_bucket', *matchers))})"
+
+
+def verdicts(labels: str, *matchers: str) -> str:
+    """The worst state, with a provisional `degrading` just below a firm one."""
+    state, provisional = (latest(metric(f"verdict_{name}", *matchers)) for name in ("state", "provisional"))
+    softened = f"({state} == {DEGRADING} and {provisional} == 1) - {DEGRADING - PROVISIONALLY_DEGRADING}"
+    return by(labels, f"{softened} or {state}", "max")
+
+
+def canary_baseline(signal: str) -> str:
+    """The baseline of the latest verdict, drawn across the whole view, labelled as the histograms are."""
+    selector = metric("verdict_baseline", 'subject=~"$tier"', f'signal="{signal}"', 'series=~".+/miss"')
+    query = f"last_over_time({selector}[$__range] @ end())"
+    query = f'label_replace({query}, "tier", "$1", "subject", "(.+)")'
+    return by("schedule tier", f'label_replace({query}, "schedule", "$1", "series", "(.+)/miss")', "max")

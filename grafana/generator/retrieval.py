@@ -1,0 +1,115 @@
+"""Does the agent still find what it was told, and can the model read it."""
+
+from collections.abc import Callable
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from soakd.exporters.metrics.fold import FACT_AGES, POSITIONS
+from soakd.grafana.generator.frame import frame
+from soakd.grafana.generator.panels import Colours, Line, Panel, bars, chart
+from soakd.grafana.generator.promql import TIER, held, in_run, in_window, mean, metric, ratio, sampled
+
+SHARE: Colours = ((None, "red"), (0.5, "orange"), (0.8, "green"))
+NO_RECALL = "No recall schedule"
+
+
+def _share(count: Callable[[str, str], str], labels: str, name: str, good: str, *matchers: str) -> str:
+    part = metric(f"{name}_total", f'result="{good}"', *matchers)
+    return ratio(count(labels, part), count(labels, metric(f"{name}_total", *matchers)))
+
+
+def _each_age(count: Callable[[str, str], str]) -> list[Line]:
+    """A query for each, since Grafana would sort the ages as words."""
+    return [
+        Line(_share(count, "schedule", "retrievals", "found", f'age="{age}"'), f"{{{{schedule}}}} {age}")
+        for age in FACT_AGES
+    ]
+
+
+def found_by_age() -> Panel:
+    return (
+        chart(
+            "Facts found, for each age",
+            "How often the store returns the fact, with no model involved. "
+            "Bad: a line that sinks, so that facts of the same age get lost as the store grows.",
+            "percentunit",
+            *_each_age(in_window),
+        )
+        .max(1)
+        .no_value(NO_RECALL)
+    )
+
+
+def page() -> Dashboard:
+    return frame(
+        "retrieval",
+        "Retrieval decay",
+        "The memory store and the model that reads from it, judged apart.",
+        found_by_age(),
+        bars(
+            "Facts found by age, whole run",
+            "The forgetting curve. Bad: old facts are found far less often than new ones.",
+            "percentunit",
+            *_each_age(in_run),
+            colours=SHARE,
+        )
+        .max(1)
+        .no_value(NO_RECALL),
+        chart(
+            "Right answers: from the store, and with the fact handed over",
+            "The reader depends on the store; the control does not. "
+            "Bad: the reader sinks alone (the store), or both do (the model).",
+            "percentunit",
+            Line(_share(in_window, "tier arm", "recall_answers", "right", TIER), "{{tier}} {{arm}}"),
+        )
+        .max(1)
+        .no_value(NO_RECALL),
+        bars(
+            "Right answers by the fact's place in the prompt, whole run",
+            "Bad: a dip in the middle, which means that the model loses what is not at either end.",
+            "percentunit",
+            *(
+                Line(
+                    _share(in_run, "tier", "recall_readings", "right", TIER, f'position="{place}"'),
+                    f"{{{{tier}}}} {place}",
+                )
+                for place in POSITIONS
+            ),
+            colours=SHARE,
+        )
+        .max(1)
+        .no_value(NO_RECALL),
+        chart(
+            "Store size",
+            "It grows by design. Bad: recall that falls as this line rises.",
+            "short",
+            Line(held(metric("store_items")), "{{schedule}}"),
+        ).no_value(NO_RECALL),
+        chart(
+            "Time to assemble a context, mean",
+            "Bad: it grows faster than the store, or has a knee.",
+            "s",
+            Line(mean("schedule", "store_assemble_seconds"), "{{schedule}}"),
+        ).no_value(NO_RECALL),
+        chart(
+            "Context of the long conversation",
+            "It grows, is compacted and grows again. Bad: a flat top, where the server silently drops turns.",
+            "suffix: tokens",
+            Line(sampled(metric("conversation_context_tokens", TIER), "max"), "{{tier}}"),
+            width=8,
+        ).no_value("No conversation schedule"),
+        chart(
+            "Files in watched folders",
+            "Your own agent's memory. Bad: growth without a bound.",
+            "short",
+            Line(held(metric("folder_files")), "{{name}}"),
+            width=8,
+        ).no_value("No folder is watched"),
+        chart(
+            "Time to scan watched folders",
+            "Bad: it grows faster than the number of files.",
+            "s",
+            Line(held(metric("folder_scan_seconds")), "{{name}}"),
+            width=8,
+        ).no_value("No folder is watched"),
+    )

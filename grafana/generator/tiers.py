@@ -1,0 +1,107 @@
+"""What each tier gets right, how fast, and at what price."""
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from soakd.grafana.generator.frame import frame
+from soakd.grafana.generator.panels import Line, Panel, bars, chart
+from soakd.grafana.generator.promql import GRADED, TIER, by, held, in_run, in_window, metric, ratio
+from soakd.grafana.generator.retrieval import SHARE
+
+PASSED = metric("tasks_total", TIER, 'outcome="pass"')
+JUDGED = metric("tasks_total", TIER, GRADED)
+ATTEMPTED = metric("tasks_total", TIER, 'outcome!="skipped"')
+COST = metric("cost_usd_total", TIER)
+PAIR, PAIR_LEGEND = "schedule tier", "{{schedule}} on {{tier}}"
+NO_PRICE = "No tier has a price"
+
+
+def errors() -> Panel:
+    return chart(
+        "Errors",
+        "The share of tasks that the server failed: unreachable, timed out, cut short. "
+        "They stay out of the pass rate. Bad: anything that lasts; an outage is a block one window wide.",
+        "percentunit",
+        Line(
+            ratio(
+                in_window("tier", metric("tasks_total", TIER, 'outcome="error"')),
+                in_window("tier", ATTEMPTED),
+            ),
+            "{{tier}}",
+        ),
+    ).axis_soft_max(0.05)
+
+
+def page() -> Dashboard:
+    passes = in_run(PAIR, PASSED)
+    return frame(
+        "tiers",
+        "Tiers and cost",
+        "Quality, speed and cost of each tier on each schedule.",
+        bars(
+            "Pass rate, whole run",
+            "Passes among graded tasks. With escalation, a later tier gets only the hard items. "
+            "Bad: a tier far below another on the same schedule.",
+            "percentunit",
+            Line(ratio(passes, in_run(PAIR, JUDGED)), PAIR_LEGEND),
+            width=8,
+            colours=SHARE,
+        )
+        .max(1)
+        .height(13),
+        bars(
+            "Cost of 1,000 passes, whole run",
+            "Failed and errored tasks are paid for too. "
+            "Bad: a costly tier that passes no more than a cheap one.",
+            "currencyUSD",
+            Line(f"1000 * {ratio(in_run(PAIR, COST), passes)}", PAIR_LEGEND),
+            width=8,
+        )
+        .no_value(NO_PRICE)
+        .height(13),
+        bars(
+            "Passes an hour of work, whole run",
+            "What the tier would deliver if it did nothing else. Bad: fewer than your batch needs.",
+            "short",
+            Line(
+                f"3600 * {ratio(passes, in_run(PAIR, metric('task_duration_seconds_sum', TIER)))}",
+                PAIR_LEGEND,
+            ),
+            width=8,
+        ).height(13),
+        chart(
+            "Pass rate",
+            "All schedules together, over the window. Bad: a step down, as after a new model digest.",
+            "percentunit",
+            Line(ratio(in_window("tier", PASSED), in_window("tier", JUDGED)), "{{tier}}"),
+        ).max(1),
+        errors(),
+        chart(
+            "Spend in the last 24 hours",
+            "Bad: a line at its dashed daily budget, past which the tier's tasks are skipped.",
+            "currencyUSD",
+            Line(by("tier", f"increase({COST}[1d])"), "{{tier}}"),
+            Line(held(metric("tier_daily_budget_usd", TIER)), "{{tier}} budget", dashed=True),
+        ).no_value(NO_PRICE),
+        chart(
+            "Tasks escalated",
+            "How many were handed up to each tier in the window, as decided by the answer key. "
+            "Bad: a rise, which means that the cheaper tier is slipping.",
+            "short",
+            Line(in_window(PAIR, metric("escalations_total", TIER)), "{{schedule}} to {{tier}}"),
+        ).no_value("No escalation"),
+        bars(
+            "Why tasks did not pass, whole run",
+            "Bad: `empty`, `truncated` or `degenerate`, which an agent would not notice.",
+            "short",
+            Line(
+                f"sort_desc({in_run('tier reason', metric('task_reasons_total', TIER))})",
+                "{{tier}}: {{reason}}",
+            ),
+        ).no_value("All passed"),
+        chart(
+            "Tokens",
+            "How many were read and written in the window. Bad: a jump in output, from runaway or reasoning.",
+            "short",
+            Line(in_window("tier kind", metric("tokens_total", TIER, 'kind!="cached"')), "{{tier}} {{kind}}"),
+        ),
+    )

@@ -1,0 +1,75 @@
+groups:
+  - name: soakd
+    rules:
+      - alert: SoakdDown
+        # The second half finds a daemon that is scraped under another job name.
+        expr: up{job="soakd"} == 0 or (up == 0 and on (job, instance) last_over_time(soakd_build_info[1d]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "soakd on {{ $labels.instance }} does not answer."
+          description: Nothing is being measured. See `systemctl status soakd`.
+
+      - alert: SoakdStalled
+        expr: time() - soakd_progress_timestamp_seconds > 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "soakd on {{ $labels.instance }} answers, but its scheduler makes no progress."
+          description: Under systemd the watchdog restarts it. See `journalctl -u soakd`.
+
+      - alert: SoakdCannotSave
+        expr: soakd_unsaved_records > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "soakd on {{ $labels.instance }} cannot write its database."
+          description: Records wait in memory, and a restart would lose them. The disk is probably full.
+
+      - alert: SoakdTierNotGenerating
+        expr: soakd_tier_error_streak >= 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tier {{ $labels.tier }} on {{ $labels.instance }} finishes no generation."
+          description: Its server may still answer a health route. `soakd status` gives the reason.
+
+      - alert: SoakdDegrading
+        expr: soakd_verdict_state == 3 unless soakd_verdict_provisional == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.subject }} on {{ $labels.instance }}: {{ $labels.signal }} is degrading."
+          description: "`soakd report` says by how much, since when, and what coincides with it."
+
+      - alert: SoakdMemoryWall
+        expr: soakd_verdict_wall_earliest_timestamp_seconds - time() < 3 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.subject }} on {{ $labels.instance }} may use up RAM and swap within three days."
+          description: "`soakd report` gives the range, and a restart interval that stays clear of it."
+
+      - alert: SoakdSwapThrash
+        # Swap in use is normal with zram, and a model load stalls for a moment. Lasting reads with stalls are not.
+        expr: |
+          avg_over_time(soakd_host_swap_in_bytes_per_second[5m]) > 1e6
+            unless avg_over_time(soakd_host_memory_stall_ratio[5m]) < 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is thrashing its swap."
+          description: Latency now measures the swap. The memory dashboard shows which tree grew.
+
+      - alert: SoakdBudgetSpent
+        expr: time() - soakd_event_last_timestamp_seconds{kind=~"budget_spent|credit_exhausted"} < 6 * 3600
+        labels: {severity: info}
+        annotations:
+          summary: "Tier {{ $labels.subject }} on {{ $labels.instance }} has spent its budget or credit."
+          description: It is not measured until there is more. Raise `daily_budget`, or slow its schedules.
+
+      - alert: SoakdDiskLow
+        expr: soakd_disk_free_bytes < 1e9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Under 1 GB is free where soakd on {{ $labels.instance }} keeps its database."
+          description: When the disk is full, records wait in memory for a while and are then lost.

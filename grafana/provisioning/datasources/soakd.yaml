@@ -1,0 +1,10 @@
+apiVersion: 1
+datasources:
+  # Not the default: a second default would keep an existing Grafana from starting.
+  - name: soakd
+    uid: soakd
+    type: prometheus
+    access: proxy
+    url: http://127.0.0.1:9090
+    jsonData:
+      timeInterval: 30s # the scrape interval
