@@ -1,0 +1,153 @@
+"""An index card for each tier: what was run, on what, how it did, and what was decided."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.arrays import latest, median, quantile
+from soakd.analysis.shares import Share, share
+from soakd.analysis.verdicts import like_for_like as like
+from soakd.analysis.verdicts.like_for_like import Tier
+from soakd.analysis.verdicts.speed import decode_speeds
+from soakd.storage.history import Attempts, History
+from soakd.storage.records import Decision
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workload:
+    schedule: str
+    workload: str
+    version: str | None
+    input_hash: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """All of a tier's tasks that ended for one reason."""
+
+    outcome: str
+    reason: str
+    count: int
+    examples: list[int]  # the newest task of each schedule
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Card:
+    tier: str
+    model: str | None
+    digest: str | None
+    api: str | None
+    server_version: str | None
+    context_tokens: int | None
+    launch_flags: str | None
+    workloads: list[Workload]
+    timed_on: str | None  # the schedule behind the speeds: the canary, where there is one
+    cold_start_s: float | None
+    cold_starts: int
+    p50_ttft_s: float | None
+    p95_ttft_s: float | None
+    timeouts: int
+    decode_tps: float | None
+    peak_memory_bytes: float | None
+    peak_watts: float | None  # over one task; CPU packages, not wall power
+    cost_usd: float | None
+    pass_rate: Share | None
+    failures: list[Failure]
+    skipped: int
+    decision: Decision | None
+
+
+def cards(history: History) -> list[Card]:
+    return [_card(history, tier) for tier in like.tiers(history)]
+
+
+def last_decisions(history: History) -> dict[str, Decision]:
+    return {decision.subject: decision for decision in history.decisions}
+
+
+def _card(history: History, tier: Tier) -> Card:
+    rows = tier.attempts
+    calls = history.calls[history.calls.has("tier", tier.name)]
+    state = history.tiers.get(tier.name, {})
+
+    def newest(label: str) -> str | None:
+        named = calls[~calls.has(label, "")]
+        return getattr(named[-1:], label)[0] if len(named) else None
+
+    timed_on, timed = _timed(rows)
+    waits = like.first_token(timed)[0]
+    context = latest(calls.context_tokens) or state.get("context")
+    graded = rows[rows.graded & ~rows.has("turn_kind", "tell")]
+    lasting = rows[rows.duration_s > 0]
+    return Card(
+        tier=tier.name,
+        model=state.get("model") or newest("model"),
+        digest=newest("digest"),
+        api=tier.api,
+        server_version=newest("server_version"),
+        context_tokens=int(context) if context else None,
+        launch_flags=_launch_flags(history, tier, state.get("model")),
+        workloads=[_workload(history, schedule, own[-1:]) for schedule, own in rows.by("schedule")],
+        timed_on=timed_on,
+        cold_start_s=median(calls.ttft_s[calls.cold]),
+        cold_starts=int(calls.cold.sum()),
+        p50_ttft_s=median(waits),
+        p95_ttft_s=quantile(waits, 0.95),
+        timeouts=int(timed.timed_out.sum()),
+        decode_tps=median(decode_speeds(timed)),
+        peak_memory_bytes=_peak_memory(history, tier),
+        peak_watts=quantile(lasting.energy_joules / lasting.duration_s, 1),
+        cost_usd=float(np.nansum(rows.cost_usd)) if np.isfinite(rows.cost_usd).any() else None,
+        pass_rate=share(graded.passed),
+        failures=_failures(rows),
+        skipped=int(history.attempts.has("tier", tier.name).sum()) - len(rows),
+        decision=last_decisions(history).get(tier.name),
+    )
+
+
+def _timed(rows: Attempts) -> tuple[str | None, Attempts]:
+    rows = like.timed(rows[~(rows.has("workload", "canary") & rows.has("arm", "hit"))])
+    ranked = max(
+        rows.by("schedule"),
+        key=lambda group: (group[1].has("workload", "canary")[0], len(group[1])),
+        default=None,
+    )
+    return ranked or (None, rows)
+
+
+def _workload(history: History, schedule: str, last: Attempts) -> Workload:
+    return Workload(
+        schedule=schedule,
+        workload=last.workload[0],
+        version=last.version[0] or None,
+        input_hash=history.schedules.get(schedule, {}).get("input_hash"),
+    )
+
+
+def _launch_flags(history: History, tier: Tier, model: str | None) -> str | None:
+    """Of the tier's own runner. On a server with several models, another's flags would mislead."""
+    runners = [runner for runner in history.runners if runner.name in (tier.watch, tier.name)]
+    own = [runner for runner in runners if runner.model == model or runner.name == tier.name]
+    if not own and len({runner.model for runner in runners}) == 1 and tier.api != "ollama":
+        own = runners
+    return own[-1].command if own else None
+
+
+def _peak_memory(history: History, tier: Tier) -> float | None:
+    rows = tier.attempts[~tier.attempts.has("workload", "command")]
+    tree = history.trees[history.trees.has("name", tier.watch or tier.name)]
+    return quantile(np.concatenate([rows.peak_memory_bytes, tree.held_bytes]), 1)
+
+
+def _failures(rows: Attempts) -> list[Failure]:
+    found = [
+        Failure(
+            outcome=outcome,
+            reason=reason or "unknown",
+            count=len(same),
+            examples=sorted((int(own[-1:].id[0]) for _, own in same.by("schedule")), reverse=True),
+        )
+        for outcome, every in rows[~rows.passed].by("outcome")
+        for reason, same in every.by("reason")
+    ]
+    return sorted(found, key=lambda failure: -failure.count)

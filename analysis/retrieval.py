@@ -1,0 +1,189 @@
+"""Recall by fact age, store size and place in the prompt, with the store and the reader kept apart."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.arrays import latest
+from soakd.analysis.shares import Share, share
+from soakd.analysis.wording import DAY, HOUR, MINUTE
+from soakd.storage.columns import Floats, Indices
+from soakd.storage.history import Recalls
+from soakd.storage.records import GRADED
+
+AGE_EDGES_S = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY)
+AGE_NAMES = ("under 10 min", "10–60 min", "1–6 h", "6–24 h", "1–3 d", "3–7 d", "7–14 d", "over 14 d")
+POSITION_NAMES = ("start", "middle", "end")
+
+_SIZE_GROUPS = 6
+_FEWEST_PROBES = 40
+_DECAY_EVIDENCE = 8.0  # in log-likelihood; far above the usual 1.92, as facts are asked about more than once
+_INTERVAL_EVIDENCE = 1.92
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    name: str
+    share: Share
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HalfLife:
+    """The age at which half as many facts are found as when they are new."""
+
+    seconds: float
+    low_s: float
+    high_s: float
+    oldest_s: float  # a half-life beyond this is an extrapolation
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reader:
+    tier: str
+    found: Share | None  # right answers when the store had found the fact
+    control: Share | None  # when the right fact was handed over
+    absent: Share | None  # when the fact was never told, and declining is right
+    overall: Share | None
+    by_position: list[Band]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Store:
+    schedule: str
+    store: str
+    owner: str | None
+    items: int | None
+    errors: int
+    is_opaque: bool  # it shows only its answers, so they stand in for retrieval
+    half_life: HalfLife | None
+    by_age: list[Band]  # in the last third of the run, so at about one store size
+    by_size: list[Band]  # of facts young enough to have existed at each size
+    readers: list[Reader]
+
+    @property
+    def by_age_series(self) -> str:
+        return f"{self.store} by age"
+
+
+def age_band(ages_s: Floats) -> Indices:
+    return np.searchsorted(AGE_EDGES_S, ages_s, side="right")
+
+
+def stores(recalls: Recalls) -> Iterator[tuple[str, str, Recalls]]:
+    for schedule, every in recalls.by("schedule"):
+        for store, rows in every.by("store"):
+            yield schedule, store, rows
+
+
+def searches(rows: Recalls) -> tuple[Recalls, Floats]:
+    """The questions that had a fact to find, and whether it was found."""
+    rows = rows[~rows.has("arm", "control") & ~rows.has("kind", "absent") & rows.has("error", "")]
+    if is_opaque(rows):
+        rows = rows[rows.has("outcome", *GRADED)]
+        return rows, rows.has("outcome", "pass").astype(float)
+    rows = rows[np.isfinite(rows.retrieved)]
+    return rows, rows.retrieved
+
+
+def is_opaque(rows: Recalls) -> bool:
+    return not np.isfinite(rows.retrieved).any()
+
+
+def describe(schedule: str, store: str, every: Recalls) -> Store:
+    rows, found = searches(every)
+    aged = np.isfinite(rows.fact_age_s)
+    rows, found = rows[aged], found[aged]
+    recent = slice(2 * len(rows) // 3 if len(rows) >= 3 * _FEWEST_PROBES else 0, None)
+    items = latest(every.store_items)
+    asked = every[every.has("outcome", *GRADED)]
+    return Store(
+        schedule=schedule,
+        store=store,
+        owner=every[-1:].store_owner[0] or None,
+        items=None if items is None else int(items),
+        errors=int((~every.has("error", "")).sum()),
+        is_opaque=len(rows) > 0 and is_opaque(rows),
+        half_life=half_life(rows.fact_age_s, found, _size_groups(rows)),
+        by_age=_bands(AGE_NAMES, age_band(rows.fact_age_s[recent]), found[recent]),
+        by_size=_by_size(rows, found),
+        readers=[_reader(tier, tasks) for tier, tasks in asked.by("tier")],
+    )
+
+
+def _bands(names: tuple[str, ...], bands: Indices, successes: Floats) -> list[Band]:
+    shares = [(name, share(successes[bands == number] > 0)) for number, name in enumerate(names)]
+    return [Band(name, found) for name, found in shares if found]
+
+
+def _size_groups(rows: Recalls) -> Indices:
+    sizes = np.nan_to_num(rows.store_items)
+    groups = min(_SIZE_GROUPS, max(1, len(rows) // _FEWEST_PROBES))
+    edges = np.quantile(sizes, np.arange(1, groups) / groups) if len(rows) else np.array([])
+    return np.unique(np.searchsorted(edges, sizes), return_inverse=True)[1]
+
+
+def _by_size(rows: Recalls, found: Floats) -> list[Band]:
+    """A small store holds only young facts, so older ones are left out at every size."""
+    sized = np.isfinite(rows.store_items)
+    rows, found = rows[sized], found[sized]
+    if not len(rows):
+        return []
+    ages = rows.fact_age_s
+    first = _size_groups(rows) == 0
+    young = ages <= np.quantile(ages[first], 0.75)
+    rows, found = rows[young], found[young]
+    groups, sizes = _size_groups(rows), rows.store_items
+    spans = [sizes[groups == group] for group in range(groups.max() + 1)]
+    names = tuple("–".join(dict.fromkeys([f"{span.min():,.0f}", f"{span.max():,.0f}"])) for span in spans)
+    return _bands(names, groups, found)
+
+
+def half_life(ages_s: Floats, found: Floats, groups: Indices) -> HalfLife | None:
+    """Fits found = ceiling × 2^(−age / half-life), with a ceiling of its own for each store size.
+
+    None unless old facts are clearly found less often.
+    """
+    if len(found) < _FEWEST_PROBES or (oldest_s := float(ages_s.max())) <= 0:
+        return None
+    half_lives = np.append(oldest_s * np.geomspace(1e-4, 1e2, 280), math.inf)
+    ceilings = np.linspace(0.005, 0.999, 100)
+    evidence = np.zeros(len(half_lives))
+    for group in range(groups.max() + 1):
+        ages, hits = ages_s[groups == group], found[groups == group]
+        cells = np.unique(np.round(3 * np.log(np.maximum(ages / oldest_s, 1e-5))), return_inverse=True)[1]
+        asked, retrieved = np.bincount(cells), np.bincount(cells, hits)
+        kept = 2 ** (-(np.bincount(cells, ages) / asked) / half_lives[:, None])
+        # The floor keeps one lucky find of an old fact from outweighing all the rest.
+        chance = np.maximum(kept[:, None, :] * ceilings[None, :, None], 0.002)
+        evidence += (np.log(chance) @ retrieved + np.log1p(-chance) @ (asked - retrieved)).max(axis=1)
+    best = int(evidence.argmax())
+    if evidence[best] - evidence[-1] < _DECAY_EVIDENCE:
+        return None
+    plausible = np.flatnonzero(evidence >= evidence[best] - _INTERVAL_EVIDENCE)
+    low, high = max(plausible[0] - 1, 0), min(plausible[-1] + 1, len(half_lives) - 2)
+    return HalfLife(
+        seconds=float(half_lives[best]),
+        low_s=float(half_lives[low]),
+        high_s=float(half_lives[high]),
+        oldest_s=oldest_s,
+    )
+
+
+def _reader(tier: str, rows: Recalls) -> Reader:
+    passed, control, absent = (
+        rows.has("outcome", "pass"),
+        rows.has("arm", "control"),
+        rows.has("kind", "absent"),
+    )
+    placed = (rows.retrieved != 0) & np.isfinite(rows.position)
+    thirds = np.clip(rows.position[placed] * 3, 0, 2).astype(np.intp)
+    return Reader(
+        tier=tier,
+        found=share(passed[(rows.retrieved == 1) & ~control]),
+        control=share(passed[control & ~absent]),
+        absent=share(passed[absent]),
+        overall=share(passed[~control]),
+        by_position=_bands(POSITION_NAMES, thirds, passed[placed].astype(float)),
+    )

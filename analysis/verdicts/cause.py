@@ -1,0 +1,172 @@
+"""Why: the controls that did or did not move, and the events around an onset."""
+
+import math
+from dataclasses import dataclass
+
+from soakd.analysis.arrays import median
+from soakd.analysis.drift.verdict import Drift
+from soakd.analysis.verdicts.finding import Finding
+from soakd.analysis.verdicts.like_for_like import Tier
+from soakd.analysis.wording import DAY, HOUR, MIB, listing, percent, size
+from soakd.storage.columns import Floats
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.history import Attempts, History
+from soakd.storage.records import Event
+
+HOT_CELSIUS = 85
+CLOCK_DROP = 0.10
+_MOST_EVENTS = 3
+_MESSAGE_CHARACTERS = 140
+_PROBE_SHARE = 1 / 3  # of a slowdown, that the probe must show for the host to be blamed
+_SWAPPING_BYTES_PER_S = MIB / 2
+_STALLING_RATIO = 0.01
+
+# The likeliest causes first. Kinds that are in neither list, as other programs may write, come after.
+_TELLING = (
+    EventKind.SERVER_VERSION_CHANGED,
+    EventKind.DIGEST_CHANGED,
+    EventKind.SERVED_MODEL_CHANGED,
+    EventKind.GPU_SHARE_CHANGED,
+    EventKind.FLAGS_CHANGED,
+    EventKind.CONTEXT_CHANGED,
+    EventKind.KERNEL_CHANGED,
+    EventKind.OOM_KILL,
+    EventKind.REBOOTED,
+    EventKind.SUSPENDED,
+    EventKind.GPU_TELEMETRY_LOST,
+    EventKind.THROTTLED,
+    EventKind.ENGINE_FAILED,
+    EventKind.NOTE,
+    EventKind.CONFIG_CHANGED,
+    EventKind.SOAKD_VERSION_CHANGED,
+    EventKind.STALLED,
+    EventKind.RESTARTED,
+)
+_ROUTINE = frozenset(EventKind) - frozenset(_TELLING)
+
+
+def events_between(history: History, subjects: set[str | None], start: float, end: float) -> list[Event]:
+    """One of each kind that could be a cause, the likeliest first."""
+    nearest: dict[str, Event] = {}
+    nearby = [e for e in history.events if start <= e.ts <= end and e.kind not in _ROUTINE]
+    for event in sorted(nearby, key=lambda event: -abs(event.ts - (start + end) / 2)):
+        if event.subject in subjects or event.kind == EventKind.NOTE:
+            nearest[event.kind] = event
+    if EventKind.SERVER_VERSION_CHANGED in nearest or EventKind.REBOOTED in nearest:
+        nearest.pop(EventKind.RESTARTED, None)  # it goes without saying
+    rank = {str(kind): place for place, kind in enumerate(_TELLING)}
+    return sorted(nearest.values(), key=lambda event: rank.get(event.kind, len(rank)))[:_MOST_EVENTS]
+
+
+def quote(events: list[Event]) -> str:
+    def brief(event: Event) -> str:
+        message = " ".join(event.message.split()).rstrip(".")
+        message = message if len(message) <= _MESSAGE_CHARACTERS else f"{message[:_MESSAGE_CHARACTERS]}…"
+        return f"the note “{message}”" if event.kind == EventKind.NOTE else message
+
+    return "; ".join(map(brief, events))
+
+
+def coincidences(history: History, subjects: set[str | None], drift: Drift, times: Floats) -> str | None:
+    """`times` are the series' own: a change may have come at any time in the silence before its onset."""
+    if drift.since is None or not len(times):
+        return None
+    earliest = max(drift.since_earliest or drift.since, drift.since - DAY)
+    latest = min(drift.since_latest or drift.since, drift.since + DAY)
+    before, after = times[times < earliest][-2:], times[times > latest][:1]
+    slack_s = min(HOUR, (times[-1] - times[0]) / 50)
+    start, end = min([earliest, *before]) - slack_s, max([latest, *after]) + slack_s
+    events = events_between(history, subjects, start, end)
+    return f"Coincides with {quote(events)}" if events else None
+
+
+def subjects_of(history: History, tier: Tier) -> set[str | None]:
+    """Whose events can bear on a tier."""
+    if not tier.local:
+        return {tier.name, "soakd"}
+    if tier.name in history.tiers:
+        return {tier.name, tier.watch, "host", "soakd"}
+    # Nothing says which server is this tier's, so any may be.
+    return {tier.name} | {event.subject for event in history.events} - set(history.attempts.labels["tier"])
+
+
+@dataclass(frozen=True, slots=True)
+class Controls:
+    history: History
+    probes: list[Finding]
+
+    def explain_speed(self, finding: Finding, tier: Tier, rows: Attempts, canary: Finding | None) -> None:
+        """`canary` is the same signal on the canary, unless the finding is the canary's own."""
+        since = finding.drift.since
+        if not finding.moved or since is None:
+            return
+        if finding.state == "degrading":
+            self._blame(finding, tier, since, canary)
+        finding.note(coincidences(self.history, subjects_of(self.history, tier), finding.drift, rows.ts))
+        if finding.state == "degrading" and tier.local:
+            finding.note(swapping(self.history, since), clock(rows.between(0, since), rows.between(since)))
+
+    def _blame(self, finding: Finding, tier: Tier, since: float, canary: Finding | None) -> None:
+        if canary and canary.state == "stable":
+            if abs(canary.drift.change or 0) < abs(finding.drift.change or 1) / 2:
+                finding.cause = "workload"
+                finding.note("The canary is unchanged, so this is particular to these tasks")
+            return
+        if not tier.local:
+            finding.cause = "server"
+            finding.note("The tier is remote, so the cause is its provider or the network")
+            return
+        states = {probe.state for probe in self.probes}
+        slower = self._probe_slowdown(since)
+        if slower >= _PROBE_SHARE * abs(math.log1p(max(finding.drift.change or 0, -0.99))) and slower:
+            finding.cause = "host"
+            finding.note(
+                f"The host probe is {percent(math.expm1(slower))} slower too, so the cause is the host"
+            )
+        elif "degrading" in states:
+            finding.note("The host probe has slowed too, but too little or too late to account for it")
+        elif states and "too_early" not in states:
+            finding.cause = "server"
+            finding.note("The host probe is unchanged", "That points to the model server")
+        else:
+            finding.note("The host probe has too few samples to tell the host from the server")
+
+    def _probe_slowdown(self, since: float) -> float:
+        """Across an onset, as a logarithm. Zero unless the probe's own verdict says that it slowed."""
+        slowdowns = [0.0]
+        probes = self.history.probes
+        before, after = probes.between(since - 3 * DAY, since), probes.between(since, since + 7 * DAY)
+        for probe in self.probes:
+            column = f"{probe.series}_s"
+            old, new = median(getattr(before, column)), median(getattr(after[len(after) // 2 :], column))
+            if probe.state == "degrading" and old and new:
+                slowdowns.append(math.log(new / old))
+        return max(slowdowns)
+
+
+def swapping(history: History, since: float) -> str | None:
+    before, after = history.host.between(since - 3 * DAY, since), history.host.between(since, since + 3 * DAY)
+
+    def rose(old: Floats, new: Floats, floor: float) -> float | None:
+        level = median(new[len(new) // 2 :])
+        return level if level and level >= max(floor, 4 * (median(old) or 0)) else None
+
+    traffic = rose(before.swap_bytes_per_s, after.swap_bytes_per_s, _SWAPPING_BYTES_PER_S)
+    stalls = rose(before.stall_ratio, after.stall_ratio, _STALLING_RATIO)
+    signs = [f"swap traffic of {size(traffic)}/s"] if traffic else []
+    signs += [f"memory stalls {percent(stalls)} of the time"] if stalls else []
+    return f"Coincides with {listing(signs)}" if signs else None
+
+
+def clock(fast: Attempts, slow: Attempts) -> str | None:
+    """Says thermal only on evidence of heat: a power cap lowers the clock too."""
+    old, new = median(fast.cpu_mhz), median(slow.cpu_mhz)
+    if not old or not new or new > old * (1 - CLOCK_DROP):
+        return None
+    drop = f"The CPU clock during these calls is down {percent(1 - new / old)}"
+    celsius = median(slow.temperature_celsius)
+    if celsius is None:
+        return f"{drop}; temperature is unavailable"
+    if celsius >= HOT_CELSIUS:
+        return f"{drop} at {celsius:.0f} °C, which looks thermal"
+    return f"{drop}, at a normal {celsius:.0f} °C"

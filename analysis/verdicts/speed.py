@@ -1,0 +1,134 @@
+"""First token, decoding, the prompt cache and sustained load."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from soakd.analysis import judge
+from soakd.analysis.arrays import median
+from soakd.analysis.verdicts import cause
+from soakd.analysis.verdicts import like_for_like as like
+from soakd.analysis.verdicts.finding import Finding, observed
+from soakd.analysis.verdicts.like_for_like import Series, Tier
+from soakd.analysis.verdicts.measures import CACHE_REUSE, DECODE, DURATION, TTFT
+from soakd.analysis.wording import DAY, count, percent, speed
+from soakd.storage.columns import Floats
+from soakd.storage.history import Attempts, History
+
+_FEWEST_DECODED_TOKENS = 4
+_USEFUL_REUSE = 0.3  # below this the server had no cache to lose
+_LOST_REUSE = 0.25
+_RESTED_S, _BACK_TO_BACK_S = 20, 5
+_FEWEST_SPELLS = 10
+_SLOWER_UNDER_LOAD = 0.15
+
+
+def findings(controls: cause.Controls, tier: Tier, every: list[Series]) -> list[Finding]:
+    found: list[Finding] = []
+    canaries: dict[str, Finding] = {}
+    fixed = [series for series in every if series.workload not in like.GROWING_WORKLOADS]
+    for series in sorted(fixed, key=lambda series: (not series.is_canary, series.is_cache_hit)):
+        rows = like.timed(series.rows)
+        if series.is_cache_hit and (
+            reuse := _cache_reuse(controls.history, tier, series, canaries.get("ttft"))
+        ):
+            found.append(reuse)
+            if reuse.state == "degrading":
+                continue  # the repeat is slower because the cache is gone, and not because the model is
+        for finding in _judge(tier, series, rows):
+            control = None if series.is_canary else canaries.get(finding.signal, canaries.get("ttft"))
+            controls.explain_speed(finding, tier, rows, control)
+            found.append(finding)
+            if series.is_canary:
+                canaries.setdefault(finding.signal, finding)
+    if tier.local and (under_load := _under_load(controls.history, tier)):
+        found.append(under_load)
+    return found
+
+
+def _judge(tier: Tier, series: Series, rows: Attempts) -> list[Finding]:
+    if not series.is_canary and series.workload != "command":
+        rows = like.seen_before(rows)
+    items = None if series.is_canary else like.same_work(rows)
+    times = rows.ts
+    if series.workload == "command":
+        drift = judge(times, rows.duration_s, items=items, censored=rows.timed_out)
+        return [DURATION.finding(tier.name, series.name, drift, times, rows.duration_s)]
+    waits, censored = like.first_token(rows)
+    drift = judge(times, waits, items=items, censored=censored)
+    found = [TTFT.finding(tier.name, series.name, drift, times, waits)]
+    speeds = decode_speeds(rows)
+    if not series.is_cache_hit and np.isfinite(speeds).any():
+        stalled = rows.timed_out & ~censored  # the first token came, and the last never did
+        drift = judge(times, speeds, worse="down", items=items, censored=stalled)
+        found.append(DECODE.finding(tier.name, series.name, drift, times, speeds))
+    return found
+
+
+def decode_speeds(rows: Attempts) -> Floats:
+    return np.where(rows.timed_out | (rows.output_tokens < _FEWEST_DECODED_TOKENS), np.nan, rows.decode_tps)
+
+
+def _cache_reuse(history: History, tier: Tier, series: Series, miss: Finding | None) -> Finding | None:
+    hits = like.timed(series.rows)
+    reuse = hits.cached_tokens / np.maximum(hits.prompt_tokens, 1)
+    is_reported = np.isfinite(reuse[-20:]).any()
+    if not is_reported:
+        if miss is None or miss.state == "degrading":
+            return None  # a server that delays every call would look like one that lost its cache
+        reuse = _time_saved(tier, series, hits)
+    drift = judge(hits.ts, reuse, worse="down", min_change=_LOST_REUSE)
+    if drift.state != "too_early" and max(drift.baseline or 0, drift.current or 0) < _USEFUL_REUSE:
+        return None
+    finding = CACHE_REUSE.finding(tier.name, series.schedule, drift, hits.ts, reuse)
+    if not is_reported:
+        finding.note("The server reports no cached tokens, so reuse is the time that an exact repeat saves")
+    if finding.state == "degrading":
+        finding.cause = "cache"
+        finding.note("A repeated prompt is being read again from the start")
+    if finding.moved:
+        finding.note(cause.coincidences(history, cause.subjects_of(history, tier), drift, hits.ts))
+    return finding
+
+
+def _time_saved(tier: Tier, series: Series, hits: Attempts) -> Floats:
+    rows = tier.attempts
+    misses = like.timed(rows[rows.has("schedule", series.schedule) & ~rows.has("arm", "hit")])
+    if not len(misses):
+        return np.full(len(hits), np.nan)
+    previous = np.maximum(np.searchsorted(misses.ts, hits.ts, side="right") - 1, 0)
+    return np.clip(1 - hits.ttft_s / np.maximum(misses.ttft_s[previous], 1e-9), 0, 1)
+
+
+def _under_load(history: History, tier: Tier) -> Finding | None:
+    """Compares each spell of back-to-back canaries with the rested one before it, so drift cancels out."""
+    rows = tier.attempts.between(max(history.end - 3 * DAY, like.baseline_start(history, tier.name)))
+    rows = like.timed(rows[rows.has("workload", "canary")])
+    rows = rows[decode_speeds(rows) > 0]
+    rested = rows.idle_s >= _RESTED_S
+    spell = np.cumsum(rested) - 1
+    loaded = (rows.idle_s <= _BACK_TO_BACK_S) & (spell >= 0)
+    spells = len(np.unique(spell[loaded]))
+    if spells < _FEWEST_SPELLS:
+        return None
+    ratios = rows.decode_tps[loaded] / rows.decode_tps[rested][spell[loaded]]
+    slower = 1 - (median(ratios) or 1)
+    by_chance = 0.5 + 1.5 / spells**0.5  # a sign test at three standard errors
+    is_slower = slower >= _SLOWER_UNDER_LOAD and float(np.mean(ratios < 1)) >= by_chance
+    at_rest = median(rows.decode_tps[rested]) or 0
+    drift = replace(observed(is_slower, len(ratios)), baseline=at_rest, current=at_rest * (1 - slower))
+    finding = Finding(
+        subject=tier.name,
+        signal="under_load",
+        drift=replace(drift, change=-slower),
+        headline="decoding is not much slower back to back than after a rest",
+    )
+    if is_slower:
+        finding.headline = f"decoding is {percent(slower)} slower under load, and recovers at rest"
+        finding.note(
+            f"It is {speed(at_rest * (1 - slower))} back to back and {speed(at_rest)} after a pause, "
+            f"over {count(spells, 'spell')}",
+            slow_clock := cause.clock(rows[rested], rows[loaded]),
+        )
+        finding.cause = "host" if slow_clock else None
+    return finding

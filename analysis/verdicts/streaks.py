@@ -1,0 +1,152 @@
+"""Failures that come in a row: outages, and a model that answers everything wrongly."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis import judge_rate
+from soakd.analysis.arrays import runs
+from soakd.analysis.verdicts import cause
+from soakd.analysis.verdicts import like_for_like as like
+from soakd.analysis.verdicts.finding import Finding, observed
+from soakd.analysis.verdicts.like_for_like import Tier
+from soakd.analysis.verdicts.measures import AVAILABILITY
+from soakd.analysis.wording import count, duration, moment
+from soakd.storage.columns import Flags
+from soakd.storage.history import Attempts, History
+
+# The server answered. It is the request, or the model's reply to it, that was at fault.
+_NOT_OUTAGES = ("truncated", "context_overflow", "reasoning_only", "runaway", "bad_request")
+_CHANCE = 0.001  # that scattered failures make a streak anywhere in the run
+_SHORTEST_OUTAGE, _SHORTEST_GARBAGE, _SHORTEST_STREAK = 3, 5, 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incident:
+    subject: str
+    kind: str  # outage or streak
+    start: float
+    end: float | None  # None while it lasts
+    task_id: int  # the first that failed
+    headline: str
+    notes: list[str]
+
+
+def _streaks(failed: Flags, shortest: int) -> list[tuple[int, int]]:
+    """Runs too long for chance, going by how often one begins, which a long run cannot inflate."""
+    found = runs(failed)
+    successes = int((~failed).sum())
+    if not successes:
+        return found if len(failed) >= shortest else []
+    rate = min(0.95, (len(found) + 1) / (successes + 2))
+    shortest = max(shortest, math.ceil(math.log(_CHANCE / max(len(found), 1)) / math.log(rate)))
+    return [(start, end) for start, end in found if end - start >= shortest]
+
+
+def _context(history: History, tier: Tier, rows: Attempts, start: int, end: int) -> list[str]:
+    subjects, times = cause.subjects_of(history, tier), rows.ts
+    began = cause.events_between(history, subjects, times[max(start - 1, 0)], times[min(start + 1, end - 1)])
+    notes = [f"Coincides with {cause.quote(began)}"] if began else []
+    if end < len(rows):
+        if ended := cause.events_between(
+            history, subjects, times[end - 1], times[min(end + 1, len(rows) - 1)]
+        ):
+            notes.append(f"Its end coincides with {cause.quote(ended)}")
+        elif rows.cold[end]:
+            notes.append("It ended when the model was loaded again")
+    return notes
+
+
+def _incident(history: History, tier: Tier, rows: Attempts, run: tuple[int, int], kind: str) -> Incident:
+    start = float(rows.ts[run[0]])
+    end = float(rows.ts[run[1]]) if run[1] < len(rows) else None
+    when = f"since {moment(start)}" if end is None else f"for {duration(end - start)} from {moment(start)}"
+    failed = rows[run[0] : run[1]]
+    if kind == "streak":
+        failed = tier.attempts.between(start, math.inf if end is None else end)
+        failed = failed[failed.graded & ~failed.passed]
+    reasons = Counter(reason or "unknown" for reason in failed.reason).most_common()
+    tally = ", ".join(f"{number:,} {reason}" for reason, number in reasons)
+    notes = [f"{count(len(failed), 'task')} in a row failed: {tally}"]
+    if kind == "outage":
+        state = {"unreachable": "unreachable", "timeout": "reachable but not generating"}.get(reasons[0][0])
+        headline = f"an outage, {state or 'answering only with errors'} {when}"
+    elif reasons[0] == ("degenerate", len(failed)):
+        headline, notes = f"all {len(failed):,} replies {when} were degenerate", []
+    else:
+        headline = f"every answer {when} was wrong, even on tasks that it had passed"
+    return Incident(
+        subject=tier.name,
+        kind=kind,
+        start=start,
+        end=end,
+        task_id=int(failed.id[0]),
+        headline=headline,
+        notes=notes + _context(history, tier, rows, *run),
+    )
+
+
+def _reachable(history: History, tier: Tier) -> tuple[Attempts, Flags]:
+    rows = tier.attempts.between(like.baseline_start(history, tier.name))
+    rows = rows[~rows.has("workload", "command")]  # the user's own program, whose errors are not the tier's
+    return rows, rows.has("outcome", "error") & ~rows.has("reason", *_NOT_OUTAGES)
+
+
+def _passable(history: History, tier: Tier) -> Attempts:
+    """Graded tasks, less the failures that were to be expected: of hard items, and of lost facts."""
+    rows = tier.attempts.between(like.baseline_start(history, tier.name))
+    rows = rows[rows.graded]
+    items = rows.packed("item")
+    expected = ~np.isin(items, items[rows.passed]) & (np.bincount(items)[items] > 1)
+    expected |= rows.has("workload", *like.GROWING_WORKLOADS) & ~rows.passed
+    return rows[~expected | rows.has("reason", "degenerate")]
+
+
+def incidents(history: History, tier: Tier) -> list[Incident]:
+    rows, errors = _reachable(history, tier)
+    found = [_incident(history, tier, rows, run, "outage") for run in _streaks(errors, _SHORTEST_OUTAGE)]
+    rows = _passable(history, tier)
+    streaks = _streaks(~rows.passed, _SHORTEST_STREAK) if rows.passed.any() else []
+    garbage = _streaks(rows.has("reason", "degenerate"), _SHORTEST_GARBAGE)
+    streaks = [run for run in streaks if not any(run[1] == end for _, end in garbage)]
+    return found + [_incident(history, tier, rows, run, "streak") for run in sorted(streaks + garbage)]
+
+
+def findings(history: History, tier: Tier, every: list[Incident]) -> list[Finding]:
+    outages = [incident for incident in every if incident.kind == "outage"]
+    found = [_availability(history, tier, outages)] if len(tier.attempts) else []
+    if streaks := [incident for incident in every if incident.kind == "streak"]:
+        last = streaks[-1]
+        drift = observed(last.end is None, len(tier.attempts), last.start)
+        finding = Finding(subject=tier.name, signal="streak", drift=drift, headline=last.headline)
+        finding.note(
+            *last.notes, f"There have been {len(streaks)} such streaks" if len(streaks) > 1 else None
+        )
+        found.append(finding)
+    return found
+
+
+def _availability(history: History, tier: Tier, outages: list[Incident]) -> Finding:
+    rows, errors = _reachable(history, tier)
+    times, answered = rows.ts, (~errors).astype(float)
+    between_outages = np.ones(len(rows), dtype=np.bool_)
+    for outage in outages:
+        between_outages &= (times < outage.start) | (times >= (outage.end or math.inf))
+    drift = judge_rate(times[between_outages], answered[between_outages])
+    finding = AVAILABILITY.finding(tier.name, None, drift, times, answered)
+    if outages and outages[-1].end is None:
+        finding.drift = observed(True, len(rows), outages[-1].start)
+        finding.headline, finding.notes = outages[-1].headline, list(outages[-1].notes)
+        return finding
+    if finding.state == "degrading":
+        reasons = Counter(rows[errors].between(drift.since or 0).reason).most_common(3)
+        finding.note("Errors since then: " + ", ".join(f"{number:,} {reason}" for reason, number in reasons))
+    if finding.moved:
+        finding.note(cause.coincidences(history, cause.subjects_of(history, tier), drift, times))
+    if outages:
+        longest = max(outages, key=lambda outage: (outage.end or 0) - outage.start)
+        others = f", the longest of {len(outages)}" if len(outages) > 1 else ""
+        finding.note(f"That leaves out {longest.headline}{others}")
+    return finding

@@ -1,0 +1,82 @@
+"""Numbers as people say them. Times are in the machine's own zone."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+MIB = 2**20
+UNKNOWN = "unknown"
+
+Unit = Callable[[float], str]
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+def local(ts: float) -> datetime:
+    return datetime.fromtimestamp(min(max(ts, DAY), _LAST_DATE), UTC).astimezone()
+
+
+def moment(ts: float) -> str:
+    return f"{local(ts).day} {local(ts):%b %H:%M}"
+
+
+def date(ts: float) -> str:
+    return f"{local(ts).day} {local(ts):%b %Y}"
+
+
+def figure(value: float, digits: int = 2) -> str:
+    """So many significant digits, but every digit before the point, and never an exponent."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    rounded = float(f"{value:.{digits}g}")
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(rounded))))
+    return f"{value:,.{decimals}f}"
+
+
+def seconds(value: float) -> str:
+    if 0 < value < 0.9995:
+        return f"{figure(value * 1000)} ms"
+    return f"{figure(value)} s"
+
+
+def duration(span_s: float) -> str:
+    for unit_s, name in ((DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
+        if span_s >= 1.5 * unit_s:
+            return f"{figure(span_s / unit_s).removesuffix('.0')} {name}"
+    return f"{span_s:.0f} s" if span_s >= 1 else seconds(span_s)
+
+
+def size(size_bytes: float) -> str:
+    for unit, name in ((2**30, "GiB"), (MIB, "MiB"), (2**10, "KiB")):
+        if abs(size_bytes) >= unit:
+            return f"{figure(size_bytes / unit)} {name}"
+    return f"{size_bytes:.0f} B"
+
+
+def speed(tokens_per_s: float) -> str:
+    return f"{figure(tokens_per_s)} tok/s"
+
+
+def percent(share: float) -> str:
+    """Never rounds to all or nothing."""
+    if 0 < share < 0.0095 or 0.9905 < share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:,.0%}"
+
+
+def dollars(amount: float) -> str:
+    return f"${figure(amount)}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def count(number: float, noun: str, plural: str = "") -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(part if part.endswith((".", "!", "?", "…")) else f"{part}." for part in parts if part)

@@ -1,0 +1,78 @@
+"""`soakd report`."""
+
+import math
+import sys
+import time
+from datetime import datetime
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
+from soakd.daemon.config import find_config
+from soakd.daemon.demo import DEFAULT_DATABASE
+from soakd.daemon.units import parse_duration
+from soakd.exporters.report import contents, formats
+from soakd.storage.errors import SoakdError
+from soakd.storage.writer import beside
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    MD = auto()
+    HTML = auto()
+    JSON = auto()
+
+
+_RENDERERS = {Format.MD: formats.as_markdown, Format.HTML: formats.as_html, Format.JSON: formats.as_json}
+_BY_SUFFIX = {".html": Format.HTML, ".htm": Format.HTML, ".json": Format.JSON}
+
+
+@app.command()
+def report(
+    format_: Annotated[
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="Default: as --output is named, else md."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(help="Look only at the last 7d, or from 2027-01-14. Baselines start there too."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write this file, and not stdout.")
+    ] = None,
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Judge the run afresh: what is degrading, since when, and why."""
+    start = _start(since) if since else -math.inf
+    if database is None and DEFAULT_DATABASE.exists() and find_config(config) is None:
+        database = DEFAULT_DATABASE
+    path = database_path(config, database)
+    if output and output.expanduser().resolve() in {beside(path, suffix) for suffix in ("", "-wal", "-shm")}:
+        raise SoakdError(f"{output} is the database itself. Give --output another file.")
+    chosen = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.MD)
+    text = _RENDERERS[chosen](contents.build(path, start))
+    if output is None or str(output) == "-":
+        sys.stdout.buffer.write(text.encode())
+        return
+    try:
+        output.expanduser().write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SoakdError(f"Cannot write {output}: {error.strerror}.") from None
+    print(f"Wrote {output}", file=sys.stderr)
+
+
+def _start(since: str) -> float:
+    try:
+        return time.time() - parse_duration(since)
+    except ValueError:
+        try:
+            return datetime.fromisoformat(since.strip()).timestamp()
+        except ValueError:
+            raise SoakdError(
+                f'--since takes a span such as "7d", or a date such as 2027-01-14, not {since!r}.'
+            ) from None

@@ -1,0 +1,121 @@
+"""Dozens of verdicts, gathered into the few things that a person needs to hear."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from soakd.analysis.verdicts import SPEED_SIGNALS
+from soakd.analysis.verdicts.finding import Finding
+from soakd.analysis.wording import count, listing, moment, percent, sentences
+
+_SPEED_NAMES = {
+    "ttft": "first token",
+    "decode": "decoding",
+    "duration": "task time",
+    "context": "first token",
+}
+_SIGNAL_NAMES = _SPEED_NAMES | {
+    "pass_rate": "pass rate",
+    "recall": "retrieval",
+    "pressure": "memory pressure",
+}
+_MOST_URGENT = ("availability", "streak", "memory", "pressure")
+
+
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    """One change, and the other series in which it shows."""
+
+    lead: Finding
+    echoes: list[Finding]
+
+    @property
+    def also(self) -> str | None:
+        by_signal: defaultdict[str, list[Finding]] = defaultdict(list)
+        for echo in self.echoes:
+            by_signal[_SIGNAL_NAMES.get(echo.signal, echo.signal)].append(echo)
+        parts = [
+            f"{name} on {listing([echo.series or '' for echo in echoes])}{_range(echoes)}"
+            for name, echoes in by_signal.items()
+        ]
+        return f"It also shows in {'; and in '.join(parts)}." if parts else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Calm:
+    """A subject of which nothing has changed, or nothing is known yet."""
+
+    subject: str
+    state: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    headline: str
+    state: str
+    conclusions: list[Conclusion]
+    calm: list[Calm]
+    states: dict[str, str]  # the worst of each subject
+
+
+def summarise(findings: list[Finding]) -> Summary:
+    """`findings` come with the degrading ones first, and a tier's canary before its other schedules."""
+    by_subject: defaultdict[str, list[Finding]] = defaultdict(list)
+    by_change: defaultdict[tuple[str | None, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        by_subject[finding.subject].append(finding)
+        if finding.moved:
+            by_change[finding.subject, finding.state, *_family(finding)].append(finding)
+    conclusions = [Conclusion(lead, echoes) for lead, *echoes in by_change.values()]
+    conclusions.sort(key=lambda c: (c.lead.state != "degrading", c.lead.signal not in _MOST_URGENT))
+    calm = [_calm(subject, own) for subject, own in by_subject.items() if not own[0].moved]
+    states = {subject: own[0].state for subject, own in by_subject.items()} | {
+        c.subject: c.state for c in calm
+    }
+    degrading = list(dict.fromkeys(c.lead.subject for c in conclusions if c.lead.state == "degrading"))
+    if degrading:
+        state, headline = (
+            "degrading",
+            f"{listing(degrading)} {'is' if len(degrading) == 1 else 'are'} degrading",
+        )
+    elif any(finding.state != "too_early" and not _is_observation(finding) for finding in findings):
+        state, headline = "stable", "Nothing is degrading" + (" so far" if _is_young(findings) else "")
+    else:
+        state, headline = "too_early", "Too early to tell" if findings else "Nothing has been measured yet"
+    return Summary(headline=headline, state=state, conclusions=conclusions, calm=calm, states=states)
+
+
+def _family(finding: Finding) -> tuple[str | None, ...]:
+    if finding.signal in SPEED_SIGNALS:
+        return ("speed", finding.cause if finding.cause in ("workload", "context") else None)
+    if finding.signal in ("pass_rate", "probe"):
+        return (finding.signal,)
+    return finding.signal, finding.series
+
+
+def _range(findings: list[Finding]) -> str:
+    sizes = sorted(abs(finding.drift.change) for finding in findings if finding.drift.change is not None)
+    return f" ({' to '.join(dict.fromkeys([percent(sizes[0]), percent(sizes[-1])]))})" if sizes else ""
+
+
+def _is_observation(finding: Finding) -> bool:
+    """That no runner is orphaned says nothing about drift."""
+    return finding.signal in ("orphans", "reloads", "truncation", "streak", "gpu_share", "gpu_memory")
+
+
+def _is_young(findings: list[Finding]) -> bool:
+    return all(finding.drift.provisional for finding in findings if not _is_observation(finding))
+
+
+def _calm(subject: str, own: list[Finding]) -> Calm:
+    steady = [finding for finding in own if finding.state == "stable" and not _is_observation(finding)]
+    waiting = [finding for finding in own if finding.state == "too_early"]
+    lead = (steady or waiting or own)[0]
+    expected = [finding.drift.expected_by for finding in waiting if finding.drift.expected_by]
+    parts = [f"{lead.headline[0].upper()}{lead.headline[1:]}", *lead.notes[:1]]
+    if len(steady) > 1:
+        parts.append(f"{count(len(steady) - 1, 'other measure is', 'other measures are')} steady too")
+    if steady and waiting:
+        when = f", the next by {moment(min(expected))}" if expected else ""
+        parts.append(f"{count(len(waiting), 'verdict is', 'verdicts are')} still to come{when}")
+    return Calm(subject=subject, state=lead.state, text=sentences(*parts))

@@ -1,0 +1,89 @@
+"""Everything that a report says, judged afresh from the database."""
+
+import itertools
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from soakd.analysis import cards, economics
+from soakd.analysis.verdicts import Judgement, judge_history
+from soakd.exporters.report.conclusions import Summary, summarise
+from soakd.storage import history, queries, schema, traces
+from soakd.storage.connection import reading
+from soakd.storage.records import Decision, Event, Passage, Task
+
+MOST_TRACES = 45
+MOST_EVENTS = 100
+_EXAMPLES_OF_A_REASON = 3
+_PASSAGE_CHARACTERS = 1500
+_PASSAGES_AT_EACH_END = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    task: Task
+    passages: list[Passage]  # empty once the text has been pruned
+    left_out: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    ts: float
+    simulated: bool
+    span: tuple[float, float] | None
+    tasks: int
+    summary: Summary
+    judgement: Judgement
+    cards: list[cards.Card]
+    comparisons: list[economics.Comparison]
+    decisions: list[Decision]  # the latest on each subject
+    events: list[Event]
+    traces: dict[int, Trace]
+
+    def is_overdue(self, decision: Decision) -> bool:
+        return decision.retest_ts is not None and decision.retest_ts < self.ts
+
+
+def build(database: Path, since: float = -math.inf) -> Report:
+    """Never writes, and lets go of the database while it thinks."""
+    with reading(database) as connection:
+        run = history.read(connection, since)
+    judgement = judge_history(run)
+    tier_cards = cards.cards(run)
+    return Report(
+        ts=time.time(),
+        simulated=run.simulated,
+        span=run.span,
+        tasks=len(run.attempts),
+        summary=summarise(judgement.findings),
+        judgement=judgement,
+        cards=tier_cards,
+        comparisons=economics.comparisons(run),
+        decisions=list(cards.last_decisions(run).values()),
+        events=run.events,
+        traces=_read_traces(database, _worth_showing(tier_cards, judgement)),
+    )
+
+
+def _worth_showing(tier_cards: list[cards.Card], judgement: Judgement) -> list[int]:
+    """One example of every kind of failure comes before a second of any."""
+    examples = [failure.examples[:_EXAMPLES_OF_A_REASON] for card in tier_cards for failure in card.failures]
+    first, *further = list(itertools.zip_longest(*examples)) or [()]
+    incidents = [incident.task_id for incident in judgement.incidents[-5:]]
+    wanted = dict.fromkeys(itertools.chain(incidents, first, *further))
+    return [task_id for task_id in wanted if task_id is not None][:MOST_TRACES]
+
+
+def _read_traces(database: Path, task_ids: list[int]) -> dict[int, Trace]:
+    with reading(database) as connection:
+        tasks = list(queries.read(connection, Task, schema.tasks.c.id.in_(task_ids)))
+        return {task.id: _shortened(task, traces.read(connection, task.id)) for task in reversed(tasks)}
+
+
+def _shortened(task: Task, passages: list[Passage]) -> Trace:
+    left_out = max(0, len(passages) - 2 * _PASSAGES_AT_EACH_END)
+    del passages[_PASSAGES_AT_EACH_END : _PASSAGES_AT_EACH_END + left_out]
+    for passage in passages:
+        passage.text = traces.clip(passage.text, _PASSAGE_CHARACTERS)
+    return Trace(task, passages, left_out)

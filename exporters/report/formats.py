@@ -1,0 +1,103 @@
+"""A report as an HTML page, as Markdown and as JSON."""
+
+import json
+import re
+from dataclasses import asdict
+from importlib.metadata import version
+
+import jinja2
+
+from soakd.analysis import wording
+from soakd.analysis.verdicts.finding import Finding
+from soakd.exporters.report import charts, tables
+from soakd.exporters.report.contents import MOST_EVENTS, Report
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word is not emphasis, and names such as rate_limited should stay readable.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|:(?=//)")
+_CARD_CHARTS = ("ttft", "decode", "duration")
+_MACHINE_CHARTS = ("pressure", "memory", "probe")
+
+
+def as_html(report: Report) -> str:
+    def chart(finding: Finding) -> charts.Chart | None:
+        if not (finding.curve and report.span):
+            return None
+        return charts.draw(finding.curve, report.span, finding.drift.since if finding.moved else None)
+
+    findings = report.judgement.findings
+    leads = [conclusion.lead for conclusion in report.summary.conclusions]
+    machine = [
+        f for f in findings if f.signal in _MACHINE_CHARTS and f.curve and not any(f is x for x in leads)
+    ]
+    return _render(
+        "page.html",
+        report,
+        chart=chart,
+        card_charts={card.tier: _card_charts(findings, card.tier, card.timed_on) for card in report.cards},
+        machine=sorted(machine, key=lambda finding: _MACHINE_CHARTS.index(finding.signal)),
+    )
+
+
+def as_markdown(report: Report) -> str:
+    return re.sub(r"\n{3,}", "\n\n", _render("report.md", report))
+
+
+def as_json(report: Report) -> str:
+    document = {
+        "generated_ts": report.ts,
+        "simulated": report.simulated,
+        "first_ts": report.span and report.span[0],
+        "last_ts": report.span and report.span[1],
+        "headline": report.summary.headline,
+        "verdicts": report.judgement.verdicts(report.ts),
+        "incidents": report.judgement.incidents,
+        "tiers": report.cards,
+        "workloads": report.comparisons,
+        "stores": report.judgement.stores,
+        "decisions": [
+            asdict(decision) | {"overdue": report.is_overdue(decision)} for decision in report.decisions
+        ],
+        "events": report.events,
+    }
+    return json.dumps(document, indent=2, default=asdict) + "\n"
+
+
+def _card_charts(findings: list[Finding], tier: str, schedule: str | None) -> list[Finding]:
+    own = [
+        f for f in findings if f.subject == tier and f.curve and f.series in (schedule, f"{schedule}/miss")
+    ]
+    return [finding for signal in _CARD_CHARTS for finding in own if finding.signal == signal]
+
+
+def _visible(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _html_text(value: object) -> object:
+    return _visible(value) if type(value) is str else value
+
+
+def _markdown_text(value: object) -> str:
+    """Every value is escaped, so that a name or a note cannot add a link, a table cell or a heading."""
+    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", _visible(" ".join(str(value).split())))
+
+
+def _render(template: str, report: Report, **extras: object) -> str:
+    is_html = template.endswith(".html")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=is_html,
+        finalize=_html_text if is_html else _markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(say=wording, tables=tables, report=report, **extras)
+    return environment.get_template(template).render(
+        verdicts=report.judgement.verdicts(report.ts),
+        events=report.events[-MOST_EVENTS:][::-1],
+        zone=f"{wording.local(report.ts):%Z}",
+        version=version("soakd"),
+    )

@@ -1,0 +1,229 @@
+"""The report's tables and cards as plain text, for the HTML page and Markdown alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from soakd.analysis import wording
+from soakd.analysis.cards import Card, Failure
+from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
+from soakd.analysis.retrieval import POSITION_NAMES, Band, Store
+from soakd.analysis.shares import Share
+from soakd.analysis.verdicts.stores import whose
+from soakd.analysis.wording import count, date, dollars, duration, figure, percent, seconds, sentences, size
+from soakd.exporters.report.contents import Report
+from soakd.storage.records import Decision, Verdict
+
+BLANK = "–"
+SCORES_KEY = (
+    "Pass rates have Wilson intervals, in which repeats of an item count only as far as they differ. "
+    f"pass^{REPEATS} is the chance that an item passes {REPEATS} tries in a row. "
+    "Hours are the tier's busy time, and costs include failures; ≈ marks an estimate. "
+    "★ marks the Pareto front: no tier passes as often for less."
+)
+READERS_KEY = (
+    "Right answers: overall, with the store's part taken out, and by the fact's place in the prompt."
+)
+_RUNTIMES = {
+    "ollama": "Ollama",
+    "openai": "OpenAI-compatible API",
+    "anthropic": "Anthropic API",
+    "embedded": "llama.cpp, embedded",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    heads: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    name: str
+    text: str = ""
+    failures: list[Failure] = field(default_factory=list)
+    is_code: bool = False
+    is_alert: bool = False
+
+
+def _or(value: float | None, unit: Callable[[float], str], missing: str = BLANK) -> str:
+    return missing if value is None else unit(value)
+
+
+def _joined(*parts: str | int | None) -> str:
+    return ", ".join(str(part) for part in parts if part) or wording.UNKNOWN
+
+
+def interval(share: Share | None) -> str:
+    return BLANK if share is None else f"{percent(share.rate)} ({100 * share.low:.0f}–{100 * share.high:.0f})"
+
+
+def decided(report: Report, decision: Decision) -> str:
+    owner = f"Owner: {decision.owner}" if decision.owner else None
+    retest = None
+    if decision.retest_ts is not None:
+        retest = (
+            f"Retest {'overdue since' if report.is_overdue(decision) else 'on'} {date(decision.retest_ts)}"
+        )
+    reset = "The baseline was reset" if decision.rebaseline else None
+    return sentences(f"{decision.decision} ({date(decision.ts)})", reset, owner, retest)
+
+
+def facts(report: Report, card: Card) -> list[Fact]:
+    def failures(name: str, outcome: str) -> Fact:
+        own = [failure for failure in card.failures if failure.outcome == outcome]
+        return Fact(name, "" if own else "none", own)
+
+    workloads = [
+        f"{w.schedule} ({_joined(w.workload + (f' v{w.version}' if w.version else ''), w.input_hash)})"
+        for w in card.workloads
+    ]
+    passed = card.pass_rate
+    decision = Fact("Decision", f"None yet. Record one with: soakd decide {card.tier} …")
+    if card.decision:
+        decision = Fact("Decision", decided(report, card.decision), is_alert=report.is_overdue(card.decision))
+    runtime = " ".join(filter(None, [_RUNTIMES.get(card.api or "", card.api), card.server_version]))
+    return [
+        Fact("Model", _joined(card.model, card.digest and f"digest {card.digest}")),
+        Fact("Runtime", _joined(runtime, card.context_tokens and f"{card.context_tokens:,}-token context")),
+        Fact("Launch flags", card.launch_flags or "not visible to soakd", is_code=bool(card.launch_flags)),
+        Fact("Workloads and input hashes", ", ".join(workloads) or "none run yet"),
+        *_speeds(card),
+        Fact("Peak memory", _or(card.peak_memory_bytes, size, wording.UNKNOWN)),
+        Fact("Peak power", _or(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")),
+        Fact("Spent", _or(card.cost_usd, dollars, "unknown: the tier has no price")),
+        Fact("Passed", f"{percent(passed.rate)} of {count(passed.n, 'graded task')}" if passed else BLANK),
+        failures("Quality failures", "fail"),
+        failures("Abstentions", "abstain"),
+        failures("Server errors", "error"),
+        *([Fact("Skipped by soakd", count(card.skipped, "task"))] if card.skipped else []),
+        decision,
+    ]
+
+
+def _speeds(card: Card) -> list[Fact]:
+    cold = "no load was seen"
+    if card.cold_start_s is not None:
+        cold = f"{seconds(card.cold_start_s)} to the first token, over {count(card.cold_starts, 'load')}"
+    warm = wording.UNKNOWN
+    if card.p50_ttft_s is not None and card.p95_ttft_s is not None:
+        warm = f"p50 {seconds(card.p50_ttft_s)}, p95 {seconds(card.p95_ttft_s)} on {card.timed_on}"
+        warm += f", counting {count(card.timeouts, 'timeout')}" if card.timeouts else ""
+    decoding = _or(card.decode_tps, lambda tps: f"p50 {wording.speed(tps)}", wording.UNKNOWN)
+    return [Fact("Cold start", cold), Fact("Warm start", warm), Fact("Decoding", decoding)]
+
+
+def scores(comparison: Comparison) -> Table:
+    def row(score: Score) -> list[str]:
+        cost = _or(score.cost_per_pass_usd, lambda usd: dollars(1000 * usd))
+        return [
+            f"{score.tier} ★" if score.on_front else score.tier,
+            interval(score.pass_rate),
+            f"{score.pass_rate.n if score.pass_rate else 0:,}",
+            f"{score.errors:,}",
+            _or(score.repeatability, percent),
+            _or(score.p95_s, seconds),
+            _or(score.passes_per_hour, figure),
+            f"≈ {cost}" if score.cost_is_estimated and cost != BLANK else cost,
+        ]
+
+    heads = [
+        "Tier",
+        "Pass rate",
+        "Graded",
+        "Errors",
+        f"pass^{REPEATS}",
+        "p95",
+        "Passes an hour",
+        "1,000 passes",
+    ]
+    return Table(heads, [row(score) for score in comparison.scores])
+
+
+def advice(comparison: Comparison) -> str:
+    if climb := comparison.escalation:
+        cost = _or(climb.cost_per_pass_usd, lambda usd: f", at {dollars(1000 * usd)} for 1,000", "")
+        return sentences(
+            f"Escalation completed {percent(climb.completed_share)} of {count(climb.tasks, 'task')}{cost}, "
+            f"and {percent(climb.top_tier_share)} needed the top tier, {climb.top_tier}",
+            "This is a best case: the answer key decided when to escalate",
+            "Each tier's row covers only the tasks that reached it",
+        )
+    if not (choice := comparison.choice):
+        few = f"No tier can be recommended before two have passes on {FEWEST_PAIRS} shared items."
+        return few if len(comparison.scores) > 1 and comparison.workload != "canary" else ""
+    cheapest, cheaper = ("cheapest", "cheaper") if comparison.by_price else ("fastest", "faster")
+    paired = count(choice.items, "paired item")
+    if choice.tier == choice.best:
+        pick = f"Use {choice.best}: no {cheaper} tier matches it on {paired}"
+    else:
+        pick = (
+            f"{choice.tier} is the {cheapest} tier with no measurable loss against {choice.best} "
+            f"on {paired}, though it could be up to {figure(100 * choice.loss_at_most)} points worse"
+        )
+    return sentences(
+        pick,
+        f"{percent(choice.only_best_share)} of the items needed the top tier, {choice.best}",
+        None if comparison.by_price else "A tier has no price, so time stands in for cost",
+    )
+
+
+def store_summary(store: Store) -> str:
+    life = "No decay with age is measurable"
+    if half := store.half_life:
+        life = f"Half-life {duration(half.seconds)} ({duration(half.low_s)} to {duration(half.high_s)})"
+        life += ", extrapolated beyond the oldest fact" if half.seconds > half.oldest_s else ""
+    return sentences(
+        life + ("" if store.half_life or len(store.by_age) > 1 else " yet"),
+        None if store.items is None else f"It holds {count(store.items, 'item')}",
+        f"{count(store.errors, 'search', 'searches')} failed or timed out" if store.errors else None,
+        "It shows only its answers, so store and reader cannot be told apart" if store.is_opaque else None,
+        whose(store),
+    )
+
+
+def bands(head: str, every: list[Band]) -> Table:
+    return Table([head, "Found", "Searches"], [[b.name, interval(b.share), f"{b.share.n:,}"] for b in every])
+
+
+def readers(store: Store) -> Table:
+    heads = ["Reader", "End to end", "Fact found", "Fact handed over", "Never told"]
+    rows = []
+    for reader in store.readers:
+        positions = {band.name: band.share for band in reader.by_position}
+        shares = [
+            reader.overall,
+            reader.found,
+            reader.control,
+            reader.absent,
+            *map(positions.get, POSITION_NAMES),
+        ]
+        rows.append([reader.tier, *map(interval, shares)])
+    heads += [f"At the {name}" for name in POSITION_NAMES]
+    filled = [column for column in range(len(heads)) if any(row[column] != BLANK for row in rows)]
+    return Table([heads[column] for column in filled], [[row[column] for column in filled] for row in rows])
+
+
+def title(comparison: Comparison) -> str:
+    name = "/".join(filter(None, [comparison.schedule, comparison.arm]))
+    return name if comparison.workload == comparison.schedule else f"{name} ({comparison.workload})"
+
+
+def failed(failure: Failure) -> str:
+    silent = " (silent)" if failure.reason == "empty" else ""
+    return f"{failure.count:,} {failure.reason}{silent}"
+
+
+def margins(verdict: Verdict) -> str:
+    """The intervals behind a verdict's size and slope."""
+    detail = verdict.detail or {}
+    parts = []
+    if verdict.change_low is not None and verdict.change_high is not None:
+        parts.append(f"change {verdict.change_low:+.0%} to {verdict.change_high:+.0%}")
+    if verdict.shape in ("creep", "plateau") and {"slope_low", "slope_high"} <= detail.keys():
+        parts.append(f"slope {detail['slope_low']:+.1%} to {detail['slope_high']:+.1%} a day")
+    if {"since_earliest", "since_latest"} <= detail.keys():
+        parts.append(
+            f"onset {wording.moment(detail['since_earliest'])} to {wording.moment(detail['since_latest'])}"
+        )
+    return f"(95%: {'; '.join(parts)})" if parts else ""

@@ -1,0 +1,129 @@
+"""Rows held as compact NumPy columns, so that months of them fit beside a model in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Labels = NDArray[np.object_]
+Indices = NDArray[np.intp]
+
+_CHUNK_ROWS = 2000
+
+
+class Column:
+    """Declared on a `Table`. Its SQL is its own name, unless given."""
+
+    def __init__(self, sql: str = "") -> None:
+        self.sql = sql
+
+    def __set_name__(self, table: type["Table"], name: str) -> None:
+        self.name = name
+        self.sql = self.sql or name
+
+    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        raise NotImplementedError
+
+
+class Number(Column):
+    """Seven digits, which no measurement exceeds. NULL is NaN."""
+
+    stored_as: ClassVar[type[np.floating[Any]]] = np.float32
+
+    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        return np.array(values, dtype=self.stored_as)
+
+    def __get__(self, table: "Table", owner: type) -> Floats:
+        return table.packed(self.name).astype(np.float64, copy=False)
+
+
+class Exact(Number):
+    """A time or an id."""
+
+    stored_as = np.float64
+
+
+class Flag(Column):
+    """NULL is false."""
+
+    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        return np.array(values, dtype=np.bool_)
+
+    def __get__(self, table: "Table", owner: type) -> Flags:
+        return table.packed(self.name)
+
+
+class Label(Column):
+    """NULL is the empty string."""
+
+    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        for value in dict.fromkeys(values):
+            codes.setdefault(value, len(codes))
+        return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+
+    def __get__(self, table: "Table", owner: type) -> Labels:
+        return table.labels[self.name][table.packed(self.name)]
+
+
+def _text(label: object) -> str:
+    return "" if label is None else str(label)
+
+
+class Table:
+    """Rows in order of time. A selection shares its parent's columns, and copies only those asked for."""
+
+    source: ClassVar[str]  # what follows FROM
+    ts = Exact()
+
+    def __init__(self, columns: dict[str, NDArray[Any]], labels: dict[str, Labels], rows: Indices) -> None:
+        self._columns = columns
+        self._rows = rows
+        self.labels = labels
+
+    @classmethod
+    def read(cls, connection: sa.Connection, since: float) -> Self:
+        declared = {c.name: c for c in (*vars(Table).values(), *vars(cls).values()) if isinstance(c, Column)}
+        codes: dict[str, dict[Any, int]] = {name: {} for name in declared}
+        chunks = {name: [column.pack((), {})] for name, column in declared.items()}
+        selected = ", ".join(column.sql for column in declared.values())
+        query = f"SELECT {selected} FROM {cls.source} WHERE {declared['ts'].sql} >= ?"
+        with closing(connection.exec_driver_sql(query, (since,))) as result:
+            while rows := result.cursor.fetchmany(_CHUNK_ROWS):  # plain tuples: a third faster than rows
+                for (name, column), values in zip(declared.items(), zip(*rows, strict=True), strict=True):
+                    chunks[name].append(column.pack(values, codes[name]))
+        columns = {name: np.concatenate(chunks.pop(name)) for name in declared}
+        labels = {name: np.array([_text(label) for label in codes[name]], dtype=object) for name in declared}
+        return cls(columns, labels, np.argsort(columns["ts"], kind="stable"))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, which: Flags | Indices | slice) -> Self:
+        return type(self)(self._columns, self.labels, self._rows[which])
+
+    def packed(self, name: str) -> NDArray[Any]:
+        """A column as it is stored: for a label, a small number that stands for it."""
+        column: NDArray[Any] = self._columns[name][self._rows]
+        return column
+
+    def has(self, name: str, *labels: str) -> Flags:
+        """Where a label is one of those given."""
+        wanted = np.array([label in labels for label in self.labels[name]], dtype=np.bool_)
+        return wanted[self.packed(name)]
+
+    def between(self, start: float, end: float = np.inf) -> Self:
+        first, last = np.searchsorted(self.ts, [start, end])
+        return self[int(first) : int(last)]
+
+    def by(self, name: str) -> Iterator[tuple[Any, Self]]:
+        """Each value of a column with its rows, in order of first appearance."""
+        values = self.packed(name)
+        order = np.argsort(values, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(values[order])) + 1) if len(order) else []
+        for rows in sorted(groups, key=lambda rows: int(rows[0])):
+            yield getattr(self[rows[:1]], name).tolist()[0], self[rows]

@@ -1,0 +1,189 @@
+"""Everything that analysis needs, read in one snapshot. The long-running process never imports this."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from soakd.storage import queries, schema
+from soakd.storage.columns import Exact, Flag, Flags, Label, Number, Table
+from soakd.storage.records import GRADED, Decision, Event, Json, Runner
+
+
+class Attempts(Table):
+    """Tasks outside studies, each with its first call: later ones depend on what the model answered."""
+
+    source = """(SELECT * FROM tasks WHERE study IS NULL) t
+        LEFT JOIN calls c ON c.rowid = (SELECT min(rowid) FROM calls WHERE task_id = t.id)
+        LEFT JOIN conversation_turns v ON v.task_id = t.id"""
+
+    ts = Exact("t.ts")
+    id = Exact()
+    schedule = Label()
+    workload = Label()
+    version = Label("workload_version")
+    arm = Label()
+    item = Label()
+    tier = Label("t.tier")
+    outcome = Label()
+    reason = Label()
+    duration_s = Number()
+    cost_usd = Number("t.cost_usd")
+    cost_basis = Label()
+    energy_joules = Number()
+    peak_memory_bytes = Number()
+    escalating = Flag("route = 'escalate' OR escalated_from IS NOT NULL")
+    escalated_from = Exact()
+    turn_kind = Label("v.kind")
+    cold = Flag()
+    contended = Flag()
+    timed_out = Flag("coalesce(error, reason) = 'timeout' AND (error IS NOT NULL OR ttft_s IS NULL)")
+    call_failed = Flag("error IS NOT NULL")
+    idle_s = Number()
+    ttft_s = Number()
+    total_s = Number()
+    sent_tokens = Number()
+    prompt_tokens = Number("coalesce(prompt_tokens, v.context_tokens)")
+    cached_tokens = Number()
+    output_tokens = Number()
+    decode_tps = Number()
+    cpu_mhz = Number()
+    temperature_celsius = Number()
+
+    @property
+    def graded(self) -> Flags:
+        return self.has("outcome", *GRADED)
+
+    @property
+    def passed(self) -> Flags:
+        return self.has("outcome", "pass")
+
+
+class Calls(Table):
+    source = "calls"
+
+    tier = Label()
+    model = Label("coalesce(served_model, model)")
+    server_version = Label()
+    digest = Label("substr(replace(digest, 'sha256:', ''), 1, 12)")
+    cold = Flag()
+    load_s = Number()
+    ttft_s = Number()
+    gpu_ratio = Number()
+    context_tokens = Number()
+
+
+class Recalls(Table):
+    source = "(recalls r LEFT JOIN tasks t ON t.id = r.task_id)"
+
+    ts = Exact("CASE WHEN t.study IS NULL THEN coalesce(r.ts, t.ts) END")
+    task_id = Exact()
+    schedule = Label("coalesce(r.schedule, t.schedule, r.store)")
+    arm = Label("coalesce(r.arm, t.arm)")
+    tier = Label()
+    outcome = Label()
+    store = Label()
+    store_owner = Label()
+    kind = Label()
+    fact_age_s = Number()
+    store_items = Number()
+    position = Number()
+    retrieved = Number()
+    assemble_s = Number()
+    error = Label()
+
+
+class HostSamples(Table):
+    source = "host_samples"
+
+    available_bytes = Number("mem_available_bytes")
+    swap_used_bytes = Number()
+    swap_bytes_per_s = Number("swap_in_bytes_per_s + swap_out_bytes_per_s")
+    stall_ratio = Number("memory_stall_ratio")
+    gpu_bytes = Number("gpu_used_bytes + coalesce(gpu_shared_bytes, 0)")
+    total_bytes = Number("mem_total_bytes")
+    swap_total_bytes = Number()
+    zram_size_bytes = Number()
+    zram_stored_bytes = Number()
+    zram_ram_bytes = Number()
+
+
+class Probes(Table):
+    source = "probe_samples"
+
+    cpu_s = Number()
+    memory_s = Number()
+
+
+class Trees(Table):
+    source = "process_samples"
+
+    name = Label()
+    held_bytes = Number("CASE WHEN processes IS NOT 0 THEN anon_bytes + coalesce(swap_bytes, 0) END")
+    restarts = Number("CASE WHEN processes = 0 THEN 1 ELSE restarts END")
+    spare_runners = Number("runners - loaded_models")
+    claimed_vram_bytes = Number("server_vram_bytes")
+
+
+class RunnerSamples(Table):
+    source = "runner_samples"
+
+    runner_id = Exact()
+    held_bytes = Number("anon_bytes + coalesce(swap_bytes, 0)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    attempts: Attempts
+    calls: Calls
+    recalls: Recalls
+    host: HostSamples
+    probes: Probes
+    trees: Trees
+    runner_samples: RunnerSamples
+    runners: list[Runner]
+    events: list[Event]
+    decisions: list[Decision]
+    tiers: dict[str, Json]
+    schedules: dict[str, Json]
+    simulated: bool
+
+    @cached_property
+    def span(self) -> tuple[float, float] | None:
+        """The times of the first and last measurement."""
+        tables = (self.attempts, self.recalls, self.host, self.probes, self.trees)
+        times = [float(ts) for table in tables for ts in (*table[:1].ts, *table[-1:].ts)]
+        return (min(times), max(times)) if times else None
+
+    @property
+    def end(self) -> float:
+        return self.span[1] if self.span else 0.0
+
+    def until(self, end: float) -> "History":
+        """As it stood at an earlier time."""
+        tables = {name: t.between(-math.inf, end) for name, t in vars(self).items() if isinstance(t, Table)}
+        return replace(
+            self,
+            events=[event for event in self.events if event.ts < end],
+            decisions=[decision for decision in self.decisions if decision.ts < end],
+            **tables,  # type: ignore[arg-type]
+        )
+
+
+def read(connection: sa.Connection, since: float = -math.inf) -> History:
+    return History(
+        attempts=Attempts.read(connection, since),
+        calls=Calls.read(connection, since),
+        recalls=Recalls.read(connection, since),
+        host=HostSamples.read(connection, since),
+        probes=Probes.read(connection, since),
+        trees=Trees.read(connection, since),
+        runner_samples=RunnerSamples.read(connection, since),
+        runners=list(queries.read(connection, Runner)),
+        events=sorted(queries.read(connection, Event, schema.events.c.ts >= since), key=lambda e: e.ts),
+        decisions=sorted(queries.read(connection, Decision), key=lambda decision: decision.ts),
+        tiers=queries.states(connection, "tier/"),
+        schedules=queries.states(connection, "schedule/"),
+        simulated=bool(queries.state(connection, queries.SIMULATED_KEY)),
+    )
