@@ -1,13 +1,11 @@
 """The history as OpenMetrics text for `promtool tsdb create-blocks-from`: what scrapes would have seen."""
 
-import itertools
 import math
 import sqlite3
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -42,18 +40,21 @@ class Written:
 def write_openmetrics(
     database: Path, output: TextIO, target: Mapping[str, str], until: float = math.inf
 ) -> Written:
-    """`target` holds the labels that a scrape would add. Memory does not grow with the history."""
+    """`target` holds the labels that a scrape would add. One series at a time is held in memory."""
     # The format wants each series whole, and the records come in time order: a temporary file turns them.
     with closing(sqlite3.connect("")) as spool:
         recorder = _Recorder(spool)
-        with reading(database) as connection:
-            tally = _replay(connection, recorder, until)
+        try:
+            with reading(database) as connection:
+                tally = _replay(connection, recorder, until)
+            recorder.finish()
+        except sqlite3.Error as error:
+            raise SoakdError(
+                f"Cannot write a temporary file: {error}. Set TMPDIR to a folder with room."
+            ) from None
         if recorder.first_ts is None or recorder.last_ts is None:
             raise SoakdError(f"{database} holds no records from that time, so there is nothing to export.")
-        samples = 0
-        for text in _lines(spool, recorder.numbers, target):
-            output.write(text)
-            samples += 0 if text.startswith("#") else text.count("\n")
+        samples = _write(recorder, output, target)
     return Written(samples, recorder.first_ts, recorder.last_ts, bool(tally.get(catalog.SIMULATED)))
 
 
@@ -61,9 +62,8 @@ class _Recorder:
     """Stands in for Prometheus: keeps what each series read at each step."""
 
     def __init__(self, spool: sqlite3.Connection) -> None:
-        spool.execute("CREATE TABLE points (family INTEGER, series INTEGER, ts REAL, value BLOB)")
+        spool.execute("CREATE TABLE points (series INTEGER, ts REAL, value BLOB)")
         self._spool = spool
-        self._ranks = {family: rank for rank, family in enumerate(catalog.FAMILIES)}
         self.numbers: dict[Series, int] = {}
         self.first_ts: float | None = None
         self.last_ts: float | None = None
@@ -79,11 +79,21 @@ class _Recorder:
                     points.append(self._point(series, self.last_ts, family.zero))
             if whole or born or not family.sparse:
                 points.append(self._point(series, ts, values))
-        self._spool.executemany("INSERT INTO points VALUES (?, ?, ?, ?)", points)
+        self._spool.executemany("INSERT INTO points VALUES (?, ?, ?)", points)
         self.first_ts, self.last_ts = self.first_ts or ts, ts
 
-    def _point(self, series: Series, ts: float, values: Values) -> tuple[int, int, float, bytes]:
-        return self._ranks[series[0]], self.numbers[series], ts, array("d", values).tobytes()
+    def _point(self, series: Series, ts: float, values: Values) -> tuple[int, float, bytes]:
+        return self.numbers[series], ts, array("d", values).tobytes()
+
+    def finish(self) -> None:
+        self._spool.execute("CREATE INDEX by_series ON points (series)")
+
+    def points(self, series: Series) -> list[tuple[str, Values]]:
+        query = "SELECT ts, value FROM points WHERE series = ? ORDER BY rowid"
+        return [
+            (_number(round(ts, 3)), series[0].sample_values(tuple(array("d", value))))
+            for ts, value in self._spool.execute(query, [self.numbers[series]])
+        ]
 
 
 def _replay(connection: sa.Connection, recorder: _Recorder, until: float) -> Tally:
@@ -123,26 +133,33 @@ def _step_s(connection: sa.Connection) -> int:
     return int(min(max(span_s / STEPS_OF_A_SHORT_RUN, SHORTEST_STEP_S), LONGEST_STEP_S))
 
 
-def _lines(
-    spool: sqlite3.Connection, numbers: Mapping[Series, int], target: Mapping[str, str]
-) -> Iterator[str]:
-    all_series = list(numbers)
-    family: Family | None = None
-    points = spool.execute("SELECT series, ts, value FROM points ORDER BY family, series, ts")
-    for number, group in itertools.groupby(points, key=itemgetter(0)):
-        if all_series[number][0] is not family:
-            family = all_series[number][0]
-            yield f"# HELP {family.name} {_escaped(family.help)}\n# TYPE {family.name} {family.kind}\n"
-        assert family is not None
-        # prometheus-client's encoder would spell out the labels anew for each of millions of lines.
-        heads = [
-            _head(name, {**labels, **target}) for name, labels in family.sample_names(all_series[number][1])
-        ]
-        for _, ts, blob in group:
-            tail = f" {ts:.3f}\n".replace(".000", "")
-            values = family.sample_values(tuple(array("d", blob)))
-            yield "".join([head + _number(value) + tail for head, value in zip(heads, values, strict=True)])
-    yield "# EOF\n"
+def _write(recorder: _Recorder, output: TextIO, target: Mapping[str, str]) -> int:
+    """Returns the number of samples."""
+    samples = 0
+    for family in catalog.FAMILIES:
+        members = [series for series in recorder.numbers if series[0] is family]
+        for name, header in _headers(family).items() if members else ():
+            output.write(header)
+            for series in members:
+                points = recorder.points(series)
+                for column, (line_name, labels) in enumerate(family.sample_names(series[1])):
+                    if line_name == name:
+                        # prometheus-client's encoder would spell out the labels anew on millions of lines.
+                        head = _head(name, {**labels, **target})
+                        output.write("".join([f"{head}{_number(row[column])} {ts}\n" for ts, row in points]))
+                        samples += len(points)
+    output.write("# EOF\n")
+    return samples
+
+
+def _headers(family: Family) -> dict[str, str]:
+    """By sample name. A histogram's parts go untyped: Python's parser misreads one with many timestamps."""
+    simple = family.kind in ("counter", "gauge")
+    headers = {}
+    for sample_name, _ in family.sample_names(family.labels):
+        name, kind = (family.name, family.kind) if simple else (sample_name, "unknown")
+        headers[sample_name] = f"# HELP {name} {_escaped(family.help)}\n# TYPE {name} {kind}\n"
+    return headers
 
 
 def _head(name: str, labels: Mapping[str, str]) -> str:

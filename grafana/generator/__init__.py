@@ -14,7 +14,9 @@ def generate() -> dict[str, str]:
     texts = {}
     for module in PAGES:
         name = module.__name__.rpartition(".")[2]
-        texts[f"{name}.json"] = (
-            json.dumps(module.page().build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
-        )
+        dashboard = module.page().build()
+        for variable in dashboard.templating.list_val or []:
+            # The SDK gives these to every variable; Grafana's schema knows them only on intervals.
+            variable.auto = variable.auto_min = variable.auto_count = None
+        texts[f"{name}.json"] = json.dumps(dashboard, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
     return texts

@@ -3,10 +3,11 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from soakd.grafana.generator.frame import frame
-from soakd.grafana.generator.panels import Line, Panel, chart
+from soakd.grafana.generator.panels import Line, Panel, bars, chart
 from soakd.grafana.generator.promql import (
     TIER,
     canary_baseline,
+    in_run,
     in_window,
     mean,
     metric,
@@ -97,7 +98,7 @@ def page() -> Dashboard:
         ),
         chart(
             "First token by schedule, mean",
-            "Items differ in size, so this is rougher than the canary. "
+            "Choose one tier to read it. Items differ in size. "
             "Bad: one schedule rising while the canary "
             "is flat. Conversation and recall grow by design.",
             "s",
@@ -115,13 +116,15 @@ def page() -> Dashboard:
                 "{{tier}} {{condition}}",
             ),
         ),
-        chart(
-            "First token of cold and contended canaries, mean",
-            "What a model load, or sharing the server, costs. "
-            "Bad: cold starts that grow, from a slow or busy disk.",
+        bars(
+            "First token of cold and contended canaries, mean of the run",
+            "What a model load, or sharing the server, costs. Bad: longer than your agent would wait.",
             "s",
-            Line(mean("tier condition", "canary_set_aside_ttft_seconds", TIER), "{{tier}} {{condition}}"),
-        ),
+            Line(
+                mean("tier condition", "canary_set_aside_ttft_seconds", TIER, count=in_run),
+                "{{tier}} {{condition}}",
+            ),
+        ).no_value("None so far"),
         chart(
             "CPU temperature",
             "The highest in each step. Bad: near 95 °C, with the clock falling and the probe rising.",

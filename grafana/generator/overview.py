@@ -61,7 +61,7 @@ def page() -> Dashboard:
         ).no_value("No tier has a price"),
         latency.drift(),
         memory.trees(),
-        retrieval.found_by_age(),
+        retrieval.found(),
         tiers.errors(),
         timeline(
             "Verdicts over time",

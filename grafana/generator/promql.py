@@ -1,5 +1,7 @@
 """The few shapes of query that the panels share. Each keeps `instance`, so that machines stay apart."""
 
+from collections.abc import Callable
+
 from soakd.exporters.metrics.catalog import VERDICT_STATES
 
 INSTANCE = 'instance=~"$instance"'
@@ -7,6 +9,8 @@ TIER = 'tier=~"$tier"'
 GRADED = 'outcome=~"pass|fail|abstain"'
 DEGRADING = VERDICT_STATES.index("degrading")
 PROVISIONALLY_DEGRADING = DEGRADING - 0.5
+
+Count = Callable[[str, str], str]  # `in_window` or `in_run`
 
 _BACKFILL_GAP = "70m"  # a backfill writes its sparse series hourly
 
@@ -43,12 +47,12 @@ def in_run(labels: str, selector: str) -> str:
     return by(labels, latest(selector))
 
 
-def ratio(part: str, whole: str) -> str:
-    return f"{part} / ({whole} > 0)"
+def ratio(part: str, whole: str, *, more_than: int = 0) -> str:
+    return f"{part} / ({whole} > {more_than})"
 
 
-def mean(labels: str, name: str, *matchers: str) -> str:
-    return ratio(*(in_window(labels, metric(f"{name}_{part}", *matchers)) for part in ("sum", "count")))
+def mean(labels: str, name: str, *matchers: str, count: Count = in_window) -> str:
+    return ratio(*(count(labels, metric(f"{name}_{part}", *matchers)) for part in ("sum", "count")))
 
 
 def quantile(rank: float, labels: str, name: str, *matchers: str) -> str:

@@ -1,24 +1,23 @@
 """Does the agent still find what it was told, and can the model read it."""
 
-from collections.abc import Callable
-
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from soakd.exporters.metrics.fold import FACT_AGES, POSITIONS
 from soakd.grafana.generator.frame import frame
 from soakd.grafana.generator.panels import Colours, Line, Panel, bars, chart
-from soakd.grafana.generator.promql import TIER, held, in_run, in_window, mean, metric, ratio, sampled
+from soakd.grafana.generator.promql import TIER, Count, held, in_run, in_window, mean, metric, ratio, sampled
 
 SHARE: Colours = ((None, "red"), (0.5, "orange"), (0.8, "green"))
-NO_RECALL = "No recall schedule"
+NO_RECALL = "No recall schedule, or too few questions yet"
+TOO_FEW = 4  # a share of so few questions would swing from 0 to 100%
 
 
-def _share(count: Callable[[str, str], str], labels: str, name: str, good: str, *matchers: str) -> str:
+def _share(count: Count, labels: str, name: str, good: str, *matchers: str) -> str:
     part = metric(f"{name}_total", f'result="{good}"', *matchers)
-    return ratio(count(labels, part), count(labels, metric(f"{name}_total", *matchers)))
+    return ratio(count(labels, part), count(labels, metric(f"{name}_total", *matchers)), more_than=TOO_FEW)
 
 
-def _each_age(count: Callable[[str, str], str]) -> list[Line]:
+def _each_age(count: Count) -> list[Line]:
     """A query for each, since Grafana would sort the ages as words."""
     return [
         Line(_share(count, "schedule", "retrievals", "found", f'age="{age}"'), f"{{{{schedule}}}} {age}")
@@ -26,7 +25,27 @@ def _each_age(count: Callable[[str, str], str]) -> list[Line]:
     ]
 
 
-def found_by_age() -> Panel:
+def found() -> Panel:
+    ages = {"under a day": "0-10m|10-60m|1-6h|6-24h", "1 to 7 days": "1-3d|3-7d", "older": "7-14d|14d."}
+    return (
+        chart(
+            "Facts found",
+            "How often the store returns a fact, by its age. Bad: a line that sinks as the store grows.",
+            "percentunit",
+            *(
+                Line(
+                    _share(in_window, "schedule", "retrievals", "found", f'age=~"{bins}"'),
+                    f"{{{{schedule}}}}, {age}",
+                )
+                for age, bins in ages.items()
+            ),
+        )
+        .max(1)
+        .no_value(NO_RECALL)
+    )
+
+
+def _found_by_age() -> Panel:
     return (
         chart(
             "Facts found, for each age",
@@ -45,7 +64,7 @@ def page() -> Dashboard:
         "retrieval",
         "Retrieval decay",
         "The memory store and the model that reads from it, judged apart.",
-        found_by_age(),
+        _found_by_age(),
         bars(
             "Facts found by age, whole run",
             "The forgetting curve. Bad: old facts are found far less often than new ones.",

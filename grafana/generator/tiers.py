@@ -7,7 +7,8 @@ from soakd.grafana.generator.panels import Line, Panel, bars, chart
 from soakd.grafana.generator.promql import GRADED, TIER, by, held, in_run, in_window, metric, ratio
 from soakd.grafana.generator.retrieval import SHARE
 
-PASSED = metric("tasks_total", TIER, 'outcome="pass"')
+PASS = 'outcome="pass"'
+PASSED = metric("tasks_total", TIER, PASS)
 JUDGED = metric("tasks_total", TIER, GRADED)
 ATTEMPTED = metric("tasks_total", TIER, 'outcome!="skipped"')
 COST = metric("cost_usd_total", TIER)
@@ -29,6 +30,11 @@ def errors() -> Panel:
             "{{tier}}",
         ),
     ).axis_soft_max(0.05)
+
+
+def _pass_rate(workloads: str, legend: str) -> Line:
+    counts = (in_window("tier", metric("tasks_total", TIER, workloads, each)) for each in (PASS, GRADED))
+    return Line(ratio(*counts), legend)
 
 
 def page() -> Dashboard:
@@ -70,9 +76,10 @@ def page() -> Dashboard:
         ).height(13),
         chart(
             "Pass rate",
-            "All schedules together, over the window. Bad: a step down, as after a new model digest.",
+            "The canary, and all other work, over the window. Bad: a step down, as after a new model digest.",
             "percentunit",
-            Line(ratio(in_window("tier", PASSED), in_window("tier", JUDGED)), "{{tier}}"),
+            _pass_rate('workload!="canary"', "{{tier}}"),
+            _pass_rate('workload="canary"', "{{tier}} canary"),
         ).max(1),
         errors(),
         chart(

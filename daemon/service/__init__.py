@@ -1,0 +1,1 @@
+"""Installing soakd as a systemd service."""

@@ -1,0 +1,109 @@
+"""Turns the config that a person tried into the service's, and lists what must go with it."""
+
+import os
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import BaseModel
+
+from soakd.daemon.config import Config
+from soakd.daemon.config.loading import MAX_CONFIG_BYTES
+from soakd.daemon.engine.models import HubModel, locate
+from soakd.daemon.fields import plain_key, read_text
+from soakd.daemon.plan import Plan
+from soakd.daemon.service.layout import Layout
+from soakd.daemon.tiers.config import Server
+
+Table = MutableMapping[str, Any]
+
+
+@dataclass
+class Carried:
+    config: Config
+    text: str = ""  # the service's config, with the person's comments
+    files: dict[Path, Path] = field(default_factory=dict)  # task files, by where they go
+    models: dict[Path, Path] = field(default_factory=dict)
+    folders: set[Path] = field(default_factory=set)  # read where they are
+    keys: set[str] = field(default_factory=set)
+    spare_keys: set[str] = field(default_factory=set)  # of tiers that no schedule lists
+
+
+def carry(source: Path, layout: Layout) -> Carried:
+    """The service's own config comes back as it is, with the folders and keys that its unit must name."""
+    installed = source.resolve() == layout.on_disk(layout.config).resolve()
+    plan = Plan.load(source)
+    carried = Carried(plan.config)
+    idle = [tier for name, tier in plan.config.tiers.items() if name not in plan.scheduled_tiers]
+    document = tomlkit.parse(read_text(source, MAX_CONFIG_BYTES))
+    for section, table, name in _sections(carried.config, document, ""):
+        if isinstance(section, Server):
+            if section.key_name:
+                (carried.spare_keys if any(section is tier for tier in idle) else carried.keys).add(
+                    section.key_name
+                )
+            _carry_server(section, table, name, source.parent, layout, carried)
+        for key in table:
+            path = _setting(section, key)
+            if isinstance(path, Path) and (section is not carried.config or plain_key(key) != "database"):
+                table[key] = _carry_path(path, name, layout, carried, copy=not installed)
+    if installed:
+        carried.text = read_text(source, MAX_CONFIG_BYTES)
+    else:
+        document[_key_of(document, "database")] = str(layout.database)
+        carried.text = tomlkit.dumps(document)
+    return carried
+
+
+def _sections(section: Any, table: Any, name: str) -> Iterator[tuple[BaseModel, Table, str]]:
+    """Each table of the document, beside what it was read as and the name that the person gave it."""
+    if not isinstance(table, MutableMapping):
+        return
+    if isinstance(section, BaseModel):
+        yield section, table, name
+        for key in list(table):
+            yield from _sections(_setting(section, key), table[key], name)
+    elif isinstance(section, dict):
+        for key, inner in section.items():
+            yield from _sections(inner, table.get(key), key)
+
+
+def _setting(section: BaseModel, key: str) -> Any:
+    # A schedule's table also holds its workload's options.
+    own = plain_key(key) in type(section).model_fields
+    return getattr(section if own else getattr(section, "options", None), plain_key(key), None)
+
+
+def _key_of(table: Table, name: str) -> str:
+    return next((key for key in table if plain_key(key) == name), name)
+
+
+def _carry_path(path: Path, name: str, layout: Layout, carried: Carried, *, copy: bool) -> str:
+    if copy and path.is_file():
+        carried.files[layout.files / name / path.name] = path
+        return str((layout.files / name / path.name).relative_to(layout.config.parent))
+    if not path.resolve().is_relative_to(layout.on_disk(layout.files).resolve()):
+        carried.folders.add(path.resolve())
+    return str(path.resolve())
+
+
+def _carry_server(
+    server: Server, table: Table, name: str, folder: Path, layout: Layout, carried: Carried
+) -> None:
+    if server.api == "ollama" and not server.url and os.environ.get("OLLAMA_HOST"):
+        table["url"] = server.base_url  # the service has none of the person's environment
+    if server.api != "embedded":
+        return
+    model = locate(server.model, folder)
+    if isinstance(model, HubModel):
+        target = layout.models / model.path.name
+        if model.path.is_file() and not layout.on_disk(target).exists():  # an upgrade must not swap the model
+            carried.models[target] = model.path
+    elif layout.user or layout.on_disk(layout.config).parent.resolve() == folder.resolve():
+        carried.folders.add(model.resolve())
+        table[_key_of(table, "model")] = str(model.resolve())
+    else:
+        carried.models[layout.models / name / model.name] = model
+        table[_key_of(table, "model")] = str(layout.models / name / model.name)
