@@ -67,7 +67,7 @@ class Label(Column):
         return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
 
     def __get__(self, table: "Table", owner: type) -> Labels:
-        return table.labels[self.name][table.packed(self.name)]
+        return table.labels[self.name].take(table.packed(self.name))
 
 
 def _text(label: object) -> str:
@@ -114,7 +114,7 @@ class Table:
     def has(self, name: str, *labels: str) -> Flags:
         """Where a label is one of those given."""
         wanted = np.array([label in labels for label in self.labels[name]], dtype=np.bool_)
-        return wanted[self.packed(name)]
+        return wanted.take(self.packed(name))
 
     def between(self, start: float, end: float = np.inf) -> Self:
         first, last = np.searchsorted(self.ts, [start, end])

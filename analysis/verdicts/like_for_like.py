@@ -96,7 +96,7 @@ def first_token(rows: Attempts) -> tuple[Floats, Flags]:
 
 
 def size_class(rows: Attempts, step: float = _SIZE_STEP) -> Floats:
-    return np.floor(np.log(np.maximum(rows.prompt_tokens, 1)) / np.log(step))
+    return np.log(np.maximum(rows.prompt_tokens, 1)) // math.log(step)
 
 
 def same_work(rows: Attempts) -> Indices:

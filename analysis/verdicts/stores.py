@@ -57,6 +57,8 @@ def _over_time(store: Store, every: Recalls) -> Finding:
             drift, measure = lagging, replace(RECALL, noun="retrieval of facts under an hour old")
             rows, found = rows[fresh], found[fresh]
     finding = measure.finding(store.schedule, store.store, drift, rows.ts, found)
+    if finding.curve and measure is RECALL:
+        finding.curve = replace(finding.curve, title=f"{finding.curve.title}, all ages together")
     if finding.state == "degrading":
         finding.note("Facts are compared at equal age", _growth(rows, drift.since))
         if store.is_opaque:

@@ -69,7 +69,7 @@ def _incident(history: History, tier: Tier, rows: Attempts, run: tuple[int, int]
         failed = failed[failed.graded & ~failed.passed]
     reasons = Counter(reason or "unknown" for reason in failed.reason).most_common()
     tally = ", ".join(f"{number:,} {reason}" for reason, number in reasons)
-    notes = [f"{count(len(failed), 'task')} in a row failed: {tally}"]
+    notes = [f"{count(len(failed), 'task')} in a row failed: {tally if reasons[1:] else reasons[0][0]}"]
     if kind == "outage":
         state = {"unreachable": "unreachable", "timeout": "reachable but not generating"}.get(reasons[0][0])
         headline = f"an outage, {state or 'answering only with errors'} {when}"

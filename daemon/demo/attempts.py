@@ -1,5 +1,6 @@
 """One simulated task: its row, its calls and its trace."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -36,7 +37,7 @@ class Schedule:
             "tiers": [tier.name for tier in self.tiers],
             "route": self.route,
             "every_s": self.every_s,
-            "input_hash": "simulated",
+            "input_hash": hashlib.sha256(self.name.encode()).hexdigest()[:12],
             "options": {},
         }
 

@@ -48,6 +48,7 @@ class Workloads:
 
     def _canary(self, schedule: Schedule, ts: float, number: int) -> None:
         item = problem(f"canary-{number % 8}", 1, 220, 32)
+        item = replace(item, prompt=f"Request {number}.\n{item.prompt}")  # a new start defeats the cache
         for tier in self._awake(schedule, ts):
             for arm, cached in (("miss", 0), ("hit", item.prompt_tokens - 1)):
                 passes = self.chance() < 0.995

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from soakd.analysis import wording
-from soakd.analysis.cards import Card, Failure
+from soakd.analysis.cards import Card, Failure, Workload
 from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
 from soakd.analysis.retrieval import POSITION_NAMES, Band, Store
 from soakd.analysis.shares import Share
@@ -74,10 +74,6 @@ def facts(report: Report, card: Card) -> list[Fact]:
         own = [failure for failure in card.failures if failure.outcome == outcome]
         return Fact(name, "" if own else "none", own)
 
-    workloads = [
-        f"{w.schedule} ({_joined(w.workload + (f' v{w.version}' if w.version else ''), w.input_hash)})"
-        for w in card.workloads
-    ]
     passed = card.pass_rate
     decision = Fact("Decision", f"None yet. Record one with: soakd decide {card.tier} …")
     if card.decision:
@@ -87,7 +83,7 @@ def facts(report: Report, card: Card) -> list[Fact]:
         Fact("Model", _joined(card.model, card.digest and f"digest {card.digest}")),
         Fact("Runtime", _joined(runtime, card.context_tokens and f"{card.context_tokens:,}-token context")),
         Fact("Launch flags", card.launch_flags or "not visible to soakd", is_code=bool(card.launch_flags)),
-        Fact("Workloads and input hashes", ", ".join(workloads) or "none run yet"),
+        Fact("Workloads", "; ".join(map(_workload, card.workloads)) or "none run yet"),
         *_speeds(card),
         Fact("Peak memory", _or(card.peak_memory_bytes, size, wording.UNKNOWN)),
         Fact("Peak power", _or(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")),
@@ -99,6 +95,12 @@ def facts(report: Report, card: Card) -> list[Fact]:
         *([Fact("Skipped by soakd", count(card.skipped, "task"))] if card.skipped else []),
         decision,
     ]
+
+
+def _workload(run: Workload) -> str:
+    name = run.workload if run.schedule == run.workload else f"{run.schedule}: {run.workload}"
+    version = f" v{run.version}" if run.version else ""
+    return f"{name}{version} (input {run.input_hash})" if run.input_hash else name + version
 
 
 def _speeds(card: Card) -> list[Fact]:
@@ -155,7 +157,7 @@ def advice(comparison: Comparison) -> str:
     cheapest, cheaper = ("cheapest", "cheaper") if comparison.by_price else ("fastest", "faster")
     paired = count(choice.items, "paired item")
     if choice.tier == choice.best:
-        pick = f"Use {choice.best}: no {cheaper} tier matches it on {paired}"
+        pick = f"No {cheaper} tier matches {choice.best} on {paired}"
     else:
         pick = (
             f"{choice.tier} is the {cheapest} tier with no measurable loss against {choice.best} "
@@ -199,7 +201,7 @@ def readers(store: Store) -> Table:
             *map(positions.get, POSITION_NAMES),
         ]
         rows.append([reader.tier, *map(interval, shares)])
-    heads += [f"At the {name}" for name in POSITION_NAMES]
+    heads += [f"Prompt's {name}" for name in POSITION_NAMES]
     filled = [column for column in range(len(heads)) if any(row[column] != BLANK for row in rows)]
     return Table([heads[column] for column in filled], [[row[column] for column in filled] for row in rows])
 

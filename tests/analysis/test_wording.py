@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from soakd.analysis import wording
+from soakd.analysis.curves import curve
+
+
+@pytest.mark.parametrize(
+    ("say", "value", "text"),
+    [
+        (wording.seconds, 0.0412, "41 ms"),
+        (wording.seconds, 0.9999, "1.0 s"),
+        (wording.seconds, 125.4, "125 s"),
+        (wording.duration, 5 * 3600, "5 h"),
+        (wording.duration, 30 * 86400, "30 days"),
+        (wording.size, 9.99 * 2**20, "10 MiB"),
+        (wording.percent, 0.99999, "99.9%"),
+        (wording.percent, 0.00001, "0.1%"),
+        (wording.percent, 1, "100%"),
+        (wording.dollars, 0.0000123, "$0.000012"),
+    ],
+)
+def test_numbers_read_well(say, value, text):
+    assert say(value) == text
+
+
+def test_a_gap_in_a_curve_stays_a_gap():
+    times = np.arange(0, 30 * 86400, 300.0)
+    assert len(curve("", str, times, times).stretches) == 1
+    times = times[(times < 10 * 86400) | (times > 10.3 * 86400)]
+    assert len(curve("", str, times, times).stretches) == 2

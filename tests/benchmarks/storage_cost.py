@@ -1,0 +1,121 @@
+"""What a run costs to keep, to query and to judge: a default month, and ten times as long.
+
+The data is simulated at the default pace, never stretched, on two local tiers. Times are CPU seconds.
+"""
+
+import argparse
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+from soakd.analysis import judge
+from soakd.daemon.demo import simulate
+from soakd.daemon.demo.story import DAY, LEAKING, UPGRADED, Pace, Story
+from soakd.exporters.report import contents
+from soakd.storage.writer import Writer
+
+DEFAULT_PACE = Pace(host_s=30, process_s=30, probe_s=300, canary_s=120, tiers=(UPGRADED, LEAKING))
+MONTH_DAYS = 30
+MONTH_LIMIT_MB, VIEW_LIMIT, JUDGE_LIMIT_S = 100, 2, 0.2
+NOISE = 1.15  # a time may exceed its share by this much before it counts as growing faster than the data
+VIEWS = {
+    "latency_curve": ("tasks", "calls"),
+    "cache_curve": ("tasks", "calls"),
+    "memory_curve": ("process_samples",),
+    "pressure_curve": ("host_samples",),
+    "recall_curve": ("recalls", "tasks"),
+    "tier_economics": ("tasks",),
+    "latest_verdicts": ("verdicts",),
+}
+CANARY = """
+    SELECT c.ts, ttft_s FROM calls c JOIN tasks t ON t.id = task_id
+    WHERE t.tier = 'triage' AND schedule = 'canary' AND arm = 'miss'
+"""
+
+
+def fastest(*works, repeats=5):
+    """Taken in turns, so that a noisy neighbour weighs on each alike."""
+    best = [float("inf")] * len(works)
+    for _ in range(repeats):
+        for number, work in enumerate(works):
+            start = time.process_time()
+            work()
+            best[number] = min(best[number], time.process_time() - start)
+    return best
+
+
+def build(path, days):
+    story = Story(time.time(), days)
+    simulate(path, story, DEFAULT_PACE)
+    judgement = contents.build(path).judgement
+    with Writer(path) as writer:
+        for day in range(days):  # as much history as the daemon keeps
+            writer.write(judgement.verdicts(story.start + day * DAY))
+
+
+def hourly_child(path):
+    """CPU seconds and peak MiB. Measured from a small parent, since a child's peak starts at its parent's."""
+    script = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
+    )
+    child = [sys.executable, "-P", "-m", "soakd.exporters.refresh", path, path.with_suffix(".html")]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    runs = [
+        subprocess.check_output([sys.executable, "-c", script, *child], env=environment) for _ in range(3)
+    ]
+    return min(tuple(map(float, output.split())) for output in runs)
+
+
+def measure(path):
+    """Each figure, with the baseline that it is held against, if it has one."""
+    figures = {"size, MB": (path.stat().st_size / 1e6, None)}
+    with closing(sqlite3.connect(path)) as connection:
+
+        def reading(*sources):
+            return lambda: [deque(connection.execute(f"SELECT * FROM {name}"), maxlen=0) for name in sources]
+
+        print(f"{connection.execute('SELECT count(*) FROM tasks').fetchone()[0]:,} tasks in {path.name}")
+        for view, tables in VIEWS.items():
+            figures[view] = tuple(fastest(reading(view), reading(*tables), repeats=3))
+        times, values = zip(*connection.execute(CANARY), strict=True)
+    figures["judge"] = (*fastest(lambda: judge(times, values)), None)
+    cpu_s, peak_mib = hourly_child(path)
+    return figures | {"hourly child": (cpu_s, None), "hourly child, MiB": (peak_mib, None)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=300, help="the length of the long run")
+    days = parser.parse_args().days
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {length: Path(folder) / f"{length}-days.db" for length in (MONTH_DAYS, days)}
+        for length, path in paths.items():
+            build(path, length)
+        month, long = measure(paths[MONTH_DAYS]), measure(paths[days])
+
+    limits = {"size, MB": MONTH_LIMIT_MB, "judge": JUDGE_LIMIT_S}
+    missed = [name for name, limit in limits.items() if month[name][0] > limit]
+    print(f"\n{'':20}{'30 days':>10}{'/ raw':>8}{f'{days} days':>12}{'/ raw':>8}{'growth':>9}")
+    for name in month:
+        ratios = [value / raw if raw else None for value, raw in (month[name], long[name])]
+        shown = ["" if ratio is None else f"{ratio:.2f}" for ratio in ratios]
+        growth = long[name][0] / month[name][0]
+        print(f"{name:20}{month[name][0]:10.3f}{shown[0]:>8}{long[name][0]:12.3f}{shown[1]:>8}{growth:8.1f}×")
+        if any(ratio and ratio > VIEW_LIMIT for ratio in ratios):
+            missed.append(f"{name} against its raw tables")
+        if growth > days / MONTH_DAYS * (1 if name == "size, MB" else NOISE):
+            missed.append(f"the growth of {name}")
+    print(f"\nMissed: {'; '.join(missed)}." if missed else "\nEvery target is met.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The simulated month, and everything that is tried on it. It is slow to build, so one test holds it all."""
+
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import typer
+
+from soakd.daemon.cli import build_app
+from soakd.daemon.demo.story import DAY, HOUR, Story
+from soakd.storage import schema
+from soakd.storage.writer import Writer
+from tests.support.programs import require
+
+SQL_PAGE = (Path(__file__).parents[2] / "docs" / "sql.md").read_text()
+
+
+def soakd(*arguments):
+    typer.main.get_command(build_app(list(arguments)))(arguments, standalone_mode=False)
+
+
+def shell(database, query):
+    command = [require("sqlite3"), "-readonly", "-bail", "-json", database, query]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout or "[]")
+
+
+def test_the_month(tmp_path):
+    database = tmp_path / "demo.db"
+    require("sqlite3")
+    story = Story(time.time(), 30)
+    soakd("demo", "--database", str(database))
+    check_density(database, story)
+    check_stories(shell(database, "SELECT * FROM latest_verdicts"), story)
+    assert not shell(database, "SELECT * FROM verdicts WHERE subject = 'cloud' AND state LIKE '%ing'")
+    with Writer(database):  # as while the daemon runs
+        check_documented_queries(database)
+
+
+def check_density(database, story):
+    assert shell(database, "SELECT count(*) AS n FROM tasks")[0]["n"] >= 40_000
+    (host,) = shell(database, "SELECT count(*) AS n, max(ts) AS last FROM host_samples")
+    assert host["n"] >= 80_000
+    assert host["last"] == pytest.approx(story.end, abs=120)
+    for table in schema.metadata.tables:
+        assert shell(database, f"SELECT 1 FROM {table} LIMIT 1"), table
+
+
+def check_stories(rows, story):
+    verdicts = {(row["subject"], row["signal"], row["series"]): row for row in rows}
+    degrading = {key: row for key, row in verdicts.items() if row["state"] == "degrading"}
+
+    upgrade = degrading["triage", "ttft", "canary/miss"]
+    assert (upgrade["shape"], upgrade["cause"]) == ("step", "server")
+    assert upgrade["change"] == pytest.approx(0.38, abs=0.04)
+    assert upgrade["since"] == pytest.approx(story.upgrade, abs=HOUR)
+    assert "Coincides with Ollama 0.24.0 → 0.31.7" in upgrade["explanation"]
+    assert {signal for subject, signal, _ in degrading if subject == "triage"} == {"ttft"}
+
+    leak = degrading["llama-server", "memory", "qwen2.5-coder-7b"]
+    assert story.end + 5 * DAY < leak["wall_earliest_ts"] < leak["wall_latest_ts"] < story.end + 16 * DAY
+    assert "restored memory" in leak["explanation"]
+    assert ("host", "pressure", None) in degrading
+    assert "swap traffic" in degrading["coder", "decode", "canary/miss"]["explanation"]
+
+    assert degrading["recall", "recall", "fts5"]["cause"] == "store"
+    half_life_s = json.loads(degrading["recall", "recall", "fts5 by age"]["detail"])["half_life_s"]
+    assert half_life_s == pytest.approx(13.5 * DAY, rel=0.1)
+
+    assert "an outage, unreachable for 5" in verdicts["triage", "availability", None]["explanation"]
+    assert {row["state"] for row in rows if row["subject"] in ("cloud", "ollama", "soakd")} == {"stable"}
+
+
+def check_documented_queries(database):
+    queries = re.findall(r"```sql\n(.*?)```", SQL_PAGE, re.DOTALL)
+    assert len(queries) >= 12
+    for query in queries:
+        rows = shell(database, query)
+        assert rows, query
+        assert all(any(row[column] is not None for row in rows) for column in rows[0]), query
+    for view, columns in re.findall(r"^\| `(\w+_(?:curve|economics))` \|(.*)", SQL_PAGE, re.MULTILINE):
+        actual = {row["name"] for row in shell(database, f"PRAGMA table_info({view})")}
+        assert set(re.findall(r"`(\w+)`", columns)) | {"time", "ts", "n", "vs_baseline"} >= actual
+        assert set(re.findall(r"`(\w+)`", columns)) <= actual
+
+
+def test_the_sql_page_describes_every_table():
+    assert not [table for table in schema.metadata.tables if f"\n| `{table}` |" not in SQL_PAGE]
+
+
+def test_with_no_config_a_short_demo_replaces_the_last_and_says_it_is_simulated(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for command in ("demo", "report"):
+        monkeypatch.setattr(f"soakd.daemon.cli.{command}.find_config", lambda given: None)
+    soakd("demo", "--days", "0.2")
+    soakd("demo", "--days", "0.1")
+    capsys.readouterr()
+    soakd("report", "--format", "json")
+    report = json.loads(capsys.readouterr().out)
+    assert report["simulated"]
+    assert report["last_ts"] - report["first_ts"] == pytest.approx(0.1 * DAY, abs=60)
+    for format_ in ("md", "html"):
+        soakd("report", "--format", format_)
+        assert "Nothing here was measured" in capsys.readouterr().out
