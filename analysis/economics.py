@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from soakd.analysis.arrays import quantile
-from soakd.analysis.shares import Share, share
+from soakd.analysis.shares import Z_95, Share, share
 from soakd.analysis.verdicts.like_for_like import current_version, workload_start
 from soakd.analysis.wording import HOUR
 from soakd.storage.columns import Floats, Indices
@@ -139,7 +138,7 @@ def _repeatability(graded: Attempts) -> float | None:
         for tried, passed in zip(tries.tolist(), passes.tolist(), strict=True)
         if tried >= REPEATS
     ]
-    return sum(chances) / len(chances) if chances else None
+    return float(np.average(chances, weights=tries[tries >= REPEATS])) if chances else None
 
 
 def _on_front(tier: str, rates: dict[str, float], costs: dict[str, float]) -> bool:
@@ -175,7 +174,9 @@ def _choose(tiers: dict[str, Attempts], rates: dict[str, float], costs: dict[str
 def _loss_interval(losses: Floats) -> tuple[float, float]:
     """Each item is one witness. Where none differs, up to 3 in n might have."""
     n, mean = len(losses), float(losses.mean())
-    margin = float(stdtrit(n - 1, 0.975) * losses.std(ddof=1)) / math.sqrt(n)
+    # Student's t to within 0.1% for ten items or more. SciPy's would cost the hourly child 20 MiB.
+    t = Z_95 + 2.3723 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5559 / (n - 1) ** 3
+    margin = t * float(losses.std(ddof=1)) / math.sqrt(n)
     return mean - margin, min(1.0, max(mean + margin, 3 / n))
 
 

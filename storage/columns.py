@@ -86,12 +86,12 @@ class Table:
         self.labels = labels
 
     @classmethod
-    def read(cls, connection: sa.Connection, since: float) -> Self:
+    def read(cls, connection: sa.Connection, since: float, condition: str = "TRUE") -> Self:
         declared = {c.name: c for c in (*vars(Table).values(), *vars(cls).values()) if isinstance(c, Column)}
         codes: dict[str, dict[Any, int]] = {name: {} for name in declared}
         chunks = {name: [column.pack((), {})] for name, column in declared.items()}
         selected = ", ".join(column.sql for column in declared.values())
-        query = f"SELECT {selected} FROM {cls.source} WHERE {declared['ts'].sql} >= ?"
+        query = f"SELECT {selected} FROM {cls.source} WHERE {declared['ts'].sql} >= ? AND ({condition})"
         with closing(connection.exec_driver_sql(query, (since,))) as result:
             while rows := result.cursor.fetchmany(_CHUNK_ROWS):  # plain tuples: a third faster than rows
                 for (name, column), values in zip(declared.items(), zip(*rows, strict=True), strict=True):

@@ -10,6 +10,10 @@ from soakd.storage import queries, schema
 from soakd.storage.columns import Exact, Flag, Flags, Label, Number, Table
 from soakd.storage.records import GRADED, Decision, Event, Json, Runner
 
+_RECENT_SAMPLES = 10_000  # three and a half days at the default pace
+_OLDER_SAMPLES = 30_000
+_STRIDES = (11, 31, 101, 307)
+
 
 class Attempts(Table):
     """Tasks outside studies, each with its first call: later ones depend on what the model answered."""
@@ -171,15 +175,30 @@ class History:
         )
 
 
+def _thinning(connection: sa.Connection) -> str:
+    """Which samples of a long run to read: all recent ones, and of the rest an even share.
+
+    They are picked by time, so that a tree and its runners keep the same ones. The strides are
+    primes, which no usual interval is a multiple of.
+    """
+    rows = connection.scalar(sa.text("SELECT max(rowid) FROM host_samples")) or 0
+    if rows <= 2 * _RECENT_SAMPLES:
+        return "TRUE"
+    stride = next((stride for stride in _STRIDES if rows / stride <= _OLDER_SAMPLES), _STRIDES[-1])
+    recent = f"(SELECT ts FROM host_samples WHERE rowid >= {rows - _RECENT_SAMPLES} ORDER BY rowid LIMIT 1)"
+    return f"ts >= {recent} OR CAST(ts AS INTEGER) % {stride} = 0"
+
+
 def read(connection: sa.Connection, since: float = -math.inf) -> History:
+    kept = _thinning(connection)
     return History(
         attempts=Attempts.read(connection, since),
         calls=Calls.read(connection, since),
         recalls=Recalls.read(connection, since),
-        host=HostSamples.read(connection, since),
+        host=HostSamples.read(connection, since, f"{kept} OR rowid = 1"),
         probes=Probes.read(connection, since),
-        trees=Trees.read(connection, since),
-        runner_samples=RunnerSamples.read(connection, since),
+        trees=Trees.read(connection, since, f"{kept} OR restarts"),
+        runner_samples=RunnerSamples.read(connection, since, kept),
         runners=list(queries.read(connection, Runner)),
         events=sorted(queries.read(connection, Event, schema.events.c.ts >= since), key=lambda e: e.ts),
         decisions=sorted(queries.read(connection, Decision), key=lambda decision: decision.ts),

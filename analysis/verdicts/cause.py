@@ -62,7 +62,9 @@ def quote(events: list[Event]) -> str:
     def brief(event: Event) -> str:
         message = " ".join(event.message.split()).rstrip(".")
         message = message if len(message) <= _MESSAGE_CHARACTERS else f"{message[:_MESSAGE_CHARACTERS]}…"
-        return f"the note “{message}”" if event.kind == EventKind.NOTE else message
+        if event.kind == EventKind.NOTE:
+            return f"the note “{message}”"
+        return message if "→" in message else f"“{message}”"  # a change reads as a noun, and the rest do not
 
     return "; ".join(map(brief, events))
 

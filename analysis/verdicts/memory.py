@@ -21,7 +21,7 @@ from soakd.analysis.verdicts.finding import Finding
 from soakd.analysis.verdicts.like_for_like import Tier
 from soakd.analysis.verdicts.measures import expectation
 from soakd.analysis.verdicts.processes import Life
-from soakd.analysis.wording import DAY, Unit, count, date, duration, moment, seconds, size
+from soakd.analysis.wording import DAY, HOUR, Unit, count, date, duration, moment, seconds, size
 from soakd.storage.history import History
 from soakd.storage.records import Runner
 
@@ -34,12 +34,13 @@ _CACHE_SETTING = "--cache-ram (LLAMA_ARG_CACHE_RAM under Ollama)"
 def findings(history: History, tiers: list[Tier]) -> Iterator[Finding]:
     for name, every in history.trees.by("name"):
         start = like.baseline_start(history, name)
+        now = max(float(every.ts[-1]), history.end - HOUR)  # a tree that is no longer watched has ended
         by_model = processes.lives(history, name, every)
         for model, lives in by_model.items():
             lives = [Life(x.times[x.times >= start], x.held_bytes[x.times >= start], x.runner) for x in lives]
             if lives := [life for life in lives if len(life.times)]:
                 users = _users(history, tiers, name, model)
-                yield _growth(history, name, model, lives, users, float(every.ts[-1]))
+                yield _growth(history, name, model, lives, users, now)
         tree = every.between(start)
         yield from filter(
             None, [processes.orphans(name, tree, by_model), processes.vram_claim(history, name, tree)]

@@ -65,7 +65,7 @@ def _incident(history: History, tier: Tier, rows: Attempts, run: tuple[int, int]
     when = f"since {moment(start)}" if end is None else f"for {duration(end - start)} from {moment(start)}"
     failed = rows[run[0] : run[1]]
     if kind == "streak":
-        failed = tier.attempts.between(start, math.inf if end is None else end)
+        failed = tier.attempts.between(start, math.nextafter(failed.ts[-1], math.inf))
         failed = failed[failed.graded & ~failed.passed]
     reasons = Counter(reason or "unknown" for reason in failed.reason).most_common()
     tally = ", ".join(f"{number:,} {reason}" for reason, number in reasons)
@@ -109,7 +109,7 @@ def incidents(history: History, tier: Tier) -> list[Incident]:
     found = [_incident(history, tier, rows, run, "outage") for run in _streaks(errors, _SHORTEST_OUTAGE)]
     rows = _passable(history, tier)
     streaks = _streaks(~rows.passed, _SHORTEST_STREAK) if rows.passed.any() else []
-    garbage = _streaks(rows.has("reason", "degenerate"), _SHORTEST_GARBAGE)
+    garbage = _streaks(rows.has("reason", "degenerate") & ~rows.passed, _SHORTEST_GARBAGE)
     streaks = [run for run in streaks if not any(run[1] == end for _, end in garbage)]
     return found + [_incident(history, tier, rows, run, "streak") for run in sorted(streaks + garbage)]
 

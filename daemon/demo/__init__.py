@@ -16,7 +16,7 @@ from soakd.storage.records import State
 from soakd.storage.writer import Writer, beside
 
 DEFAULT_DATABASE = Path("soakd-demo.db")  # where there is no config
-DAYS_BETWEEN_PRUNINGS = 10
+DAYS_BETWEEN_PRUNINGS = 2
 
 
 def simulate(

@@ -50,6 +50,7 @@ class Attempts:
         self.records: list[Record] = []
         self._next_id = next_id
         self._loaded_at: dict[str, float] = {}
+        self._idle_since: dict[bool, float] = {}  # of the remote machine, and of this one
 
     def take(self) -> list[Record]:
         records, self.records = self.records, []
@@ -90,6 +91,8 @@ class Attempts:
                     call, tier, problem, cached_tokens if number == 1 else problem.prompt_tokens // 2
                 )
             task.duration_s += call.total_s or 0.001
+            call.idle_s = max(0.0, call.ts - self._idle_since.get(tier is HEALTHY, call.ts))
+            self._idle_since[tier is HEALTHY] = ts + task.duration_s
             task.cost_usd += call.cost_usd or 0
             self.records.append(call)
         task.cost_basis = "tokens" if tier is HEALTHY else "estimated_watts"
@@ -117,7 +120,7 @@ class Attempts:
         call.model = call.served_model = tier.model
         if tier is UPGRADED:
             call.server_version = NEW_OLLAMA if call.ts >= self.story.upgrade else OLD_OLLAMA
-            call.digest = "51e0a7ed" * 8
+            call.digest = "51e0a7ed0c42"
         if tier is not HEALTHY:
             call.context_tokens = CONTEXT_TOKENS
             call.gpu_ratio = 0.0
@@ -148,6 +151,7 @@ class Attempts:
         call.prefill_tps = None if tier is UPGRADED and cached_tokens else fresh_tokens / wait_s
         call.decode_tps = tier.decode_tps / slowdown * story.jitter(0.03)
         call.total_s = call.ttft_s + (problem.output_tokens - 1) / call.decode_tps
+        call.server_decode_s = None if tier is HEALTHY else call.total_s - call.ttft_s
         call.finish_reason = "stop"
         price = tier.price
         if tier is HEALTHY:

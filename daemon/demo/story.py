@@ -132,7 +132,7 @@ class Story:
 
     def weather(self, name: str, ts: float) -> float:
         """A healthy machine's own ups and downs: a daily cycle, and noise that lingers for hours."""
-        cycle = 0.07 * math.sin(2 * math.pi * ts / DAY)
+        cycle = 0.07 * math.sin(2 * math.pi * (ts - self.start) / DAY)
         return math.exp(cycle + self._wander[name][int((ts - self.start) / HOUR)])
 
     def slowdown(self, tier: Tier, ts: float) -> float:

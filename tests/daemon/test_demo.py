@@ -60,7 +60,7 @@ def check_stories(rows, story):
     assert {signal for subject, signal, _ in degrading if subject == "triage"} == {"ttft"}
 
     leak = degrading["llama-server", "memory", "qwen2.5-coder-7b"]
-    assert story.end + 5 * DAY < leak["wall_earliest_ts"] < leak["wall_latest_ts"] < story.end + 16 * DAY
+    assert story.end < leak["wall_earliest_ts"] < story.end + 10 * DAY < leak["wall_latest_ts"]
     assert "restored memory" in leak["explanation"]
     assert ("host", "pressure", None) in degrading
     assert "swap traffic" in degrading["coder", "decode", "canary/miss"]["explanation"]

@@ -50,7 +50,7 @@ def test_mapped_weights_being_paged_in_are_not_a_leak(run):
 
 
 def test_a_prompt_cache_that_outgrows_the_host_is_growth_and_not_called_a_leak(run):
-    serve(run, lambda n: {"anon_bytes": GIB + 80 * MIB * n}, minutes=70, cache=8 * GIB, free=GIB)
+    serve(run, lambda n: {"anon_bytes": GIB + 40 * MIB * n}, minutes=140, cache=8 * GIB, free=GIB)
     memory = run.judge().one("memory")
     assert memory.state == "degrading"
     assert "memory growth" in memory.explanation
@@ -170,3 +170,12 @@ def test_full_swap_with_no_traffic_and_ample_memory_is_quiet(run, extras):
         }
         run.host(ts, swap_in_bytes_per_s=0, swap_out_bytes_per_s=0, **swap, **extras)
     assert run.judge().one("pressure").state == "stable"
+
+
+def test_a_long_run_is_thinned_without_losing_its_leak_or_its_latest_samples(run, monkeypatch):
+    monkeypatch.setattr("soakd.storage.history._RECENT_SAMPLES", 100)
+    serve(run, leak, minutes=1200)
+    trees = run.history().trees
+    assert len(trees) == 201
+    assert list(trees.ts[-100:]) == [START + n * MINUTE for n in range(1100, 1200)]
+    assert run.judge().one("memory").detail["bytes_per_request"] == pytest.approx(8 * MIB, rel=0.02)
