@@ -19,6 +19,7 @@ class EventKind(StrEnum):
     PACE_STRETCHED = auto()
     STORAGE_FAILED = auto()
     CHECKPOINT_BLOCKED = auto()
+    LISTEN_FAILED = auto()
     SAMPLER_FAILED = auto()
     INTERNAL_ERROR = auto()
     # a tier

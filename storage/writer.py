@@ -18,7 +18,8 @@ import sqlalchemy as sa
 from soakd.storage import queries, schema, traces
 from soakd.storage.connection import connect_read_only, reading, stored_revision, writing_engine
 from soakd.storage.errors import DatabaseBusyError, SoakdError
-from soakd.storage.records import Passage, Record, State
+from soakd.storage.records import Passage, Record, State, Verdict
+from soakd.storage.thinning import thin_verdicts
 
 
 def beside(database: Path, suffix: str) -> Path:
@@ -64,6 +65,8 @@ class Writer:
                 names = [field.name for field in dataclasses.fields(kind)]
                 rows = [{name: getattr(record, name) for name in names} for record in group]
                 connection.execute(insert.prefix_with("OR REPLACE") if kind is State else insert, rows)
+            if Verdict in by_kind:
+                thin_verdicts(connection)
 
     def prune_text(self, limit_bytes: int) -> None:
         with self._engine.begin() as connection:

@@ -48,13 +48,13 @@ class Tracer:
     jumps: list[int]  # changes already proven, which need not last as long as others
     logarithmic: bool = False
 
-    def measure_noise(self, levels: Floats) -> Noise:
+    def measure_noise(self, levels: Floats, assumed_wander: float = 0.0) -> Noise:
         """About the best single change, so that a change does not hide behind the noise it would cause."""
         fitter = RampFitter(self.slots.times, levels)
         margin = min(self.slots.hold, len(levels) // 2)
         ends = np.union1d(np.arange(margin, len(levels) - margin + 1), self.jumps).astype(np.intp)
         best = min(fitter.steps(ends), fitter.creeps(margin), key=lambda ramps: ramps.misfit)
-        return measure_noise(levels - best.fitted(self.slots.times), self.slots.day)
+        return measure_noise(levels - best.fitted(self.slots.times), self.slots.day, assumed_wander)
 
     def stretches(self, levels: Floats, noise: Noise) -> list[slice]:
         penalty = CUT_PENALTY * noise.long_run_variance

@@ -7,6 +7,7 @@ import numpy as np
 
 from soakd.analysis.drift.course import Course
 from soakd.analysis.drift.cycle import cycle_allowance
+from soakd.analysis.drift.jumps import SMALLEST_JUMP
 from soakd.analysis.drift.noise import Noise
 from soakd.analysis.drift.robust import prefix_sums
 from soakd.analysis.drift.samples import DAY, Floats, Samples
@@ -84,7 +85,11 @@ class Finding:
     def _detectable(self, after: slice) -> float:
         """The step at the start of `after` that would have been found 19 times in 20."""
         error = self.noise.error_between(after.start, after.stop - after.start)
-        return self.threshold(error, slice(0, after.start), after, self.worse) + POWER_SIGMAS * error
+        before = slice(0, after.start)
+        smallest = self.threshold(error, before, after, self.worse)
+        if self.cyclic and after.stop - after.start < self.slots.shortest_level:  # only a jump could show
+            smallest = max(smallest, SMALLEST_JUMP + cycle_allowance(self.slots, before, after))
+        return smallest + POWER_SIGMAS * error
 
     def _sized(self, baseline: float, change: float, error: float) -> Drift:
         margin = self.noise.widen(INTERVAL_SIGMAS) * error

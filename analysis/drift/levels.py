@@ -8,10 +8,12 @@ from soakd.analysis.drift.course import Course, Tracer, without_episodes
 from soakd.analysis.drift.cycle import daily_cycle
 from soakd.analysis.drift.finding import Finding, too_early
 from soakd.analysis.drift.items import repeated, without_item_effects
+from soakd.analysis.drift.jumps import SMALLEST_JUMP, jumps_near_ends, unproven_jump
 from soakd.analysis.drift.rates import judge_outcomes, judge_rate
 from soakd.analysis.drift.robust import median, midmeans, quantile
 from soakd.analysis.drift.samples import (
     DAY,
+    PROVISIONAL_S,
     Floats,
     Labels,
     Numbers,
@@ -22,10 +24,14 @@ from soakd.analysis.drift.samples import (
 )
 from soakd.analysis.drift.scale import Scale
 from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_verdict
-from soakd.analysis.drift.spells import SMALLEST_JUMP, jumps_near_ends, unproven_jump, without_spells
+from soakd.analysis.drift.spells import shave_spells, without_spells
 from soakd.analysis.drift.verdict import Direction, Drift
 
+ASSUMED_WANDER = 0.04  # between whole days, until the run shows that it is steadier
+TALLER_THAN_CYCLE = 0.45
+TALLER_THAN_NOISE = 0.15
 TRIAL_CAUTION = 1.5  # a trial has seen too little of the machine to vouch for the smallest changes
+UNSETTLED_CHANGE = 0.5
 QUARTILE_SHARE = 0.4  # of the change, which both quartiles must show
 HIDDEN_BY_TIMEOUTS = 0.25  # with more timeouts than this, they reach the middle half of a slot
 FEWEST_TIMEOUTS = 5
@@ -78,15 +84,16 @@ def judge_levels(samples: Samples, worse: int, min_change: float, *, allow_trial
 
 def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_change: float) -> Drift:
     measured = midmeans(slots.of_sample, samples.values)
-    cycle = daily_cycle(slots, measured)
+    cycle = daily_cycle(slots, shave_spells(slots, measured, worse, TALLER_THAN_CYCLE))
     measured -= cycle
-    tracer = Tracer(slots, jumps_near_ends(slots, measured, worse), scale.logarithmic and scale.unit > 0)
-    levels = without_spells(slots, measured, tracer.jumps)
-    noise = tracer.measure_noise(levels)
+    shaved = shave_spells(slots, measured, worse, TALLER_THAN_NOISE)
+    tracer = Tracer(slots, jumps_near_ends(slots, shaved, worse), scale.logarithmic and scale.unit > 0)
+    levels = without_spells(slots, measured, shaved, tracer.jumps)
+    noise = tracer.measure_noise(levels, ASSUMED_WANDER)
     stretches = tracer.stretches(levels, noise)
     mended = without_episodes(levels, stretches, min_change)
     if mended is not None:
-        measured, levels = measured + mended - levels, mended
+        shaved, levels = shaved + mended - levels, mended
         stretches = tracer.stretches(levels, noise)
     finding = Finding(
         samples=replace(samples, values=samples.values - cycle[slots.of_sample]),
@@ -97,15 +104,20 @@ def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_c
         min_change=min_change,
     )
     course = tracer.trace(levels, noise, stretches)
-    if course and (_is_jump(course, tracer, finding) or finding.is_clear(course)):
+    if course and (_is_jump(course, tracer, finding) or _is_shift(course, shaved, finding)):
         if finding.has_recovered(course, median(measured[-slots.day :])):
             return finding.stable(measured, [stretches[0], slice(len(slots) - slots.day, len(slots))])
-        if _quartiles_moved(course, measured):
-            return finding.drifting(course, levels)
-    onset = unproven_jump(slots, measured, worse) if samples.span_s < DAY and not slots.trial else None
+        return finding.drifting(course, levels)
+    stable = finding.stable(levels, stretches)
+    if slots.trial or not samples.provisional:
+        return stable
+    # A young run that looks far from stable is not called so.
+    onset = unproven_jump(slots, measured, worse) if samples.span_s < DAY else None
     if onset is not None:
         return too_early(samples, (onset + slots.hold_after(onset) - len(slots)) * slots.spacing_s)
-    return finding.stable(levels, stretches)
+    if abs(stable.change or 0) > UNSETTLED_CHANGE:
+        return too_early(samples, min(DAY, PROVISIONAL_S - samples.span_s))
+    return stable
 
 
 def _is_jump(course: Course, tracer: Tracer, finding: Finding) -> bool:
@@ -114,9 +126,11 @@ def _is_jump(course: Course, tracer: Tracer, finding: Finding) -> bool:
     return bool(tracer.jumps) and abs(course.change) > smallest
 
 
-def _quartiles_moved(course: Course, measured: Floats) -> bool:
-    """More busy spells move the bad quartile alone. Drift moves the quiet hours too."""
-    before, after = measured[course.before], measured[course.after]
+def _is_shift(course: Course, shaved: Floats, finding: Finding) -> bool:
+    """Any other change must last, be beyond chance, and move the quiet hours as well as the busy ones."""
+    if len(shaved) - course.onset < finding.slots.shortest_level or not finding.is_clear(course):
+        return False
+    before, after = shaved[course.before], shaved[course.after]
     moves = [quantile(after, share) - quantile(before, share) for share in (0.25, 0.75)]
     return all(move / course.change > QUARTILE_SHARE for move in moves)
 

@@ -1,7 +1,7 @@
 """How far the average of some slots strays by chance, when neighbouring slots are not independent."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from soakd.analysis.drift.samples import Floats
 
 # Until the run shows otherwise, whatever part of the noise lingers is taken to linger for four slots.
 CARRY_OVER = math.exp(-1 / 4)
+LONGEST_LINGERING = 8.0
 ASSUMPTION_WORTH_DAYS = 6.0
 SMALLEST_VARIANCE = 0.005**2
 
@@ -20,8 +21,13 @@ class Noise:
     long_run_variance: float  # n times the variance of the mean of n slots, for large n
     freedom: float  # degrees of freedom behind the estimate
 
+    @property
+    def lingers_for(self) -> float:
+        """In slots. A stretch this short is not much better than a single slot."""
+        return min(LONGEST_LINGERING, self.long_run_variance / self.slot_variance - 1)
+
     def variance_of_mean(self, slots: float) -> float:
-        return self.long_run_variance / (slots + self.long_run_variance / self.slot_variance - 1)
+        return self.long_run_variance / (slots + self.lingers_for)
 
     def error_between(self, before: float, after: float) -> float:
         """The standard error of the difference between the means of two stretches."""
@@ -45,15 +51,15 @@ def short_range_noise(residuals: Floats) -> Noise:
     return Noise(fleeting + lingering, long_run, ASSUMPTION_WORTH_DAYS)
 
 
-def measure_noise(residuals: Floats, day: int) -> Noise:
+def measure_noise(residuals: Floats, day: int, assumed_wander: float) -> Noise:
     """The short-range estimate, giving way to the differences between whole days as those come in."""
     assumed = short_range_noise(residuals)
+    assumed = replace(assumed, long_run_variance=max(assumed.long_run_variance, assumed_wander**2 * day))
     days = len(residuals) / day - 2
     if days < 1:
         return assumed
     day_variance = _half_variance(running_mean(residuals, day), day if days < 4 else 2 * day)
-    lingers_for = min(day / 2, assumed.long_run_variance / assumed.slot_variance - 1)
-    seen = day_variance * (day + lingers_for)
+    seen = day_variance * (day + assumed.lingers_for)
     freedom = assumed.freedom + days
     long_run = (assumed.freedom * assumed.long_run_variance + days * seen) / freedom
     return Noise(assumed.slot_variance, max(long_run, assumed.slot_variance), freedom)

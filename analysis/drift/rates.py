@@ -8,7 +8,7 @@ import numpy as np
 from soakd.analysis.drift.course import Course, Tracer, without_episodes
 from soakd.analysis.drift.finding import ALARM_SIGMAS, Finding, too_early
 from soakd.analysis.drift.items import repeated, without_item_effects
-from soakd.analysis.drift.robust import means, median, prefix_sums, running_mean
+from soakd.analysis.drift.robust import means, prefix_sums, running_mean
 from soakd.analysis.drift.samples import (
     Floats,
     Indices,

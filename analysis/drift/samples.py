@@ -32,7 +32,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, chosen: Flags | Indices) -> "Samples":
+    def __getitem__(self, chosen: Flags | Indices | slice) -> "Samples":
         items = None if self.items is None else self.items[chosen]
         return Samples(self.times[chosen], self.values[chosen], self.censored[chosen], items)
 

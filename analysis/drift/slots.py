@@ -56,8 +56,17 @@ class Slots:
             return self.hold
         if self.began_as_trial and onset * self.spacing_s < TRIAL_SPAN_S:
             return 2  # the trial reported it, and it stays reported
-        young = max(FEWEST_HELD_SLOTS, round(YOUNG_HOLD_S / self.spacing_s))
-        return min(self.hold, max(young, round(0.75 * onset)))
+        return min(self.hold, max(self._young_hold, onset))
+
+    def has_held(self, onset: int) -> bool:
+        """An outage may take up some of the wait, so long as more than one spell's worth was seen."""
+        seen, needed = len(self) - onset, self.hold_after(onset)
+        elapsed_s = float(self.times[-1] - self.times[onset - 1])
+        return seen >= needed or (not self.trial and seen >= self._young_hold and elapsed_s >= HOLD_S)
+
+    @property
+    def _young_hold(self) -> int:
+        return max(FEWEST_HELD_SLOTS, round(YOUNG_HOLD_S / self.spacing_s))
 
 
 def cut_into_slots(samples: Samples, *, equal_counts: bool = False, allow_trial: bool = True) -> Slots:

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass
 
+from soakd.analysis.drift.samples import HOUR
+from soakd.analysis.memory.growth import MIB
 from soakd.analysis.memory.lifetime import Lifetime
+
+# zram keeps what it stores in RAM. Its cost is the RAM that one stored byte takes.
+ASSUMED_ZRAM_COST = 0.4
+FEWEST_STORED_BYTES = 64 * MIB  # the ratio of a device that is nearly empty means nothing
+WORST_ZRAM_COST = 0.9  # leaked tensors may hardly compress, whatever today's pages do
+USABLE_SHARE = 0.9  # a host stalls before its last page is gone
+PACE_MARGIN = 0.1  # the pace to come is never known as well as the pace so far
+SLOWEST_PACE = 0.25
+RESTART_SHARE = 0.75  # of the shortest time from a fresh start to the wall
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,15 +40,43 @@ class Wall:
 
 def forecast_wall(lifetime: Lifetime, headroom: Headroom) -> Wall | None:
     """None unless the lifetime is growing."""
-    if lifetime.growth != "growing" or not lifetime.bytes_per_hour or lifetime.ended is None:
+    rate, now = lifetime.bytes_per_hour, lifetime.ended
+    if lifetime.growth != "growing" or rate is None or rate <= 0 or now is None:
         return None
-    room = headroom.mem_available_bytes
-    left_s = room / lifetime.bytes_per_hour * 3600
-    now = lifetime.ended
+    fastest = max(lifetime.bytes_per_hour_high or rate, rate * (1 + PACE_MARGIN))
+    slowest = max(min(lifetime.bytes_per_hour_low or rate, rate * (1 - PACE_MARGIN)), rate * SLOWEST_PACE)
+    held = lifetime.current_bytes or 0.0
+    cost = _zram_cost(headroom)
+    room = _room(headroom, held, cost)
+    least_room = USABLE_SHARE * _room(headroom, held, max(cost, WORST_ZRAM_COST))
+    most_room = _room(headroom, held, cost / 2)
+    given_back = max(0.0, held - (lifetime.baseline_bytes or held))
+    # What a restart frees from zram is worth only the RAM that it took there.
+    given_back -= min(given_back, headroom.zram_stored_bytes or 0.0) * (1 - WORST_ZRAM_COST)
     return Wall(
-        earliest=now + left_s * 0.8,
-        expected=now + left_s,
-        latest=now + left_s * 1.2,
+        earliest=now + least_room / fastest * HOUR,
+        expected=now + room / rate * HOUR,
+        latest=now + most_room / slowest * HOUR,
         room_bytes=room,
-        restart_every_s=left_s / 2,
+        restart_every_s=RESTART_SHARE * (least_room + given_back) / fastest * HOUR,
+        cache_fills_first=lifetime.cache_room_bytes is not None and lifetime.cache_room_bytes < least_room,
     )
+
+
+def _zram_cost(headroom: Headroom) -> float:
+    stored, ram = headroom.zram_stored_bytes, headroom.zram_ram_bytes
+    if stored is None or not ram or stored < FEWEST_STORED_BYTES:
+        return ASSUMED_ZRAM_COST
+    return min(1.0, ram / stored)
+
+
+def _room(headroom: Headroom, held_bytes: float, zram_cost: float) -> float:
+    """Free RAM, free swap on disk, and what moving pages into zram would save."""
+    available = max(0.0, headroom.mem_available_bytes)
+    swap_free = max(0.0, (headroom.swap_total_bytes or 0.0) - (headroom.swap_used_bytes or 0.0))
+    zram_free = min(
+        swap_free, max(0.0, (headroom.zram_size_bytes or 0.0) - (headroom.zram_stored_bytes or 0.0))
+    )
+    # A device larger than RAM can pay for never fills.
+    zram_usable = min(zram_free, (available + held_bytes) / zram_cost)
+    return available + (swap_free - zram_free) + zram_usable * (1 - zram_cost)

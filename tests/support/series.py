@@ -121,3 +121,55 @@ def until(look_s, elapsed, *columns):
     """What is known at the time of a look."""
     count = np.searchsorted(elapsed, look_s)
     return elapsed[:count], *(column[:count] for column in columns)
+
+
+def pass_rate(rng, *, days=30.0, gap_s=HOUR, pool=None, falls_at_s=np.inf, kept=0.75):
+    """Elapsed seconds, outcomes and items. After `falls_at_s`, a share `kept` of the passes remains.
+
+    With no pool every question is new. In a pool, most items always get the same answer, a few are
+    flaky, one may change its answer for good, and the mix drifts toward some items.
+    """
+    elapsed = np.arange(0, days * DAY, gap_s)
+    count, rate, fallen = len(elapsed), rng.uniform(0.6, 0.98), elapsed >= falls_at_s
+    if pool is None:
+        wobble = rng.uniform(0, 0.04) * lingering_noise(rng, count, gap_s, 4 * HOUR)
+        return elapsed, rng.random(count) < (rate + wobble) * np.where(fallen, kept, 1), None
+    items = np.arange(count) % pool
+    favoured = rng.random(count) < rng.uniform(0, 0.5) * elapsed / elapsed[-1]
+    items[favoured] = rng.integers(pool // 3, size=favoured.sum())
+    chances = np.where(rng.random(pool) < 0.15, rate, rng.permutation(pool) < rate * pool)
+    chance = chances[items]
+    flipped = (items == rng.integers(pool)) & (elapsed > rng.uniform(0, 2) * elapsed[-1])
+    passing = rng.permutation(np.flatnonzero(chances))
+    lost = np.isin(items, passing[round(kept * len(passing)) :]) & fallen
+    return elapsed, (rng.random(count) < np.where(flipped, 1 - chance, chance)) & ~lost, items
+
+
+def runner_memory(rng, *, days=30.0, gap_s=300.0):
+    """A healthy runner's bytes: warm-up in steps, a heap that comes and goes, and ever more busy spells."""
+    elapsed = np.arange(0, days * DAY, gap_s)
+    size = rng.uniform(0.3, 5) * 2**30
+    steps = rng.exponential(np.exp(rng.uniform(np.log(120), np.log(6 * HOUR))), rng.integers(2, 15))
+    shares = np.ones(len(elapsed))
+    for at, height in zip(steps, rng.dirichlet(np.ones(len(steps))) * rng.uniform(0.1, 1), strict=True):
+        shares += height * (elapsed >= at)
+    shares += rng.uniform(0, 0.02) * lingering_noise(rng, len(elapsed), gap_s, 3 * HOUR)
+    shares += rng.uniform(0, 0.03) * daily_shape(rng, elapsed)
+    shares += rng.uniform(0, 0.05) * (elapsed / rng.uniform(600, 2 * HOUR) % 1)
+    for spell in spans(rng, elapsed, 1.5, (0.5, 8)):
+        if spell.any() and rng.random() < 0.1 + elapsed[spell][0] / (30 * DAY):
+            shares[spell] += rng.uniform(0.05, 0.4)
+    return elapsed, size * shares
+
+
+def host_pressure(rng, *, days=30.0, gap_s=300.0, ram=16 * 2**30):
+    """A healthy host in growing use: elapsed seconds, bytes available, swap traffic and stalls."""
+    elapsed = np.arange(0, days * DAY, gap_s)
+    count = len(elapsed)
+    busy = np.zeros(count, bool)
+    for spell in spans(rng, elapsed, 1.0, (0.5, 8)):
+        busy |= spell & (rng.random() < 0.2 + 0.6 * elapsed / (30 * DAY))
+    free = rng.uniform(0.4, 0.7) - 0.15 * elapsed / (30 * DAY) - 0.12 * busy + 0.01 * rng.normal(size=count)
+    swapping = rng.random(count) < np.where(busy, 0.7, rng.uniform(0, 0.15))
+    traffic = swapping * rng.lognormal(np.log(2**20), 1.5, count)
+    return elapsed, free * ram, traffic, np.minimum(1, traffic / 2**27)

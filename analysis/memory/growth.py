@@ -1,0 +1,87 @@
+"""Finds steady growth in the memory that a process does not give back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.drift.robust import quantile
+from soakd.analysis.drift.samples import DAY, HOUR, Floats, Samples
+
+MIB = 2**20
+FLOOR_QUANTILE = 0.1  # busy hours raise the peaks; only what is kept raises the floor
+SMALLEST_GROWTH_BYTES = 32 * MIB
+BEYOND_FALLS = 3.0  # growth must be this many times the floor's usual fall
+FEWEST_IN_PART = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Standard:
+    """What a stretch that ends now must show to count as growth. One part may stall, but not the last."""
+
+    parts: int
+    growth: float  # as a share of where it began
+    pace: float  # what a part must add, as a share of the average
+    last_pace: float
+    shortest_s: float
+    longest_s: float
+
+
+# Warm-up comes in a few steps that thin out, so over hours only large and very even growth counts.
+OVER_HOURS = Standard(parts=12, growth=0.25, pace=0.3, last_pace=0.5, shortest_s=2 * HOUR, longest_s=2 * DAY)
+OVER_DAYS = Standard(parts=7, growth=0.10, pace=0.3, last_pace=0.35, shortest_s=2 * DAY, longest_s=np.inf)
+
+
+def floors(samples: Samples, parts: int) -> tuple[Floats, Floats]:
+    """The time and the floor of each of so many parts with equal numbers of samples."""
+    edges = np.linspace(0, len(samples), min(parts, len(samples)) + 1).astype(np.intp)
+    starts, ends = edges[:-1], edges[1:]
+    levels = [
+        quantile(samples.values[start:end], FLOOR_QUANTILE) for start, end in zip(starts, ends, strict=True)
+    ]
+    # Where memory rises, a part's floor is the value this far into it.
+    return samples.times[starts + np.round(FLOOR_QUANTILE * (ends - starts - 1)).astype(np.intp)], np.array(
+        levels
+    )
+
+
+def usual_fall(levels: Floats) -> float:
+    """How far the floor tends to drop below its record. A leak never gives anything back."""
+    return quantile(np.maximum.accumulate(levels) - levels, 0.9)
+
+
+def smallest_growth(level: float, share: float) -> float:
+    return max(SMALLEST_GROWTH_BYTES, share * level)
+
+
+def growing_stretch(samples: Samples) -> Samples | None:
+    """The longest stretch that ends now and grew steadily."""
+    for standard in (OVER_DAYS, OVER_HOURS):
+        for stretch in _stretches(samples, standard):
+            if _grew_steadily(stretch, samples, standard):
+                return stretch
+    return None
+
+
+def _stretches(samples: Samples, standard: Standard) -> Iterator[Samples]:
+    length_s = min(samples.span_s, standard.longest_s)
+    # A trial has only the one stretch, however short.
+    shortest_s = min(standard.shortest_s, length_s) if standard is OVER_HOURS else standard.shortest_s
+    while length_s >= shortest_s:
+        stretch = samples[int(np.searchsorted(samples.times, samples.times[-1] - length_s)) :]
+        if len(stretch) < FEWEST_IN_PART * standard.parts:
+            return
+        yield stretch
+        length_s /= 1.5
+
+
+def _grew_steadily(stretch: Samples, lifetime: Samples, standard: Standard) -> bool:
+    _, levels = floors(stretch, standard.parts)
+    rises = np.diff(levels)
+    growth, average = float(rises.sum()), float(rises.mean())
+    if growth < smallest_growth(float(levels[0]), standard.growth):
+        return False
+    if np.count_nonzero(rises < standard.pace * average) > 1 or rises[-1] < standard.last_pace * average:
+        return False
+    _, history = floors(lifetime, standard.parts * len(lifetime) // len(stretch))
+    return growth > BEYOND_FALLS * usual_fall(history)

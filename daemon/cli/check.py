@@ -1,0 +1,140 @@
+"""`soakd check`."""
+
+import sys
+import time
+from subprocess import SubprocessError
+
+import anyio
+import typer
+
+from soakd.daemon.cli.options import ConfigOption, existing_config
+from soakd.daemon.config import Config
+from soakd.daemon.config.model import WatchConfig
+from soakd.daemon.console import ConsoleDisplay
+from soakd.daemon.fleet import finder
+from soakd.daemon.plan import Plan
+from soakd.daemon.samplers import folders
+from soakd.daemon.samplers.processes import ProcessTable, footprint
+from soakd.daemon.samplers.table import HostReader, host_readers
+from soakd.daemon.secrets import scrub
+from soakd.daemon.setup.impact import impact
+from soakd.daemon.setup.trial import Trial, trial_request, try_tier
+from soakd.daemon.terminal import one_line, say
+from soakd.daemon.tiers.cost import BUDGET_PREFIX, spent_today_usd, worst_case_usd
+from soakd.daemon.tiers.speed import Speed
+from soakd.daemon.units import format_duration, format_size
+from soakd.storage import queries
+from soakd.storage.connection import reading, stored_revision
+from soakd.storage.errors import SoakdError
+
+app = typer.Typer()
+
+
+@app.command()
+def check(config: ConfigOption = None) -> None:
+    """Validate the config and task files, have each tier generate, and list the readable counters."""
+    plan = Plan.load(existing_config(config)[0])
+    say(f"Config:   {plan.path} is valid.\nDatabase: {plan.config.database}")
+    stored_revision(plan.config.database)
+    failed = anyio.run(_check, plan)
+    if failed:
+        raise SoakdError(f"Not generating: {', '.join(failed)}.")
+
+
+def _line(mark: str, name: str, text: str) -> None:
+    say(f"  {mark:<5} {name:<14} {one_line(scrub(text), 600)}")
+
+
+async def _check(plan: Plan) -> list[str]:
+    config = plan.config
+    say("\nTiers")
+    speeds = {name: await _check_tier(plan, name) for name in config.tiers}
+    say("\nSchedules")
+    for name, workload in plan.workloads.items():
+        problem = await workload.check()
+        _line("warn" if problem else "ok", name, problem or f"{config.schedules[name].workload}, ready")
+    say("\nCounters")
+    for name, reader in host_readers(config.host.root, config.database).items():
+        _check_reader(name, reader)
+    for name, watch in config.watch.items():
+        _check_watch(name, watch, config)
+    say("\n" + "\n".join(await impact(plan, {name: speed for name, speed in speeds.items() if speed})))
+    return [name for name, speed in speeds.items() if speed is None]
+
+
+async def _check_tier(plan: Plan, name: str) -> Speed | None:
+    """None if it failed."""
+    settings = plan.config.tiers[name]
+    if settings.billed and name not in plan.scheduled_tiers:
+        _line("skip", name, "It is paid for, and no schedule lists it, so it was not called.")
+        return Speed()
+    if not _affordable(plan.config, name):
+        _line("skip", name, "What is left of today's budget does not cover a call.")
+        return Speed()
+    try:
+        on_download = ConsoleDisplay().download if sys.stdout.isatty() else lambda *_: None
+        trial = await try_tier(name, settings, on_download)
+    except SoakdError as error:
+        _line("FAIL", name, str(error))
+        return None
+    if error := trial.reply.error:
+        if error.reason == "reasoning_only" and settings.billed:
+            _line(
+                "ok", name, "It reasons before it answers, so its calls will get all of `max_output_tokens`."
+            )
+            return trial.speed
+        _line("FAIL", name, f"{error.reason}: {error.message}")
+        return None
+    if trial.spared:
+        _line("skip", name, f"Reachable, but loading it could evict {trial.spared}, which is in use.")
+    else:
+        _line("ok", name, _describe(settings.model, trial))
+    return trial.speed
+
+
+def _affordable(config: Config, name: str) -> bool:
+    settings, spent = config.tiers[name], 0.0
+    if settings.daily_budget is None or not settings.price:
+        return True
+    if stored_revision(config.database):
+        with reading(config.database) as connection:
+            spent = spent_today_usd(queries.state(connection, f"{BUDGET_PREFIX}{name}"))
+    return spent + worst_case_usd(settings.price, trial_request(settings)) <= settings.daily_budget
+
+
+def _describe(model: str, trial: Trial) -> str:
+    reply, speed = trial.reply, trial.speed
+    facts = [
+        f"{model} answered {'rightly' if trial.right else 'wrongly, which is no fault of the set-up'}",
+        reply.ttft_s and f"first token {format_duration(reply.ttft_s)}",
+        speed.decode_tps and f"{speed.decode_tps:.0f} tokens/s",
+        reply.prompt_tokens is None
+        and "no token counts, so decode speed, truncation and exact cost are unknown",
+    ]
+    return f"{'; '.join(fact for fact in facts if isinstance(fact, str))}."
+
+
+def _check_reader(name: str, reader: HostReader) -> None:
+    try:
+        reader.read()
+        time.sleep(0.05)  # rates need two readings
+        readable = [key for key, value in reader.read().items() if value is not None]
+    except (OSError, ValueError, SubprocessError) as error:
+        _line("warn", name, str(error))
+        return
+    _line(
+        "ok" if readable else "none", name, ", ".join(readable) or "not readable here, and recorded as NULL"
+    )
+
+
+def _check_watch(name: str, watch: WatchConfig, config: Config) -> None:
+    try:
+        if watch.path:
+            sample = folders.scan(name, watch.path)
+            _line("ok", name, f"{sample.files} files, {format_size(sample.size_bytes or 0)}")
+        elif members := finder(watch)(ProcessTable(config.host.root)):
+            _line("ok", name, f"{len(members)} processes, {format_size(footprint(members).held_bytes or 0)}")
+        else:
+            _line("warn", name, "No process matches now.")
+    except OSError as error:
+        _line("warn", name, str(error))

@@ -1,0 +1,41 @@
+"""`soakd init`."""
+
+from functools import partial
+from typing import Annotated
+
+import anyio
+import typer
+
+from soakd.daemon.cli.options import ConfigOption
+from soakd.daemon.config import find_config
+from soakd.daemon.config.loading import SERVICE_CONFIG, user_config
+from soakd.daemon.plan import Plan
+from soakd.daemon.setup.first_config import write_first_config
+from soakd.daemon.setup.impact import impact
+from soakd.daemon.terminal import say
+from soakd.storage.errors import SoakdError
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    config: ConfigOption = None,
+    embedded: Annotated[
+        bool, typer.Option("--embedded", help="Use soakd's own engine, whatever is running.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the config, keeping the old one as .bak.")
+    ] = False,
+) -> None:
+    """Write a commented config for the model servers on this machine."""
+    path = find_config(config)
+    if path is None or (path == SERVICE_CONFIG and not config):
+        path = user_config()
+    if path.exists():
+        if not force or not path.is_file():
+            raise SoakdError(f"{path} exists already. Edit it, or replace it with --force.")
+        path.replace(f"{path}.bak")
+    speeds = anyio.run(partial(write_first_config, path, embedded=embedded, say=say))
+    say("\n".join(anyio.run(impact, Plan.load(path), speeds)))
+    say("Next: `soakd run`.")

@@ -1,0 +1,31 @@
+"""`soakd note`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from soakd.daemon import control
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
+from soakd.storage.errors import SoakdError
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import Event
+
+MAX_NOTE_CHARACTERS = 10_000
+
+app = typer.Typer()
+
+
+@app.command()
+def note(
+    text: Annotated[list[str], typer.Argument(help="What happened, such as 'moved to a warmer room'.")],
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Put an annotation on the timeline."""
+    message = " ".join(text).strip()
+    if not 0 < len(message) <= MAX_NOTE_CHARACTERS:
+        raise SoakdError(f"A note is 1 to {MAX_NOTE_CHARACTERS:,} characters long.")
+    event = Event(ts=time.time(), kind=EventKind.NOTE, subject="soakd", message=message)
+    control.submit(database_path(config, database), [event])
+    print("Noted.")

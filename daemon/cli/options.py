@@ -1,0 +1,53 @@
+"""The options that commands share, and what they resolve to."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soakd.daemon.config import Config, find_config, load_config
+from soakd.daemon.config.loading import SERVICE_CONFIG
+from soakd.daemon.units import parse_duration
+from soakd.storage.errors import SoakdError
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        help="Default: $SOAKD_CONFIG, ./soakd.toml, your config folder, then /etc/soakd/soakd.toml.",
+    ),
+]
+DatabaseOption = Annotated[
+    Path | None, typer.Option("--database", help="Use this file, and not the config's.")
+]
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise SoakdError(f"{error}.") from None
+
+
+def existing_config(given: Path | None) -> tuple[Path, Config]:
+    if (path := find_config(given)) is None:
+        raise SoakdError("There is no config yet. `soakd init` writes one; `soakd run` does too, and starts.")
+    return path, load_config(path)
+
+
+def database_path(config: Path | None, database: Path | None = None) -> Path:
+    """Also says which it is, on stderr, so that nobody reads yesterday's trial for the service's run."""
+    path = database.expanduser().absolute() if database else existing_config(config)[1].database
+    print(f"Database: {path}", file=sys.stderr)
+    if not database and os.access(SERVICE_CONFIG, os.R_OK):
+        with suppress(SoakdError):
+            if (other := load_config(SERVICE_CONFIG).database).resolve() != path.resolve():
+                print(
+                    f"The installed service uses {other}. For that, add --config {SERVICE_CONFIG}.",
+                    file=sys.stderr,
+                )
+    return path

@@ -1,0 +1,23 @@
+"""`soakd pause`."""
+
+from typing import Annotated
+
+import typer
+
+from soakd.daemon import control
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, duration
+from soakd.daemon.scheduling.pause import pause_records
+
+app = typer.Typer()
+
+
+@app.command()
+def pause(
+    length: Annotated[str, typer.Argument(help="How long. 0 ends a pause.")] = "2h",
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Run no tasks for a while. The host is still sampled."""
+    event, state = pause_records(duration(length))
+    control.submit(database_path(config, database), [event, state])
+    print(event.message)

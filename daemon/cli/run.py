@@ -1,0 +1,43 @@
+"""`soakd run`."""
+
+from functools import partial
+from typing import Annotated
+
+import anyio
+import typer
+
+from soakd.daemon.cli.options import ConfigOption, duration
+from soakd.daemon.config import find_config
+from soakd.daemon.config.loading import user_config
+from soakd.daemon.display import Display, open_display
+from soakd.daemon.plan import Plan
+from soakd.daemon.runtime import Daemon
+from soakd.daemon.setup.first_config import write_first_config
+from soakd.storage.writer import Writer
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    config: ConfigOption = None,
+    length: Annotated[str | None, typer.Option("--for", help="Stop after this long, such as 10d.")] = None,
+) -> None:
+    """Run the daemon. With no config, write one first."""
+    for_s = None if length is None else duration(length)
+    display = open_display()
+    path = find_config(config) or user_config()
+    if not path.exists():
+        anyio.run(partial(write_first_config, path, embedded=False, say=partial(display.say, "init")))
+    plan = Plan.load(path)
+    plan.require_keys(plan.scheduled_tiers)
+    database = plan.config.database
+    with Writer(database) as writer:
+        display.say(
+            "files", f"Config:   {path}\nDatabase: {database}", config=str(path), database=str(database)
+        )
+        anyio.run(_serve, plan, writer, display, for_s)
+
+
+async def _serve(plan: Plan, writer: Writer, display: Display, for_s: float | None) -> None:
+    await Daemon(plan, writer, display).run(for_s)

@@ -1,0 +1,100 @@
+"""`soakd trace`."""
+
+import json
+import textwrap
+from typing import Annotated
+
+import sqlalchemy as sa
+import typer
+
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
+from soakd.daemon.terminal import local_time, say
+from soakd.daemon.units import format_size
+from soakd.storage import queries, schema, traces
+from soakd.storage.connection import reading
+from soakd.storage.errors import SoakdError
+from soakd.storage.records import Call, Passage, Recall, Task
+
+app = typer.Typer()
+
+
+@app.command()
+def trace(
+    task_id: Annotated[str, typer.Argument(metavar="ID", help="A task's id, or `last`.")],
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Show one task, call by call: what was asked, what came back, and why it got its grade."""
+    with reading(database_path(config, database)) as connection:
+        task = _find(connection, task_id)
+        calls = list(queries.read(connection, Call, schema.calls.c.task_id == task.id))
+        recalls = list(queries.read(connection, Recall, schema.recalls.c.task_id == task.id))
+        passages = traces.read(connection, task.id)
+        if queries.state(connection, queries.SIMULATED_KEY):
+            say("This task is simulated.")
+    _show_task(task)
+    for recall in recalls:
+        say(_facts(recall, "store store_owner kind fact_age_s store_items retrieved position assemble_s"))
+    _show_steps(calls, passages)
+    if not passages:
+        say("\nIts text has been pruned (see `max_text`). The numbers are kept.")
+
+
+def _find(connection: sa.Connection, wanted: str) -> Task:
+    wanted = wanted.strip().lower().removeprefix("#")
+    if wanted == "last":
+        found = queries.newest(connection, Task)
+    else:
+        known = wanted.isdecimal() and len(wanted) < 19
+        found = list(queries.read(connection, Task, schema.tasks.c.id == int(wanted))) if known else []
+    if not found:
+        raise SoakdError(f"There is no task {wanted}. `soakd status` lists the latest failures by id.")
+    return found[0]
+
+
+def _facts(record: object, names: str) -> str:
+    values = {name: getattr(record, name) for name in names.split()}
+    shown = (
+        f"{k}={v:.4g}" if isinstance(v, float) and v < 1e4 else f"{k}={v}"
+        for k, v in values.items()
+        if v is not None
+    )
+    return textwrap.fill(
+        "  ".join(shown), 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
+def _show_task(task: Task) -> None:
+    outcome = f"{task.outcome} ({task.reason})" if task.reason else task.outcome
+    say(f"Task {task.id}: {outcome}, on {task.tier}, at {local_time(task.ts)}")
+    say(
+        _facts(
+            task,
+            "schedule workload arm item level study escalated_from tries duration_s queue_s cost_usd cost_basis",
+        )
+    )
+    if task.peak_memory_bytes:
+        say(f"  peak memory {format_size(task.peak_memory_bytes)}")
+    if task.detail:
+        say(f"  {json.dumps(task.detail)}")
+
+
+def _show_steps(calls: list[Call], passages: list[Passage]) -> None:
+    unshown = dict(enumerate(calls, 1))
+    for passage in passages:
+        if passage.call in unshown:
+            _show_call(passage.call, unshown.pop(passage.call))
+        say(f"\n[{passage.role}]\n{textwrap.indent(passage.text or '(empty)', '  | ', lambda _: True)}")
+    for number, call in unshown.items():
+        _show_call(number, call)
+
+
+def _show_call(number: int, call: Call) -> None:
+    say(f"\nCall {number}: {call.error or 'finished'}")
+    say(_facts(call, "model served_model digest server_version gpu_ratio cold contended finish_reason"))
+    say(
+        _facts(
+            call,
+            "load_s ttft_s first_answer_s total_s prompt_tokens cached_tokens output_tokens prefill_tps decode_tps",
+        )
+    )

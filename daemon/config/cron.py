@@ -1,0 +1,59 @@
+"""Cron lines with cron's own meaning. APScheduler's weeks start on Monday, and it ANDs the two day fields."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from apscheduler.triggers.combining import OrTrigger
+from apscheduler.triggers.cron import CronTrigger
+
+_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+_RANGE = re.compile(r"(?:\*|(?P<first>[0-7])(?:-(?P<last>[0-7]))?)(?:/(?P<step>[1-7]))?")
+
+
+def _weekdays(field: str) -> str:
+    for number, name in enumerate(_DAYS):
+        field = re.sub(rf"{name}[a-z]*", str(number), field)
+    days: list[int] = []
+    for part in field.split(","):
+        if not (match := _RANGE.fullmatch(part)):
+            raise ValueError(f"{part!r} is not a weekday (0 to 7, or sun to sat)")
+        first = int(match["first"] or 0)
+        last = int(match["last"] or (first if match["first"] and not match["step"] else 7))
+        days += range(first, last + 1 + (7 if last < first else 0), int(match["step"] or 1))
+    return ",".join(sorted({_DAYS[day % 7] for day in days}))
+
+
+def cron_trigger(line: str, zone: tzinfo | None = None) -> Any:
+    """In local time, unless a zone is given."""
+    line = line.strip().lower()
+    fields = _SHORTHANDS.get(line, line).split()
+    if len(fields) != 5:
+        raise ValueError('needs five fields (minute, hour, day, month, weekday), as in "0 2 * * *"')
+    minute, hour, day, month, weekday = fields
+
+    def trigger(**days: str) -> Any:
+        return CronTrigger(minute=minute, hour=hour, month=month, timezone=zone, **days)
+
+    if day.startswith("*") or weekday.startswith("*"):
+        return trigger(day=day, day_of_week=_weekdays(weekday))
+    return OrTrigger([trigger(day=day), trigger(day_of_week=_weekdays(weekday))])
+
+
+def mean_interval_s(line: str) -> float:
+    """Over the coming week, or the next two runs if they are further apart."""
+    trigger, runs = cron_trigger(line, UTC), list[datetime]()
+    after = datetime.now(UTC)
+    while len(runs) < 2 or (runs[-1] - runs[0] < timedelta(days=7) and len(runs) < 1000):
+        if (run := trigger.get_next_fire_time(None, after)) is None:
+            raise ValueError("names a date that never comes")
+        runs.append(run)
+        after = run + timedelta(seconds=1)
+    return (runs[-1] - runs[0]).total_seconds() / (len(runs) - 1)

@@ -1,0 +1,48 @@
+"""Finding and reading the config file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+from pydantic import ValidationError
+
+from soakd.daemon.config.model import Config
+from soakd.daemon.fields import Section, explain, read_text
+from soakd.daemon.units import MIB
+from soakd.storage.errors import SoakdError
+
+SERVICE_CONFIG = Path("/etc/soakd/soakd.toml")
+MAX_CONFIG_BYTES = MIB
+S = TypeVar("S", bound=Section)
+
+
+def user_config() -> Path:
+    return platformdirs.user_config_path("soakd") / "soakd.toml"
+
+
+def find_config(given: Path | None) -> Path | None:
+    """A file that is asked for by name counts even if it does not exist yet."""
+    if named := given or os.environ.get("SOAKD_CONFIG"):
+        return Path(named).expanduser().absolute()
+    usual = (Path("soakd.toml").absolute(), user_config(), SERVICE_CONFIG)
+    return next((path for path in usual if os.access(path, os.F_OK)), None)
+
+
+def load_toml(path: Path, shape: type[S]) -> S:
+    try:
+        table = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
+        return shape.model_validate(table, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise explain(str(path), error) from None
+    except RecursionError:
+        raise SoakdError(f"{path} is nested too deeply.") from None
+    except ValueError as error:
+        raise SoakdError(
+            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in every = "2m".'
+        ) from None
+
+
+def load_config(path: Path) -> Config:
+    return load_toml(path, Config)

@@ -1,0 +1,153 @@
+"""The tables of the config file."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+
+from soakd.daemon.config.cron import mean_interval_s
+from soakd.daemon.fields import (
+    AnyCase,
+    Duration,
+    LocalPath,
+    Name,
+    OneOrMore,
+    Pattern,
+    Section,
+    Share,
+    Size,
+    mistake_at,
+    plain_key,
+    suggestion,
+)
+from soakd.daemon.tiers.config import THIS_MACHINE, TierConfig
+from soakd.daemon.workloads.table import WORKLOADS
+from soakd.storage.traces import DEFAULT_LIMIT_BYTES
+
+RESERVED_NAMES = ("soakd", "host")
+
+
+class HostConfig(Section):
+    every: Duration = 30
+    root: LocalPath = Path("/")
+    min_available: Size | None = None
+
+
+class WatchConfig(Section):
+    unit: str | None = None
+    match: Pattern | None = None
+    path: LocalPath | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.unit, self.match, self.path))) != 1:
+            raise ValueError("needs exactly one of `unit`, `match` (a process tree) and `path` (a folder)")
+        return self
+
+
+class Arm(Section):
+    """A workload with one set of options, which stand beside the table's own keys."""
+
+    workload: str
+    options: SerializeAsAny[Section]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any, info: ValidationInfo) -> Any:  # type: ignore[override]
+        if not isinstance(table, dict):
+            return table
+        table = {plain_key(key): value for key, value in table.items()}
+        name = plain_key(str(table.get("workload", "")))
+        if name not in WORKLOADS:
+            problem = f"{table['workload']!r} is not known." if name else "is missing."
+            raise mistake_at("workload", f"{problem} {suggestion(name, WORKLOADS)}")
+        own_keys, options = cls.model_fields.keys() - {"options"}, WORKLOADS[name].Options
+        for key in table.keys() - own_keys - options.model_fields.keys():
+            raise mistake_at(
+                key, f"unknown key. {suggestion(key, [*sorted(own_keys), *options.model_fields])}"
+            )
+        given = {key: value for key, value in table.items() if key not in own_keys}
+        own = {key: value for key, value in table.items() if key in own_keys}
+        return own | {"workload": name, "options": options.model_validate(given, context=info.context)}
+
+
+class ScheduleConfig(Arm):
+    tiers: OneOrMore[str]
+    every: Duration | None = None
+    cron: str | None = None
+    route: Annotated[Literal["each", "escalate"], AnyCase] = "each"
+
+    @field_validator("cron")
+    @classmethod
+    def _valid_cron(cls, line: str) -> str:
+        mean_interval_s(line)
+        return line
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.every is None) == (self.cron is None):
+            raise mistake_at("every", 'give one of `every` and `cron`, such as every = "10m"')
+        if len(set(self.tiers)) < len(self.tiers):
+            raise mistake_at("tiers", "names a tier twice")
+        if self.route == "escalate" and not WORKLOADS[self.workload].escalates:
+            raise mistake_at("route", f'{self.workload} follows each tier by itself: use "each"')
+        return self
+
+    @cached_property
+    def interval_s(self) -> float:
+        return self.every or mean_interval_s(self.cron or "")
+
+
+def _address(text: Any) -> tuple[str, int]:
+    match = re.fullmatch(
+        r"(?:http://)?(?:\[?([\w.:-]*?)\]?:)?(\d{1,5})(?:/|/metrics)?", str(text).strip().lower()
+    )
+    if not match or int(match[2]) > 65535:
+        raise ValueError('should be a host and a port, such as "127.0.0.1:9730"')
+    return match[1] or "127.0.0.1", int(match[2])
+
+
+class Config(Section):
+    database: Annotated[LocalPath, Field(validate_default=True)] = Path("soakd.db")
+    listen: Annotated[tuple[str, int], BeforeValidator(_address)] = ("127.0.0.1", 9730)
+    max_busy: Annotated[Share, Field(gt=0)] | None = None
+    max_text: Size = DEFAULT_LIMIT_BYTES
+    host: HostConfig = Field(default_factory=HostConfig)
+    tiers: dict[Name, TierConfig] = Field(default_factory=dict)
+    watch: dict[Name, WatchConfig] = Field(default_factory=dict)
+    schedules: dict[Name, ScheduleConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for name, schedule in self.schedules.items():
+            for tier in set(schedule.tiers) - self.tiers.keys():
+                raise mistake_at(
+                    f"schedules.{name}.tiers", f"there is no tier {tier!r}. {suggestion(tier, self.tiers)}"
+                )
+        for name, settings in self.tiers.items():
+            if settings.watch and settings.watch not in self.trees:
+                hint = suggestion(settings.watch, self.trees)
+                raise mistake_at(f"tiers.{name}.watch", f"no process tree is watched by that name. {hint}")
+            if name in RESERVED_NAMES or (settings.api == "embedded" and name in self.watch):
+                raise mistake_at(f"tiers.{name}", "that name is taken: choose another")
+        for name in self.watch.keys() & RESERVED_NAMES:
+            raise mistake_at(
+                f"watch.{name}", "soakd watches that by itself: remove it, or choose another name"
+            )
+        return self
+
+    @property
+    def trees(self) -> dict[str, WatchConfig]:
+        return {name: watch for name, watch in self.watch.items() if not watch.path}
+
+    def tree_of(self, tier: str) -> str | None:
+        """The name of the process tree that serves a tier."""
+        settings, trees = self.tiers[tier], self.trees
+        if settings.api == "embedded":
+            return tier
+        if settings.watch or settings.machine_name(tier) != THIS_MACHINE:
+            return settings.watch
+        only = next(iter(trees)) if len(trees) == 1 and not settings.billed else None
+        return next((name for name in (tier, settings.api) if name in trees), only)

@@ -1,0 +1,1 @@
+"""The embedded engine: llama.cpp in a supervised child, and the models that it serves."""

@@ -1,0 +1,156 @@
+"""Converts a Llama-architecture repo with a byte-level BPE tokenizer to a Q8_0 GGUF, without torch."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from numpy.typing import NDArray
+
+from soakd.storage.errors import SoakdError
+from soakd.storage.records import Json
+
+Weights = NDArray[np.float32]
+_Q8_BLOCK = 32
+_USE_GGUF = "Name a GGUF of this model instead."
+
+
+def _load(folder: Path, name: str) -> Json:
+    loaded: Json = json.loads((folder / name).read_text("utf-8"))
+    return loaded
+
+
+def _pre_tokenizer(tokenizer: Json) -> str:
+    """llama.cpp knows each way of splitting text by a name. A wrong one would quietly spoil answers."""
+    declared = tokenizer.get("pre_tokenizer") or {}
+    steps = declared.get("pretokenizers", [declared])
+    kinds = [step.get("type") for step in steps]
+    if kinds == ["Digits", "ByteLevel"]:
+        return "smollm"
+    if kinds == ["ByteLevel"]:
+        return "gpt-2"
+    if kinds == ["Split", "ByteLevel"] and r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+" in steps[0]["pattern"].get(
+        "Regex", ""
+    ):
+        return "llama-bpe"
+    raise SoakdError(f"soakd converts only byte-level BPE tokenizers that it knows. {_USE_GGUF}")
+
+
+def check_convertible(folder: Path) -> None:
+    """Needs only the small files, so that it can refuse before the weights are fetched."""
+    config = _load(folder, "config.json")
+    if config.get("model_type") != "llama":
+        raise SoakdError(
+            f"Its architecture is {config.get('model_type')}, and soakd converts only llama. {_USE_GGUF}"
+        )
+    rope = _rope(config)
+    if rope.get("rope_type", rope.get("type", "default")) not in ("default", "llama3"):
+        raise SoakdError(f"soakd cannot convert its kind of rope scaling. {_USE_GGUF}")
+    _pre_tokenizer(_load(folder, "tokenizer.json"))
+    _chat_template(folder)
+
+
+def _rope(config: Json) -> Json:
+    stated = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    return {"rope_theta": config.get("rope_theta", 10000), **stated}
+
+
+def _chat_template(folder: Path) -> Any:
+    if (separate := folder / "chat_template.jinja").exists():
+        return separate.read_text("utf-8")
+    if template := _load(folder, "tokenizer_config.json").get("chat_template"):
+        return template
+    raise SoakdError("It has no chat template. Choose an instruction-tuned model.")
+
+
+def _write_shape(writer: gguf.GGUFWriter, config: Json) -> None:
+    heads = config["num_attention_heads"]
+    head_size = config.get("head_dim") or config["hidden_size"] // heads
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_key_length(head_size)
+    writer.add_value_length(head_size)
+    rope = _rope(config)
+    writer.add_rope_dimension_count(head_size)
+    writer.add_rope_freq_base(float(rope["rope_theta"]))
+    if rope.get("rope_type") == "llama3":
+        writer.add_tensor("rope_freqs.weight", llama3_rope_divisors(rope, head_size))
+
+
+def llama3_rope_divisors(rope: Json, head_size: int) -> Weights:
+    """Slow rotations are divided by `factor`, fast ones are kept, and those between are blended."""
+    wavelengths = 2 * np.pi * rope["rope_theta"] ** (np.arange(0, head_size, 2) / head_size)
+    rotations = rope["original_max_position_embeddings"] / wavelengths
+    kept = np.interp(rotations, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
+    return np.asarray(1 / (kept + (1 - kept) / rope["factor"]), dtype=np.float32)
+
+
+def _write_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None:
+    tokenizer = _load(folder, "tokenizer.json")
+    entries = [(f"[PAD{number}]", gguf.TokenType.UNUSED) for number in range(config["vocab_size"])]
+    for text, number in tokenizer["model"]["vocab"].items():
+        entries[number] = (text, gguf.TokenType.NORMAL)
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        entries[added["id"]] = (added["content"], kind)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(_pre_tokenizer(tokenizer))
+    writer.add_token_list([text for text, _ in entries])
+    writer.add_token_types([kind for _, kind in entries])
+    special = gguf.SpecialVocab(folder, load_merges=True)
+    special.chat_template = _chat_template(folder)
+    special.add_to_gguf(writer, quiet=True)
+
+
+def _read_weights(folder: Path) -> Iterator[tuple[str, Weights]]:
+    for shard in sorted(folder.glob("model*.safetensors")):
+        for name, tensor in SafetensorsLocal(shard).tensors.items():
+            raw = tensor.mmap_bytes()
+            if tensor.dtype == "BF16":
+                values = gguf.quants.dequantize(raw, gguf.GGMLQuantizationType.BF16)
+            else:
+                values = raw.view({"F16": np.float16, "F32": np.float32}[tensor.dtype])
+            yield name, np.asarray(values, dtype=np.float32).reshape(tensor.shape)
+
+
+def interleave_rotary(weights: Weights, heads: int) -> Weights:
+    """The hub rotates row i of a head with row i + half; llama.cpp rotates neighbouring rows."""
+    head_size = len(weights) // heads
+    within_head = np.arange(head_size).reshape(2, -1).T.ravel()
+    return weights[np.add.outer(np.arange(heads) * head_size, within_head).ravel()]
+
+
+def convert(folder: Path, output: Path) -> None:
+    config = _load(folder, "config.json")
+    writer = gguf.GGUFWriter(output, "llama", use_temp_file=True)
+    _write_shape(writer, config)
+    _write_tokenizer(writer, folder, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = config["num_attention_heads"]
+    for name, weights in _read_weights(folder):
+        if name.endswith("inv_freq"):
+            continue
+        if ".q_proj." in name or ".k_proj." in name:
+            weights = interleave_rotary(
+                weights, heads if ".q_proj." in name else config.get("num_key_value_heads", heads)
+            )
+        if not (gguf_name := names.get_name(name, try_suffixes=(".weight", ".bias"))):
+            raise SoakdError(f"soakd does not know its tensor {name}. {_USE_GGUF}")
+        quantized = weights.ndim == 2 and weights.shape[1] % _Q8_BLOCK == 0
+        kind = gguf.GGMLQuantizationType.Q8_0 if quantized else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(gguf_name, gguf.quants.quantize(weights, kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -1,0 +1,125 @@
+"""What one API must provide: how to word a request, and how to read a frame of its stream."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from soakd.daemon.providers.chat import Reply, Request, ToolCall
+from soakd.storage.records import Json
+
+Count = Annotated[int, Field(ge=0, le=10**15)]
+Measure = Annotated[float, Field(ge=0, le=1e18)]
+
+_THOUGHTS = re.compile(
+    r"\s*(?:<think>(?P<closed>.*?)</think>|<think>(?P<open>.*)|(?P<bare>.*?)</think>)\s*", re.S
+)
+
+
+class Wire(BaseModel):
+    """Part of a server's reply. Every field is optional, and unknown ones are ignored."""
+
+    model_config = ConfigDict(defer_build=True, protected_namespaces=())
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a call goes, and the settings that go with each one."""
+
+    url: str
+    model: str
+    key: str | None = field(default=None, repr=False)
+    private: bool = True
+    temperature: float | None = 0
+    context: int | None = None
+    keep_alive: str | int | None = None
+    think: bool | str | None = None
+    max_tokens_field: str = "max_tokens"
+    extra_body: Json = field(default_factory=dict)
+
+
+class Draft:
+    """A reply while it streams in. `now` is when the current frame arrived."""
+
+    def __init__(self) -> None:
+        self.reply = Reply()
+        self.now = 0.0
+        self.pieces = 0  # each holds at least one token
+        self.characters = 0
+        self.ended = False  # the protocol's last frame has come
+        self.streamed = True
+        self._text: list[tuple[float, str]] = []
+        self._reasoning: list[str] = []
+        self._calls: dict[int, tuple[ToolCall, list[str]]] = {}
+
+    def add_text(self, text: str | None) -> None:
+        if text:
+            self._count(text)
+            self._text.append((self.now, text))
+
+    def add_reasoning(self, text: str | None) -> None:
+        if text:
+            self._count(text)
+            self._reasoning.append(text)
+
+    def add_tool_call(
+        self, index: int | None, call_id: str | None, name: str | None, arguments: str | None
+    ) -> None:
+        """Pieces with one index belong to one call; one with no index is a call of its own."""
+        if not (call_id or name or arguments):
+            return
+        index = len(self._calls) if index is None else index
+        call, pieces = self._calls.setdefault(index, (ToolCall(id=f"call_{index}"), []))
+        call.id, call.name = call_id or call.id, name or call.name
+        pieces.append(arguments or "")
+        self._count(f"{call_id or ''}{name or ''}{arguments or ''}")
+        if self.reply.first_answer_s is None:
+            self.reply.first_answer_s = self.now
+
+    def _count(self, text: str) -> None:
+        self.pieces += 1
+        self.characters += len(text)
+        self.reply.last_token_s = self.now
+        if self.reply.ttft_s is None:
+            self.reply.ttft_s = self.now
+
+    def finish(self) -> Reply:
+        reply, text = self.reply, "".join(piece for _, piece in self._text)
+        thoughts = _THOUGHTS.match(text)
+        answer_start = thoughts.end() if thoughts else 0
+        reply.text = text[answer_start:]
+        reply.reasoning = "".join([*self._reasoning, *(thoughts.groups("") if thoughts else ())]).strip()
+        for arrival, piece in self._text:
+            answer_start -= len(piece)
+            if answer_start < 0:
+                reply.first_answer_s = min(arrival, reply.first_answer_s or arrival)
+                break
+        for call, pieces in self._calls.values():
+            call.arguments = "".join(pieces)
+        reply.tool_calls = [call for call, _ in self._calls.values()]
+        if not self.streamed:
+            reply.ttft_s = reply.first_answer_s = reply.last_token_s = None
+        return reply
+
+
+class Dialect(Protocol):
+    path: str
+
+    def headers(self, target: Target) -> dict[str, str]: ...
+
+    def body(self, target: Target, request: Request) -> Json: ...
+
+    def read(self, frame: Json, draft: Draft) -> None: ...
+
+
+def bearer(target: Target) -> dict[str, str]:
+    return {"authorization": f"Bearer {target.key}"} if target.key else {}
+
+
+def present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def function_tools(request: Request) -> list[Json] | None:
+    return [{"type": "function", "function": vars(tool)} for tool in request.tools] or None

@@ -1,0 +1,81 @@
+"""Tells apart the ways in which servers say no."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from soakd.daemon.providers.chat import CallError
+from soakd.daemon.secrets import scrub
+from soakd.daemon.units import DAY
+
+MAX_MESSAGE_CHARACTERS = 400
+
+_NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|(usage|spend)_limit_|specified api usage limit")
+_OVERFLOW = re.compile(r"context.(size|length|window)|prompt is too long")
+_BY_STATUS = {401: "unauthorized", 402: "no_credit", 403: "unauthorized", 429: "rate_limited"}
+_HINTS = {
+    "max_completion_tokens": 'Set the tier\'s max_tokens_field = "max_completion_tokens".',
+    "temperature": 'Set the tier\'s temperature = "default".',
+    "unexpected endpoint": "Check the tier's `api` and `url`: OpenAI-compatible servers answer under /v1.",
+}
+
+
+def error_in(frame: Mapping[str, Any]) -> CallError | None:
+    """An error that arrived under status 200."""
+    if (
+        frame.get("error")
+        or frame.get("error_message")
+        or "error" in (frame.get("type"), frame.get("object"))
+    ):
+        return classify(200, frame, {})
+    return None
+
+
+def classify(status: int, body: Any, headers: Mapping[str, str]) -> CallError:
+    whole = (body if isinstance(body, str) else json.dumps(body)).lower()
+    if status in (400, 402, 403, 429, 200) and _NO_CREDIT.search(whole):
+        reason = "no_credit"
+    elif status in _BY_STATUS:
+        reason = _BY_STATUS[status]
+    elif _OVERFLOW.search(whole):
+        reason = "context_overflow"
+    elif status == 200 and "rate_limit" in whole:
+        reason = "rate_limited"
+    elif status == 404 and "model" in whole:
+        reason = "model_not_found"
+    else:
+        reason = "bad_request" if 300 <= status < 500 else "server_error"
+    hint = next((hint for word, hint in _HINTS.items() if word in whole), "")
+    if reason == "bad_request" and status not in (400, 422):
+        hint = "Check the tier's `api` and `url`."
+    message = f"HTTP {status}: {excerpt(_summary(body))} {hint}".strip()
+    return CallError(reason, message, _retry_after(headers))
+
+
+def excerpt(text: str) -> str:
+    # Scrubbed before it is cut: half a key would no longer be recognised.
+    return " ".join(scrub(text).split())[:MAX_MESSAGE_CHARACTERS]
+
+
+def _summary(body: Any) -> str:
+    error = (body.get("error") or body) if isinstance(body, dict) else body
+    if not isinstance(error, dict):
+        return str(error)
+    parts = [error.get(key) for key in ("type", "error_type", "message", "error_message")]
+    return ": ".join(str(part) for part in parts if part) or json.dumps(error)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif re.fullmatch(r"[\d.]+", headers["retry-after"]):
+            seconds = float(headers["retry-after"])
+        else:
+            seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    except (KeyError, ValueError, OverflowError):
+        return None
+    return min(seconds, DAY) if seconds > 0 else None

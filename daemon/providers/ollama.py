@@ -1,0 +1,104 @@
+"""Ollama's native chat API."""
+
+import json
+
+from soakd.daemon.providers.chat import Message, Request
+from soakd.daemon.providers.dialect import (
+    Count,
+    Draft,
+    Measure,
+    Target,
+    Wire,
+    bearer,
+    function_tools,
+    present,
+)
+from soakd.storage.records import Json
+
+
+class _Function(Wire):
+    name: str | None = None
+    arguments: Json | str | None = None
+
+
+class _ToolCall(Wire):
+    id: str | None = None
+    function: _Function
+
+
+class _Message(Wire):
+    content: str | None = None
+    thinking: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Frame(Wire):
+    model: str | None = None
+    message: _Message | None = None
+    done: bool | None = None
+    done_reason: str | None = None
+    total_duration: Measure | None = None
+    load_duration: Measure | None = None
+    prompt_eval_duration: Measure | None = None
+    eval_duration: Measure | None = None
+    prompt_eval_count: Count | None = None
+    eval_count: Count | None = None
+
+
+def _seconds(nanoseconds: float | None) -> float | None:
+    return None if nanoseconds is None else nanoseconds / 1e9
+
+
+def _message(message: Message) -> Json:
+    calls = [
+        {"function": {"name": c.name, "arguments": c.parsed_arguments() or {}}} for c in message.tool_calls
+    ]
+    return present(
+        role=message.role,
+        content=message.content,
+        tool_calls=calls or None,
+        tool_name=message.answers and message.answers.name,
+    )
+
+
+class Ollama:
+    path = "/api/chat"
+
+    def headers(self, target: Target) -> dict[str, str]:
+        return bearer(target)
+
+    def body(self, target: Target, request: Request) -> Json:
+        return present(
+            model=target.model,
+            messages=[_message(message) for message in request.messages],
+            stream=True,
+            truncate=False,  # an error, where the default drops part of the prompt in silence
+            tools=function_tools(request),
+            format=request.schema,
+            think=target.think,
+            keep_alive=target.keep_alive,
+            options=present(
+                num_predict=request.max_tokens, temperature=target.temperature, num_ctx=target.context
+            ),
+        )
+
+    def read(self, frame: Json, draft: Draft) -> None:
+        parsed, reply = _Frame.model_validate(frame), draft.reply
+        reply.served_model = parsed.model or reply.served_model
+        if message := parsed.message:
+            draft.add_reasoning(message.thinking)
+            draft.add_text(message.content)
+            for call in message.tool_calls or ():
+                arguments = call.function.arguments
+                text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+                draft.add_tool_call(None, call.id, call.function.name, text)
+                draft.streamed = False  # a tool call is held back until it is whole
+        if parsed.done:
+            draft.ended = True
+            reply.finish_reason = parsed.done_reason
+            reply.prompt_tokens = parsed.prompt_eval_count
+            reply.output_tokens = parsed.eval_count
+            reply.load_s = _seconds(parsed.load_duration)
+            reply.server_prefill_s = _seconds(parsed.prompt_eval_duration)
+            reply.server_decode_s = _seconds(parsed.eval_duration)
+            reply.server_total_s = _seconds(parsed.total_duration)

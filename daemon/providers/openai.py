@@ -1,0 +1,147 @@
+"""OpenAI's chat completions, as OpenAI, llama-server, vLLM, LM Studio and routers speak it."""
+
+from soakd.daemon.providers.chat import Message, Reply, Request
+from soakd.daemon.providers.dialect import (
+    Count,
+    Draft,
+    Measure,
+    Target,
+    Wire,
+    bearer,
+    function_tools,
+    present,
+)
+from soakd.storage.records import Json
+
+
+class _Function(Wire):
+    name: str | None = None
+    arguments: str | None = None
+
+
+class _ToolCall(Wire):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Delta(Wire):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Choice(Wire):
+    delta: _Delta | None = None
+    message: _Delta | None = None  # from a server that ignores `stream`
+    finish_reason: str | None = None
+
+
+class _TokenDetails(Wire):
+    cached_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+
+
+class _Usage(Wire):
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    prompt_tokens_details: _TokenDetails | None = None
+    completion_tokens_details: _TokenDetails | None = None
+
+
+class _Timings(Wire):
+    cache_n: Count | None = None
+    prompt_n: Count | None = None
+    prompt_ms: Measure | None = None
+    predicted_n: Count | None = None
+    predicted_ms: Measure | None = None
+
+
+class _Frame(Wire):
+    model: str | None = None
+    system_fingerprint: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    timings: _Timings | None = None
+
+
+def _message(message: Message) -> Json:
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments or "{}"},
+        }
+        for call in message.tool_calls
+    ]
+    return present(
+        role=message.role,
+        content=message.content,
+        tool_calls=calls or None,
+        tool_call_id=message.answers and message.answers.id,
+    )
+
+
+def _read_usage(usage: _Usage, reply: Reply) -> None:
+    # Some servers fill the fields that they do not count with zeros.
+    reply.prompt_tokens = usage.prompt_tokens or reply.prompt_tokens
+    reply.output_tokens = usage.completion_tokens or reply.output_tokens
+    if usage.prompt_tokens_details:
+        reply.cached_tokens = usage.prompt_tokens_details.cached_tokens
+    if usage.completion_tokens_details:
+        reply.reasoning_tokens = usage.completion_tokens_details.reasoning_tokens
+
+
+def _read_timings(timings: _Timings, reply: Reply) -> None:
+    if timings.cache_n is not None:
+        reply.cached_tokens = timings.cache_n
+        if reply.prompt_tokens is None and timings.prompt_n is not None:
+            reply.prompt_tokens = timings.cache_n + timings.prompt_n
+    reply.output_tokens = reply.output_tokens or timings.predicted_n
+    reply.server_prefill_s = timings.prompt_ms and timings.prompt_ms / 1000
+    reply.server_decode_s = timings.predicted_ms and timings.predicted_ms / 1000
+
+
+class OpenAI:
+    path = "/chat/completions"
+
+    def headers(self, target: Target) -> dict[str, str]:
+        return bearer(target)
+
+    def body(self, target: Target, request: Request) -> Json:
+        shape = {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}}
+        return present(
+            model=target.model,
+            messages=[_message(message) for message in request.messages],
+            stream=True,
+            stream_options={"include_usage": True},
+            temperature=target.temperature,
+            tools=function_tools(request),
+            response_format=shape if request.schema else None,
+            **{target.max_tokens_field: request.max_tokens},
+        )
+
+    def read(self, frame: Json, draft: Draft) -> None:
+        parsed, reply = _Frame.model_validate(frame), draft.reply
+        reply.served_model = parsed.model or reply.served_model
+        reply.fingerprint = parsed.system_fingerprint or reply.fingerprint
+        for choice in (parsed.choices or [])[:1]:
+            reply.finish_reason = choice.finish_reason or reply.finish_reason
+            if choice.message and not choice.delta and not draft.pieces:
+                draft.streamed = False
+                self._read_delta(choice.message, draft)
+            elif choice.delta:
+                self._read_delta(choice.delta, draft)
+        if parsed.usage:
+            _read_usage(parsed.usage, reply)
+        if parsed.timings:
+            _read_timings(parsed.timings, reply)
+
+    def _read_delta(self, delta: _Delta, draft: Draft) -> None:
+        draft.add_reasoning(delta.reasoning or delta.reasoning_content)
+        draft.add_text(delta.content or delta.refusal)
+        for call in delta.tool_calls or ():
+            function = call.function or _Function()
+            draft.add_tool_call(call.index, call.id, function.name, function.arguments)

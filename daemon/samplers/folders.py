@@ -1,0 +1,26 @@
+"""The size of a folder, such as an agent's memory. Nothing in it is opened, and links are not followed."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from soakd.storage.records import FolderSample
+
+
+def scan(name: str, folder: Path) -> FolderSample:
+    ts, started = time.time(), time.monotonic()
+    count = size = 0
+    pending = [str(folder)]
+    while pending:
+        path = pending.pop()
+        # What vanishes meanwhile is simply not there, but a count without a forbidden part would be wrong.
+        with suppress(*([] if path == str(folder) else [FileNotFoundError])), os.scandir(path) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                else:
+                    with suppress(FileNotFoundError):
+                        size += entry.stat(follow_symlinks=False).st_size
+                        count += 1
+    return FolderSample(ts=ts, name=name, files=count, size_bytes=size, scan_s=time.monotonic() - started)

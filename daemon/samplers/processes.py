@@ -1,0 +1,165 @@
+"""Processes as /proc shows them to any user."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from soakd.daemon.samplers import files
+from soakd.daemon.secrets import REDACTED, scrub
+from soakd.daemon.units import MIB
+
+REAL_ROOT = Path("/")
+DEFAULT_PROMPT_CACHE_BYTES = 8192 * MIB
+_MAX_COMMAND_CHARACTERS = 1000
+_SECRET_ARGUMENT = re.compile(
+    r"""((?:key|token|secret|password|passwd|auth)s?(?<!tokens)["']?(?:[=:]\s*|\s+)|bearer\s+|://(?=[^/\s]*@))[^\s@]+"""
+    r"|\b(?:sk-|hf_)[\w-]{8,}",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    anon_bytes: int | None
+    swap_bytes: int | None
+    file_bytes: int | None
+    threads: int | None
+
+    @property
+    def held_bytes(self) -> int | None:
+        """What a leak shows in: RSS falls as the leaked pages are swapped out."""
+        return files.total([self.anon_bytes, self.swap_bytes])
+
+
+class Process:
+    """Its facts are read when first asked for; those that change are methods."""
+
+    def __init__(self, root: Path, pid: int) -> None:
+        self.pid = pid
+        self._folder = f"{root}/proc/{pid}"
+
+    def _stat(self) -> list[str]:
+        return files.text(f"{self._folder}/stat").rpartition(")")[2].split()
+
+    @cached_property
+    def _first_stat(self) -> list[str]:
+        return self._stat()
+
+    @cached_property
+    def parent(self) -> int | None:
+        return (
+            int(self._first_stat[1])
+            if self._first_stat
+            else files.table(f"{self._folder}/status").get("PPid")
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self.parent is not None and self._first_stat[:1] != ["Z"]
+
+    @property
+    def start_ticks(self) -> int:
+        """Unlike a start time, they do not move with the clock."""
+        return int(self._first_stat[19]) if len(self._first_stat) > 19 else 0
+
+    @property
+    def identity(self) -> str:
+        return f"{self.pid}:{self.start_ticks}"
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        return files.text(f"{self._folder}/cmdline").rstrip("\0\n").split("\0")
+
+    @property
+    def command(self) -> str:
+        return " ".join(self.arguments)
+
+    def shown_command(self) -> str:
+        command = scrub(self.command)[:_MAX_COMMAND_CHARACTERS]
+        return _SECRET_ARGUMENT.sub(lambda found: f"{found[1] or ''}{REDACTED}", command)
+
+    def flag(self, *names: str) -> str | None:
+        """The last value given, as `--name value` or `--name=value`."""
+        words = [word for argument in self.arguments for word in _split_flag(argument)]
+        return next((words[n + 1] for n in reversed(range(len(words) - 1)) if words[n] in names), None)
+
+    def variable(self, name: str) -> str | None:
+        """None also where the environment is another user's."""
+        entries = (entry.partition("=") for entry in files.text(f"{self._folder}/environ").split("\0"))
+        return next((value for key, _, value in entries if key == name), None)
+
+    def units(self) -> list[str]:
+        return re.split(r"[/\n]", files.text(f"{self._folder}/cgroup"))
+
+    def cpu_seconds(self) -> float:
+        return sum(map(int, self._stat()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+    def descriptors(self) -> int | None:
+        try:
+            return len(os.listdir(f"{self._folder}/fd"))  # noqa: PTH208
+        except OSError:
+            return None
+
+    def status(self) -> dict[str, int]:
+        return files.table(f"{self._folder}/status")
+
+    def prompt_cache_bytes(self) -> int | None:
+        """The most that llama-server keeps of old prompts; -1 is no limit."""
+        stated = self.flag("--cache-ram", "-cram")
+        if stated is None and "llama-server" not in self.arguments[0]:
+            return None
+        stated = stated or self.variable("LLAMA_ARG_CACHE_RAM") or ""
+        return (
+            max(int(stated) * MIB, -1) if re.fullmatch(r"-?\d{1,9}", stated) else DEFAULT_PROMPT_CACHE_BYTES
+        )
+
+
+def _split_flag(argument: str) -> list[str]:
+    return argument.split("=", 1) if argument.startswith("-") else [argument]
+
+
+def footprint(processes: Iterable[Process]) -> Footprint:
+    statuses = [process.status() for process in processes]
+
+    def total(*names: str) -> int | None:
+        return files.total(status.get(name) for status in statuses for name in names)
+
+    return Footprint(total("RssAnon"), total("VmSwap"), total("RssFile", "RssShmem"), total("Threads"))
+
+
+class ProcessTable:
+    """The processes at one moment."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @cached_property
+    def all(self) -> list[Process]:
+        names = os.listdir(self.root / "proc")  # noqa: PTH208
+        return [
+            process for name in names if name.isdecimal() and (process := Process(self.root, int(name))).alive
+        ]
+
+    @cached_property
+    def _children(self) -> dict[int | None, list[Process]]:
+        children = defaultdict(list)
+        for process in self.all:
+            children[process.parent].append(process)
+        return children
+
+    def with_descendants(self, processes: Iterable[Process]) -> list[Process]:
+        found: dict[int, Process] = {}
+        pending = list(processes)
+        while pending:
+            if (process := pending.pop()).pid not in found:
+                found[process.pid] = process
+                pending += self._children.get(process.pid, [])
+        return sorted(found.values(), key=lambda process: (process.start_ticks, process.pid))
+
+
+def boot_id(root: Path) -> str:
+    return files.text(root / "proc/sys/kernel/random/boot_id").strip()[:8]

@@ -1,0 +1,167 @@
+"""Follows the memory of a process tree, and the lifetimes of the runners in it."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path, PurePath
+
+from soakd.daemon.samplers import files
+from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable, boot_id, footprint
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import Event, Json, ProcessSample, Record, Runner, RunnerSample, State
+
+Finder = Callable[[ProcessTable], list[Process]]
+
+_OLLAMA_SERVER = re.compile(r"(^|/)ollama (serve|start)\b")
+_RUNNER = re.compile(r"^\S*(ollama runner|llama.server)|VLLM::(EngineCore|Worker)")
+
+
+def _watchable(table: ProcessTable, test: Callable[[Process], object]) -> list[Process]:
+    """soakd's own command line may well hold the pattern, and so may a shell that started it."""
+    own = {os.getpid()} if table.root == REAL_ROOT else set()
+    found = table.with_descendants(p for p in table.all if p.pid not in own and test(p))
+    ours = {process.pid for process in table.with_descendants(p for p in found if p.pid in own)}
+    return [process for process in found if process.pid not in ours]
+
+
+def matching(pattern: str) -> Finder:
+    return lambda table: _watchable(table, lambda process: re.search(pattern, process.command))
+
+
+def in_unit(unit: str) -> Finder:
+    return lambda table: _watchable(table, lambda process: {unit, f"{unit}.service"} & set(process.units()))
+
+
+def alone(pid: Callable[[], int | None]) -> Finder:
+    return lambda table: [p for number in [pid()] if number and (p := Process(table.root, number)).alive]
+
+
+class Tree:
+    def __init__(
+        self, name: str, root: Path, find: Finder, saved: Json, new_runner_id: Callable[[], int]
+    ) -> None:
+        self.name, self.root = name, root
+        self.members: list[Process] = []
+        self.model_names: dict[str, str] = {}  # by the name of the weights file
+        self._find, self._new_runner_id = find, new_runner_id
+        self._boot = boot_id(root)
+        self._saved = saved
+
+    def refresh(self, table: ProcessTable) -> list[Process]:
+        found = self._find(table)
+        # A runner that outlives its server is no longer found by parentage, but still holds its memory.
+        seen = {process.identity for process in found}
+        again = [(old, Process(self.root, old.pid)) for old in self.members if old.identity not in seen]
+        self.members = found + [new for old, new in again if new.alive and new.identity == old.identity]
+        return self.members
+
+    def held_bytes(self) -> int | None:
+        return footprint(self.members).held_bytes
+
+    def runners(self) -> list[Process]:
+        return _runners(self.members)
+
+    def sample(self, table: ProcessTable) -> list[Record]:
+        ts, members = time.time(), self.refresh(table)
+        runners = _runners(members)
+        server = next((process for process in members if process not in runners), None)
+        state = dict(self._saved)
+        events = self._server_changes(ts, server, state) if server else []
+        # Ollama between models is no runner: its small idle size would read as a lifetime of its own.
+        groups = [[runner] for runner in runners] or ([members] if server and not _is_ollama(server) else [])
+        whole, descriptors = footprint(members), [process.descriptors() for process in members]
+        sample = ProcessSample(
+            ts=ts,
+            name=self.name,
+            anon_bytes=whole.anon_bytes,
+            swap_bytes=whole.swap_bytes,
+            file_bytes=whole.file_bytes,
+            processes=len(members),
+            threads=whole.threads,
+            descriptors=None if None in descriptors else files.total(descriptors),
+            restarts=sum(event.kind == EventKind.RESTARTED for event in events),
+            runners=len(runners),
+        )
+        records = [
+            sample,
+            *self._runner_records(ts, groups, state),
+            *(events if self.name != "soakd" else []),
+        ]
+        if state != self._saved:
+            self._saved = state
+            records.append(State(key=f"tree/{self.name}", value=state))
+        return records
+
+    def _identity(self, process: Process) -> str:
+        return f"{self._boot}:{process.identity}"
+
+    def _server_changes(self, ts: float, server: Process, state: Json) -> list[Event]:
+        events = []
+        identity, flags = self._identity(server), server.shown_command()
+        if state.get("server", identity) != identity:
+            message = f"{self.name} restarted, and is now process {server.pid}"
+            events.append(Event(ts=ts, kind=EventKind.RESTARTED, subject=self.name, message=message))
+            if (before := state["flags"]) != flags:
+                message, detail = f"Launch flags: {before} → {flags}", {"before": before, "after": flags}
+                events.append(
+                    Event(
+                        ts=ts, kind=EventKind.FLAGS_CHANGED, subject=self.name, message=message, detail=detail
+                    )
+                )
+        state.update(server=identity, flags=flags)
+        return events
+
+    def _runner_records(self, ts: float, groups: list[list[Process]], state: Json) -> list[Record]:
+        records: list[Record] = []
+        known, current = state.get("runners", {}), {}
+        for group in groups:
+            size, identity = footprint(group), self._identity(group[0])
+            if size.anon_bytes is None:
+                continue
+            current[identity] = runner_id = known.get(identity) or self._new_runner_id()
+            if identity not in known:
+                records.append(self._describe(runner_id, ts, group[0]))
+            records.append(
+                RunnerSample(
+                    ts=ts,
+                    runner_id=runner_id,
+                    anon_bytes=size.anon_bytes,
+                    swap_bytes=size.swap_bytes,
+                    file_bytes=size.file_bytes,
+                )
+            )
+        state["runners"] = current
+        return records
+
+    def _describe(self, runner_id: int, ts: float, process: Process) -> Runner:
+        short_flag = process.flag("-m") if _RUNNER.search(process.command) else None
+        weights = PurePath(process.flag("--model") or short_flag or "").name
+        return Runner(
+            id=runner_id,
+            ts=ts,
+            name=self.name,
+            identity=self._identity(process),
+            pid=process.pid,
+            model=self.model_names.get(weights, weights) or None,
+            command=process.shown_command(),
+            prompt_cache_bytes=process.prompt_cache_bytes(),
+        )
+
+
+def _is_ollama(process: Process) -> bool:
+    return bool(_OLLAMA_SERVER.search(process.command))
+
+
+def _runners(members: list[Process]) -> list[Process]:
+    """Ollama's children, whatever a release calls them, and others by name. A lone server is none."""
+    ollamas, pids = {p.pid for p in members if _is_ollama(p)}, {p.pid for p in members}
+    return [
+        process
+        for process in members
+        if process.parent in ollamas
+        or (
+            _RUNNER.search(process.command)
+            and (ollamas or process.parent in pids or "ollama" in process.command)
+        )
+    ]

@@ -1,0 +1,1 @@
+"""When work runs: lanes, turns and pace."""

@@ -1,0 +1,134 @@
+"""One schedule on one tier (or one ladder). Lanes never wait for each other, except by turns."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import anyio
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from soakd.daemon.config.cron import cron_trigger
+from soakd.daemon.config.model import ScheduleConfig
+from soakd.daemon.scheduling.machine import Machine, Shift
+from soakd.daemon.scheduling.pace import Demand
+from soakd.daemon.scheduling.round import Labels, LadderRound
+from soakd.daemon.tiers.courtesy import Surroundings, wait_out_pause
+from soakd.daemon.tiers.tier import Tier
+from soakd.daemon.workloads.base import Ungraded, Workload
+from soakd.storage.errors import SoakdError
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import GRADED, State, Task
+
+LANE_PREFIX = "lane/"
+_SMOOTHING = 0.25
+_RECHECK_S = 60  # the stretch changes as other lanes learn what their rounds take
+
+
+def ladders(schedule: ScheduleConfig) -> list[list[str]]:
+    return [schedule.tiers] if schedule.route == "escalate" else [[tier] for tier in schedule.tiers]
+
+
+def lane_key(schedule: str, ladder: Sequence[str]) -> str:
+    return f"{LANE_PREFIX}{schedule}/{'+'.join(ladder)}"
+
+
+class Lane:
+    def __init__(
+        self,
+        name: str,
+        schedule: ScheduleConfig,
+        workload: Workload[Any],
+        ladder: list[Tier],
+        around: Surroundings,
+    ) -> None:
+        self.key = lane_key(name, [tier.name for tier in ladder])
+        self._schedule, self._workload, self._ladder, self._around = schedule, workload, ladder, around
+        self._labels = Labels(name, schedule.workload, workload.version, schedule.route)
+        saved = around.recorder.state(self.key)
+        self._number: int = saved.get("number", 0)
+        self._started = time.monotonic() - max(0, time.time() - saved["ts"]) if saved else None
+        self._busy_s: dict[str, float] = dict(saved.get("busy_s", {}))
+        self._due = anyio.Event()
+        self._failure = ""
+        self._declare_demand()
+
+    def schedule_on(self, scheduler: AsyncIOScheduler) -> None:
+        """Also after the clock has stepped. Whatever was missed becomes one round at most."""
+        if self._schedule.cron:
+            timing = {"trigger": cron_trigger(self._schedule.cron)}
+        else:
+            every = self._schedule.interval_s
+            wait_s = 0 if self._started is None else max(0, self._started + every - time.monotonic())
+            first = datetime.fromtimestamp(time.time() + wait_s, UTC)
+            timing = {"trigger": IntervalTrigger(seconds=every, timezone=UTC), "next_run_time": first}
+        scheduler.add_job(self._tick, id=self.key, replace_existing=True, **timing)
+
+    async def _tick(self) -> None:
+        self._due.set()
+
+    async def run(self) -> None:
+        await self._ladder[0].wait_until_started()
+        while True:
+            await self._due.wait()
+            while (wait_s := self._stretched_wait_s()) > 0:
+                await anyio.sleep(min(wait_s, _RECHECK_S))
+            await wait_out_pause(self._around)
+            await self._play()
+            self._due = anyio.Event()  # a tick that came during the round is let go, not queued
+
+    def _stretched_wait_s(self) -> float:
+        if self._started is None or self._schedule.cron:
+            return 0
+        paces = {name: self._around.machines[name].pace for name in self._busy_s}
+        every = self._schedule.interval_s
+        periods = [
+            max(every, self._busy_s[name]) * pace.stretch for name, pace in paces.items() if pace.stretch > 1
+        ]
+        return self._started + max(periods, default=0) - time.monotonic()
+
+    async def _play(self) -> None:
+        self._started, ts = time.monotonic(), time.time()
+        shift = Shift(self.key, urgent=self._workload.urgent)
+        round = LadderRound(
+            self._number, self._ladder, self._labels, shift, self._around, self._schedule.interval_s
+        )
+        over = False
+        try:
+            await self._workload.play(round)
+            over = True
+        except Ungraded:
+            over = True  # its preparation was skipped, as when memory is low
+        except Exception as error:  # one broken workload must not cost the month
+            over = True
+            self._report(error)
+        finally:
+            shift.leave()
+            # A round that was cut short before it did anything is not spent.
+            if over or any(task.reason != "interrupted" for task in round.tasks):
+                self._number += 1
+                self._learn(shift.busy_s, round.tasks)
+                value = {"number": self._number, "ts": ts, "busy_s": dict(self._busy_s)}
+                self._around.recorder.add(State(key=self.key, value=value))
+        await self._around.recorder.commit()
+
+    def _learn(self, spent: dict[Machine, float], tasks: list[Task]) -> None:
+        if tasks and not any(task.outcome in GRADED for task in tasks):
+            return  # how long a dead tier takes to fail says nothing about a round
+        for name, machine in self._around.machines.items():
+            if machine in spent or name in self._busy_s:
+                latest = spent.get(machine, 0)
+                self._busy_s[name] = (1 - _SMOOTHING) * self._busy_s.get(name, latest) + _SMOOTHING * latest
+        self._declare_demand()
+
+    def _declare_demand(self) -> None:
+        for name, busy_s in self._busy_s.items():
+            demand = Demand(busy_s, self._schedule.interval_s, elastic=not self._schedule.cron)
+            self._around.machines[name].pace.demands[self.key] = demand
+
+    def _report(self, error: Exception) -> None:
+        failure = str(error) if isinstance(error, SoakdError) else f"{type(error).__name__}: {error}"
+        if failure != self._failure:
+            self._around.recorder.event(EventKind.INTERNAL_ERROR, self._labels.schedule, failure)
+        self._failure = failure

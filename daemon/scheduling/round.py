@@ -1,0 +1,85 @@
+"""One round of a workload: its items become tasks, on one tier or up a ladder."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+
+from soakd.daemon.scheduling.machine import Shift
+from soakd.daemon.tiers.courtesy import Surroundings, local_turn, tier_turn
+from soakd.daemon.tiers.session import Session
+from soakd.daemon.tiers.tier import Tier
+from soakd.daemon.workloads.base import Item, Result
+from soakd.storage.records import Json, Record, Task
+
+_NO_TIER_COULD_HELP = ("no_sandbox", "internal_error", "suspended")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What all of a round's tasks have in common."""
+
+    schedule: str
+    workload: str
+    version: int
+    route: str = "each"
+    study: str | None = None
+    arm: str | None = None  # in place of the item's own
+
+
+@dataclass
+class LadderRound:
+    number: int
+    ladder: Sequence[Tier]
+    labels: Labels
+    shift: Shift
+    around: Surroundings
+    interval_s: float = 1  # the unit of a failing tier's back-off
+    tasks: list[Task] = field(default_factory=list)
+
+    @property
+    def tier_name(self) -> str:
+        return self.ladder[0].name
+
+    async def attempt(self, item: Item) -> Result:
+        previous: Task | None = None
+        for tier in self.ladder:
+            task = self._new_task(item, tier, previous)
+            session = Session(
+                task, tier, self.shift, self.around, self.interval_s, waits=len(self.ladder) == 1
+            )
+            await session.run(item)
+            self.tasks.append(previous := task)
+            if task.outcome == "pass" or task.reason in _NO_TIER_COULD_HELP:
+                break
+        return Result(task.outcome, cold=any(call.cold for call in session.calls))
+
+    def _new_task(self, item: Item, tier: Tier, previous: Task | None) -> Task:
+        labels = self.labels
+        return Task(
+            id=self.around.recorder.writer.next_task_id(),
+            ts=time.time(),
+            schedule=labels.schedule,
+            workload=labels.workload,
+            workload_version=labels.version,
+            arm=labels.arm or item.arm,
+            item=item.name,
+            level=item.level,
+            tier=tier.name,
+            outcome="skipped",
+            route=labels.route,
+            escalated_from=previous.id if previous else None,
+            study=labels.study,
+        )
+
+    def back_to_back(self) -> AbstractAsyncContextManager[None]:
+        return tier_turn(self.ladder[0], self.shift, self.around)
+
+    def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
+        return local_turn(self.shift, self.around, limit_s)
+
+    async def record(self, *records: Record) -> None:
+        await self.around.recorder.commit(*records)
+
+    def recalled(self, key: str) -> Json:
+        return self.around.recorder.state(key)

@@ -1,0 +1,161 @@
+"""What a plan will cost the machine and the wallet, said before it has run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+
+from soakd.daemon.fleet import finder
+from soakd.daemon.plan import Plan
+from soakd.daemon.samplers.memory import meminfo
+from soakd.daemon.samplers.processes import DEFAULT_PROMPT_CACHE_BYTES, ProcessTable
+from soakd.daemon.scheduling.pace import Demand, stretch
+from soakd.daemon.tiers.config import THIS_MACHINE, TierConfig
+from soakd.daemon.tiers.cost import tokens_usd
+from soakd.daemon.tiers.server import ServerView
+from soakd.daemon.tiers.speed import Speed
+from soakd.daemon.units import DAY, MIB, MINUTE, format_duration, format_size, parse_duration
+
+_OLLAMA_KEEP_ALIVE_S = 5 * MINUTE
+_OLLAMA_WITH_PROMPT_CACHE = (0, 30)
+_HOSTED_SPEED = Speed(2000, 60)
+
+
+def guess_speed(config: TierConfig) -> Speed:
+    """For a CPU, from the size in the model's name. With none there, it is taken for an 8B."""
+    if not config.private:
+        return _HOSTED_SPEED
+    size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z])", config.model.lower())
+    billions = float(size[1]) / (1000 if size[2] == "m" else 1) if size else 8
+    return Speed(1 / (0.0035 + billions / 270), 1 / (0.02 + billions / 45))
+
+
+@dataclass
+class Forecast:
+    """One schedule on one tier."""
+
+    tier: str
+    tasks: float
+    usd: float
+    demand: Demand
+    stretch: float = 1
+
+    @property
+    def interval_s(self) -> float:
+        return max(self.demand.interval_s, self.demand.busy_s) * (self.stretch if self.demand.elastic else 1)
+
+    @property
+    def rounds_a_day(self) -> float:
+        return DAY / self.interval_s
+
+
+def forecast(plan: Plan, speeds: Mapping[str, Speed]) -> list[Forecast]:
+    """A ladder is counted as if every item climbed all of it."""
+    config, by_machine = plan.config, defaultdict[str, list[Forecast]](list)
+    for name, schedule in config.schedules.items():
+        load = plan.workloads[name].load()
+        for tier in schedule.tiers:
+            settings = config.tiers[tier]
+            speed = speeds.get(tier, Speed()).or_else(guess_speed(settings))
+            demand = Demand(
+                speed.seconds(load.prompt_tokens, load.output_tokens), schedule.interval_s, not schedule.cron
+            )
+            usd = tokens_usd(settings.price, load.prompt_tokens, load.output_tokens) if settings.price else 0
+            by_machine[settings.machine_name(tier)].append(Forecast(tier, load.tasks, usd, demand))
+    for lanes in by_machine.values():
+        factor = stretch((lane.demand for lane in lanes), config.max_busy)
+        for lane in lanes:
+            lane.stretch = factor if config.tiers[lane.tier].private else 1
+    return [lane for lanes in by_machine.values() for lane in lanes]
+
+
+async def impact(plan: Plan, speeds: Mapping[str, Speed]) -> list[str]:
+    if not (lanes := forecast(plan, speeds)):
+        return ["No tasks are scheduled: only the host and the watches are sampled."]
+    lines = [_pace_line(plan, lanes, speeds)]
+    for name in plan.scheduled_tiers:
+        settings, own = plan.config.tiers[name], [lane for lane in lanes if lane.tier == name]
+        if settings.billed:
+            lines.append(_spend_line(name, settings, sum(lane.usd * lane.rounds_a_day for lane in own)))
+        elif settings.private:
+            loading = _loading(settings, min(lane.interval_s for lane in own))
+            lines.append(f"  {name}: {settings.model} {loading}. {await _cache(plan, name)}".rstrip())
+    return lines
+
+
+def _pace_line(plan: Plan, lanes: list[Forecast], speeds: Mapping[str, Speed]) -> str:
+    local = [lane for lane in lanes if plan.config.tiers[lane.tier].machine_name(lane.tier) == THIS_MACHINE]
+    busy = min(1, sum(lane.demand.busy_s / lane.interval_s for lane in local))
+    tasks = float(f"{sum(lane.tasks * lane.rounds_a_day for lane in lanes):.2g}")
+    limit = "no limit" if plan.config.max_busy is None else f"max_busy is {plan.config.max_busy:.0%}"
+    measured = all(speeds.get(lane.tier, Speed()).decode_tps for lane in local)
+    line = f"Expect about {tasks:,.0f} tasks a day, with this machine busy {busy:.0%} of the time ({limit})."
+    if (factor := max(lane.stretch for lane in lanes)) >= 1.1:
+        line += f" For that, intervals stretch {factor:.1f}×."
+    return line if measured else f"{line} This is a guess from model sizes, until speeds are measured."
+
+
+def _spend_line(name: str, settings: TierConfig, usd: float) -> str:
+    line = f"  {name}: expected spend is about ${usd:.3g} a day"
+    if (budget := settings.daily_budget) is None:
+        return f"{line}, with no budget."
+    if usd <= budget:
+        return f"{line}, of a budget of ${budget:g}."
+    lasts = format_duration(DAY * budget / usd)
+    return f"{line}. Warning: the budget of ${budget:g} would run out {lasts} into each day. Raise it, or slow the pace."
+
+
+def _loading(settings: TierConfig, interval_s: float) -> str:
+    if settings.api != "ollama":
+        return "stays loaded" if settings.api == "embedded" else "stays loaded as long as its server keeps it"
+    keep_alive_s = float(_OLLAMA_KEEP_ALIVE_S)
+    if settings.keep_alive is not None:
+        stated = str(settings.keep_alive)
+        with suppress(ValueError):
+            keep_alive_s = (
+                float("inf") if stated[:1] == "-" else parse_duration(stated + "s" * stated.isdecimal())
+            )
+    if interval_s < keep_alive_s:
+        return f"is kept loaded by this pace (a task every {format_duration(interval_s)})"
+    return f"unloads between tasks ({format_duration(interval_s)} apart), so each starts cold"
+
+
+async def _cache(plan: Plan, name: str) -> str:
+    config, settings = plan.config, plan.config.tiers[name]
+    cap = settings.prompt_cache if settings.api == "embedded" else await _server_cache_bytes(plan, name)
+    available = meminfo(config.host.root).get("MemAvailable")
+    if cap == 0:
+        return "It keeps no old prompts, so its prompt cache cannot outgrow RAM."
+    if cap is None or available is None:
+        return "Whether its prompt cache could outgrow RAM is not known."
+    if 0 < cap < available:
+        return f"Its prompt cache stops at {format_size(cap)}, within the {format_size(available)} of RAM available."
+    fix = {"ollama": "LLAMA_ARG_CACHE_RAM=512 in Ollama's environment", "embedded": "`prompt_cache`"}
+    return (
+        f"Warning: its prompt cache ({'unlimited' if cap < 0 else f'up to {format_size(cap)}'}) could outgrow the "
+        f"{format_size(available)} of RAM available. Cap it with {fix.get(settings.api, '--cache-ram 512')}."
+    )
+
+
+async def _server_cache_bytes(plan: Plan, name: str) -> int | None:
+    config, settings = plan.config, plan.config.tiers[name]
+    if settings.machine_name(name) != THIS_MACHINE:
+        return None
+    members = []
+    if tree := config.tree_of(name):
+        with suppress(OSError):
+            members = await anyio.to_thread.run_sync(
+                finder(config.trees[tree]), ProcessTable(config.host.root)
+            )
+    if caps := [cap for process in members if (cap := process.prompt_cache_bytes()) is not None]:
+        return caps[0]
+    facts = await ServerView(settings.api, None).look(settings.target()) if settings.api == "ollama" else None
+    if not facts or not facts.version:
+        return None
+    if tuple(map(int, re.findall(r"\d{1,9}", facts.version)[:2])) < _OLLAMA_WITH_PROMPT_CACHE:
+        return 0
+    stated = (members[0].variable("LLAMA_ARG_CACHE_RAM") if members else None) or ""
+    return int(stated) * MIB if re.fullmatch(r"-?\d{1,9}", stated) else DEFAULT_PROMPT_CACHE_BYTES

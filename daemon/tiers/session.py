@@ -1,0 +1,234 @@
+"""One task on one tier: the workload's side of it, and the records that it leaves."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import structlog
+
+from soakd.daemon import clock
+from soakd.daemon.providers import figures
+from soakd.daemon.providers.call import Call as WireCall
+from soakd.daemon.providers.chat import CallError, Reply, Request
+from soakd.daemon.providers.table import DIALECTS
+from soakd.daemon.scheduling.machine import Shift
+from soakd.daemon.tiers.cost import Cost, Reservation, energy_cost, token_cost, worst_case_usd
+from soakd.daemon.tiers.courtesy import Surroundings, local_turn, refuse_if_harmful, tier_turn
+from soakd.daemon.tiers.meter import Meter
+from soakd.daemon.tiers.tier import Tier
+from soakd.daemon.workloads.base import Grade, Item, Notes, Ungraded
+from soakd.storage.records import Call, Passage, Task
+
+_INTERRUPTED = Grade("skipped", "interrupted", "soakd was stopped or reloaded during the task.")
+_SUSPENDED = Grade("skipped", "suspended", "The machine slept during the task, so its timings are void.")
+_FROM_REPLY = [
+    "served_model",
+    "finish_reason",
+    "connect_s",
+    "load_s",
+    "ttft_s",
+    "first_answer_s",
+    "total_s",
+    "prompt_tokens",
+    "cached_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "server_prefill_s",
+    "server_decode_s",
+]
+log = structlog.get_logger()
+
+
+class Session:
+    def __init__(
+        self, task: Task, tier: Tier, shift: Shift, around: Surroundings, interval_s: float, *, waits: bool
+    ) -> None:
+        """A session that `waits` sits out its tier's back-off; one on a ladder is skipped."""
+        self.task_id, self.tier_name, self.notes = task.id, tier.name, Notes()
+        self.calls: list[Call] = []
+        self._task, self._tier, self._shift, self._around = task, tier, shift, around
+        self._interval_s, self._waits = interval_s, waits
+        self._meters: list[Meter] = []
+        self._token_costs: list[Cost] = []
+        self._passages: list[Passage] = []
+        self._last_request: Request | None = None
+        self._asleep_s = 0.0
+
+    @property
+    def tier_environment(self) -> dict[str, str]:
+        config, target = self._tier.config, self._tier.target
+        environment = {"SOAKD_TIER": self.tier_name, "SOAKD_MODEL": config.model}
+        environment["SOAKD_API"] = "openai" if self._tier.engine else config.api
+        if target:
+            environment["SOAKD_URL"] = target.url
+        if self._tier.engine:
+            environment["SOAKD_API_KEY"] = self._tier.engine.key
+        return environment
+
+    async def context_tokens(self) -> int:
+        await self._look_once()
+        return self._tier.context_tokens
+
+    async def has_native_tools(self) -> bool:
+        await self._look_once()
+        return self._tier.server.facts.native_tools is not False
+
+    async def _look_once(self) -> None:
+        if not self._tier.server.facts.product:
+            await self._tier.look()
+
+    def trace(self, role: str, text: str, call: int | None = None) -> None:
+        self._passages.append(Passage(task_id=self.task_id, call=call, role=role, text=text))
+
+    async def run(self, item: Item) -> None:
+        grade: Grade | None = None
+        try:
+            grade = await item.attempt(self)
+        except Ungraded as ungraded:
+            grade = ungraded.grade
+        except Exception as error:  # one broken workload must not cost the month
+            log.exception("workload_failed", schedule=self._task.schedule)
+            grade = Grade("skipped", "internal_error", f"{type(error).__name__}: {error}")
+        finally:
+            if grade or self._meters:  # a task that was stopped while it queued never began
+                await self._record(_SUSPENDED if self._slept() else grade or _INTERRUPTED)
+
+    @asynccontextmanager
+    async def turn(self, limit_s: float) -> AsyncIterator[None]:
+        async with local_turn(self._shift, self._around, limit_s):
+            async with self._new_meter(Meter(self._around.host.root if self._tier.local else None)).running():
+                yield
+
+    async def ask(self, request: Request) -> Reply:
+        tier = self._tier
+        if not self._waits and (tier.health.hold_s or (tier.engine and not tier.engine.settled.is_set())):
+            raise Ungraded(
+                "skipped", tier.health.hold_reason or "starting", "The tier is not taking calls for now."
+            )
+        async with tier_turn(tier, self._shift, self._around):
+            refuse_if_harmful(tier, self._around)
+            reply = await self._call(tier.fit(request))
+        if reply.error:
+            raise Ungraded("error", reply.error.reason, reply.error.message)
+        return reply
+
+    async def _call(self, request: Request) -> Reply:
+        tier, price, machine, before = (
+            self._tier,
+            self._tier.config.price,
+            self._tier.machine,
+            self._tier.server.facts,
+        )
+        reservation = (
+            await tier.budget.reserve(worst_case_usd(price, request)) if tier.budget and price else None
+        )
+        call = self._begin_call(request)
+        meter = self._new_meter(Meter(self._around.host.root if tier.local else None, tier.tree))
+        reply = Reply(error=CallError("unreachable", tier.engine.problem if tier.engine else ""))
+        try:
+            if target := tier.target:
+                deadlines = tier.speed.deadlines(tier.config, request, loaded=bool(before.loaded))
+                wire = WireCall(DIALECTS[tier.config.api], target, request, deadlines)
+                reply = wire.reply
+                with self._around.progress.within(deadlines.total_s):
+                    async with meter.running():
+                        await wire.run()
+        finally:
+            self._shift.spend(machine, meter.seconds)
+            machine.last_call_ended = time.monotonic()
+            self._end_call(call, request, reply, meter, reservation)
+        after = await tier.look_after(before, reply)
+        tier.describe(call, reply, before, after)
+        reply.error = reply.error or figures.hidden_fault(request, reply, call.context_tokens)
+        call.error = reply.error.reason if reply.error else None
+        call.decode_tps = figures.decode_tps(reply)
+        call.prefill_tps = figures.prefill_tps(request, reply, cold=bool(call.cold))
+        if not self._slept():
+            tier.learn(call, reply, before.product, self._interval_s)
+        return reply
+
+    def _new_meter(self, meter: Meter) -> Meter:
+        if not self._meters:
+            self._task.ts, self._asleep_s = time.time(), clock.time_asleep_s()
+        self._meters.append(meter)
+        return meter
+
+    def _slept(self) -> bool:
+        return bool(self._meters) and clock.time_asleep_s() - self._asleep_s > clock.JUMP_S
+
+    def _begin_call(self, request: Request) -> Call:
+        number = len(self.calls) + 1
+        call = Call(
+            task_id=self.task_id,
+            number=number,
+            ts=time.time(),
+            tier=self.tier_name,
+            model=self._tier.config.model,
+            idle_s=self._tier.idle_s(),
+            sent_tokens=request.estimated_tokens(),
+            error=_INTERRUPTED.reason,  # until it is known to have ended
+        )
+        self.calls.append(call)
+        # A later call of a loop resends the earlier ones: only what is new goes in the trace.
+        earlier = self._last_request
+        continues = earlier and list(request.messages[: len(earlier.messages)]) == list(earlier.messages)
+        if request.tools and not (earlier and earlier.tools == request.tools):
+            self.trace("tools", request.tools_text(), number)
+        for message in request.messages[len(earlier.messages) if earlier and continues else 0 :]:
+            if not continues or message.role != "assistant":
+                self.trace(message.role, message.as_text(), number)
+        self._last_request = replace(request, messages=list(request.messages))
+        return call
+
+    def _end_call(
+        self, call: Call, request: Request, reply: Reply, meter: Meter, held: Reservation | None
+    ) -> None:
+        for name in _FROM_REPLY:
+            setattr(call, name, getattr(reply, name))
+        call.cpu_mhz, call.temperature_celsius = meter.cpu_mhz, meter.temperature_celsius
+        if reply.reasoning:
+            self.trace("reasoning", reply.reasoning, call.number)
+        if reply.text or reply.tool_calls or not reply.error:
+            self.trace("reply", reply.as_message().as_text(), call.number)
+        if not (price := self._tier.config.price):
+            return
+        cost = energy_cost(price, meter.seconds, meter.joules)
+        if price.per_kwh is None:
+            self._token_costs.append(cost := token_cost(price, request, reply))
+            if held and self._tier.budget:
+                self._tier.budget.settle(held, cost)
+        call.cost_usd = cost.usd if cost else None
+
+    def _cost(self) -> Cost | None:
+        if not (price := self._tier.config.price):
+            return None
+        if price.per_kwh is not None:
+            return energy_cost(price, self._task.duration_s or 0, self._task.energy_joules)
+        if self._meters and not self.calls and price.billed:
+            return None  # a command's own calls are out of sight
+        estimated = any(cost.basis != "tokens" for cost in self._token_costs)
+        return Cost(
+            sum(cost.usd for cost in self._token_costs), "estimated_tokens" if estimated else "tokens"
+        )
+
+    async def _record(self, grade: Grade) -> None:
+        task, meters, notes = self._task, self._meters, self.notes
+        task.outcome, task.reason, task.queue_s = grade.outcome, grade.reason, self._shift.take_waited_s()
+        task.tries, task.detail = notes.tries, notes.detail or None
+        task.duration_s = sum(meter.seconds for meter in meters) if meters else None
+        if meters and all(meter.joules is not None for meter in meters):
+            task.energy_joules = sum(meter.joules or 0 for meter in meters)
+        peaks = filter(None, (meter.peak_bytes for meter in meters))
+        task.peak_memory_bytes = notes.peak_memory_bytes or max(peaks, default=None)
+        if cost := self._cost():
+            task.cost_usd, task.cost_basis = cost.usd, cost.basis
+        if grade is _SUSPENDED:
+            task.duration_s = None
+            for call in self.calls:
+                call.error = grade.reason
+                call.ttft_s = call.first_answer_s = call.total_s = call.prefill_tps = call.decode_tps = None
+        if grade.expected is not None:
+            self.trace("expected", grade.expected)
+        self.trace("grade", grade.explanation)
+        await self._around.recorder.commit(task, *self.calls, *notes.records, *self._passages)

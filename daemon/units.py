@@ -1,0 +1,69 @@
+"""Durations and sizes, as people write and read them."""
+
+import re
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+MIB, GIB = 2**20, 2**30
+MAX_DURATION_S = 3650 * DAY
+
+_DURATION_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ms msec msecs millisecond milliseconds": 0.001,
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": MINUTE,
+        "h hr hrs hour hours": HOUR,
+        "d day days": DAY,
+        "w wk week weeks": 7 * DAY,
+    }.items()
+    for name in names.split()
+}
+_SIZE_UNITS = {"b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+_QUANTITY = r"(\d{1,15}(?:\.\d{0,9})?|\.\d{1,9})\s*([a-z]+)"
+
+
+def _total(text: str, units: dict[str, float] | dict[str, int]) -> float | None:
+    text = text.strip().lower()
+    if text == "0":
+        return 0
+    if not re.fullmatch(rf"{_QUANTITY}(?:(?:,?\s*|\s+and\s+){_QUANTITY}){{0,5}}", text):
+        return None
+    parts = re.findall(_QUANTITY, text)
+    if any(unit not in units for _, unit in parts):
+        return None
+    return sum(float(number) * units[unit] for number, unit in parts)
+
+
+def parse_duration(text: str) -> float:
+    seconds = _total(text, _DURATION_UNITS)
+    if seconds is None:
+        raise ValueError(f'{text!r} is not a duration: write it with a unit, as in "90s", "5 min" or "1h30m"')
+    if seconds > MAX_DURATION_S:
+        raise ValueError(f"{text!r} is longer than ten years")
+    return seconds
+
+
+def parse_size(text: str) -> int:
+    size = _total(text, _SIZE_UNITS)
+    if size is None:
+        raise ValueError(f'{text!r} is not a size: write it with a unit, as in "512 MiB" or "2GB"')
+    return round(size)
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    for unit, size in (("days", DAY), ("h", HOUR), ("min", MINUTE)):
+        if seconds >= 2 * size or (seconds == size != DAY):
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds, 1):g} s"
+
+
+def format_size(size: float) -> str:
+    if size >= GIB:
+        return f"{size / GIB:.1f} GiB"
+    return f"{size / MIB:.0f} MiB" if size >= MIB else f"{size / 1024:.0f} KiB"

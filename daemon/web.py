@@ -1,0 +1,86 @@
+"""Serves /metrics and the report, on threads of its own."""
+
+import socket
+import socketserver
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import structlog
+
+from soakd.daemon.providers.addresses import is_private
+
+MAX_CLIENTS = 32
+CLIENT_LIMIT_S = 20
+_NO_PAGE_YET = (
+    b"<!doctype html><meta http-equiv=refresh content=5><title>soakd</title>"
+    b"<p>soakd is running. The first report comes within a minute. <a href=/metrics>Metrics</a>"
+)
+
+
+class WebServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    block_on_close = False
+    request_queue_size = MAX_CLIENTS
+
+    def __init__(
+        self, address: tuple[str, int], metrics: Callable[[], bytes], metrics_type: str, page: Path
+    ) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        self.metrics, self.metrics_type, self.page = metrics, metrics_type, page
+        self._clients: list[socket.socket] = []
+        super().__init__(address, _Handler)
+
+    @property
+    def url(self) -> str:
+        host, port = self.socket.getsockname()[:2]
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        """Slow clients cannot use up the threads: past the limit, the oldest is dropped."""
+        self._clients = [client for client in self._clients if client.fileno() >= 0] + [request]
+        if len(self._clients) > MAX_CLIENTS:
+            with suppress(OSError):
+                self._clients.pop(0).shutdown(socket.SHUT_RDWR)
+        super().process_request(request, client_address)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a client that hangs up is no fault
+            structlog.get_logger().exception("request_failed")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: WebServer
+    timeout = CLIENT_LIMIT_S
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0].rstrip("/")
+        if path == "/metrics":
+            self._send(self.server.metrics(), self.server.metrics_type)
+        elif path:
+            self.send_error(HTTPStatus.NOT_FOUND)
+        elif not is_private(urlsplit(f"//{self.headers.get('host', 'localhost')}").hostname or ""):
+            # The page holds traces, and a web site could point its own name at this address to read them.
+            self.send_error(HTTPStatus.FORBIDDEN, "Open the report by a local name or address")
+        else:
+            page = self.server.page
+            self._send(page.read_bytes() if page.exists() else _NO_PAGE_YET, "text/html; charset=utf-8")
+
+    do_HEAD = do_GET
+
+    def _send(self, body: bytes, content_type: str) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Scrapes would drown the log."""

@@ -1,0 +1,162 @@
+"""What a workload is, and what the daemon offers it."""
+
+import hashlib
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from soakd.daemon.fields import Section
+from soakd.daemon.providers.chat import Reply, Request
+from soakd.storage.records import Json, Outcome, Record
+
+
+@dataclass(frozen=True)
+class Grade:
+    outcome: Outcome
+    reason: str | None
+    explanation: str
+    expected: str | None = None
+
+
+class Ungraded(Exception):
+    """Ends a task as an `error` or as `skipped`."""
+
+    def __init__(self, outcome: Outcome, reason: str, explanation: str) -> None:
+        super().__init__(explanation)
+        self.grade = Grade(outcome, reason, explanation)
+
+
+@dataclass
+class Notes:
+    """What a workload adds to its task's record. It is kept whatever the outcome."""
+
+    detail: Json = field(default_factory=dict)
+    records: list[Record] = field(default_factory=list)
+    tries: int | None = None
+    peak_memory_bytes: int | None = None
+
+
+class Agent(Protocol):
+    """One tier, for the length of one task."""
+
+    task_id: int
+    tier_name: str
+    notes: Notes
+
+    @property
+    def tier_environment(self) -> dict[str, str]:
+        """The tier's name, API, URL and model, for a command."""
+
+    async def context_tokens(self) -> int: ...
+
+    async def has_native_tools(self) -> bool: ...
+
+    async def ask(self, request: Request) -> Reply:
+        """A finished generation. Anything else raises `Ungraded`."""
+
+    def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
+        """This machine, for work other than a call. It counts toward the task's duration."""
+
+    def trace(self, role: str, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    attempt: Callable[[Agent], Awaitable[Grade]]
+    level: int | None = None
+    arm: str | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    cold: bool
+
+
+class Round(Protocol):
+    """One run of a schedule, on one tier or up a ladder of them."""
+
+    number: int  # from 0, and it goes on across restarts
+    tier_name: str  # the first of a ladder
+
+    async def attempt(self, item: Item) -> Result:
+        """Runs and records a task; on a ladder, one on each tier until one passes."""
+
+    def back_to_back(self) -> AbstractAsyncContextManager[None]:
+        """No other work comes between the calls made inside."""
+
+    def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
+        """This machine, for work that belongs to no task."""
+
+    async def record(self, *records: Record) -> None: ...
+
+    def recalled(self, key: str) -> Json:
+        """The value of the last `State` recorded under the key."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a workload may keep things between tasks."""
+
+    schedule: str
+    folder: Path  # not created until needed
+
+
+@dataclass(frozen=True)
+class Load:
+    """A rough round on one tier, for saying what a schedule will cost before it has run."""
+
+    tasks: float
+    prompt_tokens: float
+    output_tokens: float
+
+
+class Seeded(Section):
+    seed: int = 1
+
+
+OptionsT = TypeVar("OptionsT", bound=Section)
+
+
+class Workload(Generic[OptionsT]):
+    """Building one validates its input, and changes nothing."""
+
+    Options: ClassVar[type[Section]]
+    version: ClassVar[int]  # raise it whenever a prompt or a grader changes
+    escalates: ClassVar[bool] = True
+    urgent: ClassVar[bool] = False  # its calls go next
+    private_options: ClassVar[tuple[str, ...]] = ()  # they may hold a secret, so they are never stored
+
+    def __init__(self, options: OptionsT, place: Place) -> None:
+        self.options = options
+        self.place = place
+
+    def load(self) -> Load:
+        raise NotImplementedError
+
+    async def play(self, round: Round) -> None:
+        raise NotImplementedError
+
+    async def check(self) -> str | None:
+        """What would keep it from running here, if anything."""
+        return None
+
+    def inputs(self) -> Any:
+        """All that decides what is asked."""
+        return self.options.model_dump(mode="json")
+
+    def input_hash(self) -> str:
+        return fingerprint((self.version, self.inputs()))
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def seeded(*parts: object) -> random.Random:
+    """The same parts give the same numbers, in any process."""
+    return random.Random("/".join(map(str, parts)))

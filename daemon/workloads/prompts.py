@@ -1,0 +1,174 @@
+"""The user's own tasks, one JSON object to a line."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationError, model_validator
+
+from soakd.daemon.fields import AnyCase, LocalPath, Section, explain, mistake_at, read_text
+from soakd.daemon.providers.chat import Message, Request, estimate_tokens
+from soakd.daemon.units import MIB
+from soakd.daemon.workloads import grading
+from soakd.daemon.workloads.base import (
+    Agent,
+    Grade,
+    Item,
+    Load,
+    Place,
+    Round,
+    Ungraded,
+    Workload,
+    fingerprint,
+)
+from soakd.storage.errors import SoakdError
+
+MAX_FILE_BYTES = 16 * MIB
+MAX_TASKS = 20_000
+_REGEX_LIMIT_S = 1
+_SYSTEM = "You are a helpful assistant. Answer briefly."
+
+
+class Prompt(Section):
+    prompt: Annotated[str, Field(pattern=r"\S")]
+    expect: JsonValue
+    grade: Annotated[Literal["answer", "contains", "regex", "number", "json"], AnyCase] = "answer"
+    tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(0)
+    id: Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)] | None = None
+    system: str = _SYSTEM
+    max_tokens: Annotated[int, Field(gt=0)] = 10**6  # the tier's cap applies too
+    level: Annotated[int, Field(ge=0, le=100)] | None = None
+
+    @model_validator(mode="after")
+    def _gradable(self) -> Self:
+        if self.as_json:
+            if not isinstance(self.expected_json, dict | list):
+                raise mistake_at("expect", "should be a JSON object or list")
+        elif not self.answers or not all(answer.strip() for answer in self.answers):
+            raise mistake_at("expect", "is empty, so any reply would pass")
+        elif self.grade == "number" and None in map(grading.as_number, self.answers):
+            raise mistake_at("expect", "should be a number, such as 1234.5")
+        elif self.grade == "regex":
+            for pattern in self.answers:
+                _search(pattern, "")
+        return self
+
+    @property
+    def as_json(self) -> bool:
+        return self.grade == "json" or isinstance(self.expect, dict)
+
+    @property
+    def expected_json(self) -> Any:
+        return grading.json_in(self.expect) if isinstance(self.expect, str) else self.expect
+
+    @property
+    def answers(self) -> list[str]:
+        """Any one of them is right."""
+        values = self.expect if isinstance(self.expect, list) else [self.expect]
+        return [
+            f"{Decimal(str(v)):f}" if isinstance(v, float) else "" if v is None else str(v) for v in values
+        ]
+
+    @property
+    def name(self) -> str:
+        # From the content, so that an edited task is a new item and a moved one is not.
+        return self.id or fingerprint((self.system, self.prompt, self.expect))
+
+    def judge(self, text: str) -> Grade:
+        if self.as_json:
+            return grading.grade_json(text, self.expected_json)
+        expected, test = " or ".join(self.answers), _TESTS[self.grade]
+        if any(self._matches(text, answer) for answer in self.answers):
+            return grading.passed(f"Yes: {test}.", expected)
+        return grading.missed(text, f"Not so: {test}.", expected)
+
+    def _matches(self, text: str, answer: str) -> bool:
+        match self.grade:
+            case "contains":
+                return grading.normalize(answer) in grading.normalize(text)
+            case "regex":
+                return _search(answer, text.strip())
+            case "number":
+                wanted, found = grading.as_number(answer), grading.numbers_in(text)
+                return wanted is not None and bool(found) and abs(found[-1] - wanted) <= self.tolerance
+            case _:
+                return grading.mentions(text, answer)
+
+    async def attempt(self, agent: Agent) -> Grade:
+        messages = [Message("system", self.system), Message("user", self.prompt)]
+        return self.judge((await agent.ask(Request(messages, self.max_tokens))).text)
+
+
+_TESTS = {
+    "answer": "the reply gives the expected answer as a whole word, phrase or number",
+    "contains": "the reply contains the expected text",
+    "regex": "the reply matches the expected pattern",
+    "number": "the last number in the reply is the expected one",
+}
+
+
+def _search(pattern: str, text: str) -> bool:
+    import regex  # unlike `re`, it can be stopped; loaded only for those who use patterns
+
+    try:
+        return regex.search(pattern, text, timeout=_REGEX_LIMIT_S) is not None
+    except (regex.error, RecursionError) as error:
+        raise mistake_at("expect", f"is not a regular expression: {error}") from None
+    except TimeoutError:
+        raise Ungraded(
+            "skipped", "grader_timeout", f"The pattern took over {_REGEX_LIMIT_S} s on this reply."
+        ) from None
+
+
+def read_prompts(path: Path) -> list[Prompt]:
+    prompts: list[Prompt] = []
+    for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
+        if not line.strip():
+            continue
+        if len(prompts) == MAX_TASKS:
+            raise SoakdError(f"{path} has more than the limit of {MAX_TASKS:,} tasks.")
+        source = f"{path}, line {number}"
+        try:
+            prompts.append(Prompt.model_validate(json.loads(line)))
+        except ValidationError as error:
+            raise explain(source, error) from None
+        except RecursionError:
+            raise SoakdError(f"{source}: is nested too deeply.") from None
+        except ValueError as error:
+            example = '{"prompt": "What is 8 + 9?", "expect": "17"}'
+            cause = getattr(error, "msg", error)
+            raise SoakdError(
+                f"{source}: is not JSON ({cause}). Each line is one task, such as {example}"
+            ) from None
+    if not prompts:
+        raise SoakdError(f"{path} has no tasks.")
+    return prompts
+
+
+class PromptsOptions(Section):
+    file: LocalPath
+    batch: Annotated[int, Field(gt=0, le=MAX_TASKS)] = 1
+
+
+class Prompts(Workload[PromptsOptions]):
+    Options = PromptsOptions
+    version = 1
+
+    def __init__(self, options: PromptsOptions, place: Place) -> None:
+        super().__init__(options, place)
+        self._prompts = read_prompts(options.file)
+
+    def inputs(self) -> Any:
+        return [prompt.model_dump_json() for prompt in self._prompts]
+
+    def load(self) -> Load:
+        sample, batch = self._prompts[:100], self.options.batch
+        tokens = sum(estimate_tokens(p.system + p.prompt) for p in sample) / len(sample)
+        return Load(tasks=batch, prompt_tokens=1.3 * tokens * batch, output_tokens=60 * batch)
+
+    async def play(self, round: Round) -> None:
+        first = round.number * self.options.batch
+        for number in range(first, first + self.options.batch):
+            prompt = self._prompts[number % len(self._prompts)]
+            await round.attempt(Item(prompt.name, prompt.attempt, level=prompt.level))

@@ -1,0 +1,89 @@
+"""The state of a run now. Only the newest rows are read, so it costs the same on any day."""
+
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from soakd.storage import queries, schema
+from soakd.storage.records import (
+    OUTCOMES,
+    Call,
+    Event,
+    HostSample,
+    ProcessSample,
+    Task,
+    Verdict,
+)
+
+WINDOW_S = 86400
+_MOST_TASKS = 5000
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class TierOverview:
+    tier: str
+    outcomes: dict[str, int]
+    last_ts: float | None
+    canary_ttft_s: float | None  # the median of warm cache misses
+    canary_decode_tps: float | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    simulated: bool
+    verdicts: list[Verdict]
+    tasks_since: float | None  # the tiers' figures are of the tasks from then on
+    tiers: list[TierOverview]
+    host: HostSample | None
+    processes: list[ProcessSample]
+    failures: list[Task]
+    events: list[Event]
+
+
+def overview(connection: sa.Connection) -> Overview:
+    tasks = queries.newest(connection, Task, _MOST_TASKS)
+    tasks = [task for task in tasks if task.ts > tasks[0].ts - WINDOW_S]
+    canaries = {
+        task.id for task in tasks if (task.workload, task.arm, task.study) == ("canary", "miss", None)
+    }
+    recent_calls = queries.read(connection, Call, schema.calls.c.task_id.in_(canaries))
+    calls = [call for call in recent_calls if not (call.cold or call.contended or call.error)]
+    configured = [name for name, facts in queries.states(connection, "tier/").items() if facts]
+    names = dict.fromkeys([*(task.tier for task in reversed(tasks)), *configured])
+    newest_verdicts = queries.newest(connection, Verdict)
+    processes = {sample.name: sample for sample in reversed(queries.newest(connection, ProcessSample, 50))}
+    return Overview(
+        simulated=bool(queries.state(connection, queries.SIMULATED_KEY)),
+        verdicts=[
+            v
+            for last in newest_verdicts
+            for v in queries.read(connection, Verdict, schema.verdicts.c.ts == last.ts)
+        ],
+        tasks_since=min((task.ts for task in tasks), default=None),
+        tiers=[_tier(name, tasks, calls) for name in names],
+        host=next(iter(queries.newest(connection, HostSample)), None),
+        processes=list(processes.values()),
+        failures=[task for task in tasks if task.outcome in ("fail", "error")][:_LISTED],
+        events=queries.newest(connection, Event, _LISTED),
+    )
+
+
+def _tier(name: str, tasks: list[Task], canary_calls: list[Call]) -> TierOverview:
+    own = [task for task in tasks if task.tier == name]
+    counts = Counter(task.outcome for task in own)
+    calls = [call for call in canary_calls if call.tier == name]
+    return TierOverview(
+        tier=name,
+        outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
+        last_ts=own[0].ts if own else None,
+        canary_ttft_s=_median([call.ttft_s for call in calls]),
+        canary_decode_tps=_median([call.decode_tps for call in calls]),
+    )
+
+
+def _median(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None

@@ -1,0 +1,235 @@
+"""The service on a real systemd, kernel and zram. Runs in the guest as root, in this order; see run.py."""
+
+import re
+import shutil
+import time
+import traceback
+from pathlib import Path
+
+from machine import (
+    CONFIG,
+    DATABASE,
+    attempt,
+    config_with,
+    count,
+    rows,
+    sh,
+    unit,
+    wait_for,
+    wait_for_a_new,
+    wait_for_work,
+)
+from model_server import HANG, KEY, LEAK, MIB
+
+SHARE = Path("/mnt/share")
+TOOL = "/home/alice/tool/bin/soakd"
+WATCHDOG_S = 30
+
+
+def install():
+    shutil.copy(SHARE / "model_server.py", "/usr/local/lib")
+    sh("systemd-run --unit=model-server --uid=nobody python3 /usr/local/lib/model_server.py")
+    assert f"sudo {TOOL} service install" in attempt(f"{TOOL} service install", "alice").stdout
+    assert "--preserve-env=GUEST_KEY" in attempt(f"sudo {TOOL} service install", "alice").stdout
+    assert not Path("/opt/soakd").exists()
+    print(sh(f"GUEST_KEY={KEY} sudo --preserve-env=GUEST_KEY {TOOL} service install", "alice"))
+    assert (unit("ActiveState"), unit("UnitFileState"), unit("Type")) == ("active", "enabled", "notify")
+    pid = unit("MainPID")
+    assert sh(f"ps -o user= -p {pid}") == "soakd"
+    assert "/home/" not in Path(f"/proc/{pid}/maps").read_text()
+    assert KEY not in Path(f"/proc/{pid}/environ").read_text()
+
+
+def works_while_hardened():
+    wait_for("the carried task file", lambda: count("tasks", "schedule = 'mine' AND outcome = 'pass'"))
+    wait_for("another user's server", lambda: count("process_samples", "name = 'server' AND anon_bytes > 0"))
+    wait_for("a folder in a closed home", lambda: count("folder_samples", "files = 1"))
+    wait_for("the analysis child", lambda: count("verdicts"))
+    assert "pass" in unit("StatusText")
+    assert count("events", "kind IN ('sampler_failed', 'internal_error')") == 0
+    exposure = float(re.search(r"soakd.service: ([\d.]+)", sh("systemd-analyze security soakd"))[1])
+    assert exposure <= 4.0
+    return f"exposure {exposure}; status: {unit('StatusText')}"
+
+
+def ready_with_a_model_that_cannot_be_downloaded():
+    with config_with(_embedded("someone/not-here")):
+        sh("systemctl restart soakd")
+        wait_for_work()
+
+
+def embedded_engine_runs_on_the_carried_model():
+    if not list(Path("/home/alice/.cache/soakd/models").glob("*.gguf")):
+        return "NOT TRIED: `soakd run` has not downloaded the small model on the host"
+    sh("systemctl stop model-server")  # or its quick canary would take all of the turns
+    try:
+        with config_with(_embedded("HuggingFaceTB/SmolLM2-135M-Instruct")):
+            wait_for("the engine", lambda: count("process_samples", "name = 'engine' AND anon_bytes > 0"))
+            wait_for(
+                "a generation", lambda: count("tasks", "tier = 'engine' AND outcome IN ('pass', 'fail')")
+            )
+    finally:
+        sh("systemd-run --unit=model-server --uid=nobody python3 /usr/local/lib/model_server.py")
+    wait_for_work()
+
+
+def _embedded(model):
+    return f"""
+[tiers.engine]
+api = "embedded"
+model = "{model}"
+max_output_tokens = 4
+[schedules.engine]
+workload = "prompts"
+file = "files/mine/tasks.jsonl"
+tiers = ["engine"]
+every = "5s"
+"""
+
+
+def watchdog_spares_a_hung_server_and_restarts_a_stuck_daemon():
+    override = Path("/run/systemd/system/soakd.service.d/quick.conf")
+    override.parent.mkdir(exist_ok=True)
+    override.write_text(f"[Service]\nWatchdogSec={WATCHDOG_S}\n")
+    sh("systemctl daemon-reload && systemctl restart soakd")
+    wait_for_work()
+    pid = unit("MainPID")
+    HANG.touch()
+    time.sleep(3 * WATCHDOG_S)
+    HANG.unlink()
+    wait_for("the hung call", lambda: count("calls", f"total_s > {WATCHDOG_S}"))
+    assert (unit("MainPID"), unit("NRestarts")) == (pid, "0")
+    sh(f"kill -STOP {pid}")
+    wait_for("the watchdog", lambda: unit("NRestarts") == "1")
+    assert "Watchdog timeout" in sh("journalctl -u soakd")
+    override.unlink()
+    sh("systemctl daemon-reload && systemctl restart soakd")
+    wait_for_work()
+
+
+def survives_kill_9():
+    assert unit("StartLimitIntervalUSec") == "0"
+    tasks = count("tasks")
+    wait_for_a_new("events", "kind = 'unclean_stop'", lambda: sh(f"kill -9 {unit('MainPID')}"))
+    wait_for_work()
+    assert count("tasks") > tasks
+    assert rows("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
+
+
+def reloads_a_good_config_and_rejects_a_bad_one():
+    pid = unit("MainPID")
+    with config_with('[schedules.added]\nworkload = "canary"\ntiers = ["echo"]\nevery = "5s"\n'):
+        wait_for("the new schedule", lambda: count("tasks", "schedule = 'added'"))
+        with config_with("evrey = 1\n"):
+            wait_for("the rejection", lambda: count("events", "kind = 'config_rejected'"))
+            wait_for_a_new("tasks", "schedule = 'added'")
+    wait_for_work()
+    assert unit("MainPID") == pid
+
+
+def its_group_can_query_running_or_stopped_and_others_cannot():
+    sh("useradd --create-home --groups soakd bob && useradd --create-home eve")
+    query = "'SELECT count(*) > 0 AS any FROM latency_curve'"
+    sh("soakd note 'from bob'", "bob")
+    assert count("events", "message = 'from bob'") == 1
+    for action in ("is-active", "stop"):
+        sh(f"systemctl {action} soakd")
+        assert sh(f"sqlite3 {DATABASE} {query}", "bob") == "1"
+        assert sh(f"soakd sql --format csv {query}", "bob").split()[-2:] == ["any", "1"]
+        sh("soakd status && soakd export database --output copy.db", "bob")
+        refused = attempt(f"soakd sql {query}", "eve")
+        assert refused.returncode and "Traceback" not in refused.stdout, refused.stdout
+    assert unit("Result") == "success"
+    sh("systemctl start soakd")
+    wait_for_work()
+    return refused.stdout.strip().splitlines()[-1]
+
+
+def a_leak_pushed_into_zram_shows_in_the_database():
+    sh("modprobe zram && echo 512M >/sys/block/zram0/disksize && mkswap /dev/zram0 && swapon /dev/zram0")
+    sh("systemctl set-property --runtime model-server MemoryMax=64M")
+    LEAK.touch()
+    wait_for(
+        "the leak",
+        lambda: count("process_samples", f"name = 'server' AND anon_bytes + swap_bytes > {160 * MIB}"),
+    )
+    wait_for_a_new("host_samples", "1")
+    (server,) = rows("SELECT * FROM process_samples WHERE name = 'server' ORDER BY ts DESC LIMIT 1")
+    (host,) = rows("SELECT * FROM host_samples ORDER BY ts DESC LIMIT 1")
+    stored, _, ram = map(int, Path("/sys/block/zram0/mm_stat").read_text().split()[:3])
+    assert server["anon_bytes"] < 64 * MIB < server["swap_bytes"]
+    assert host["swap_used_bytes"] >= 0.9 * server["swap_bytes"]
+    assert abs(host["zram_stored_bytes"] / stored - 1) < 0.1 and abs(host["zram_ram_bytes"] / ram - 1) < 0.1
+    assert count("host_samples", "swap_out_bytes_per_s > 0") and count(
+        "host_samples", "memory_stall_ratio > 0"
+    )
+    figures = {
+        "in RAM": server["anon_bytes"],
+        "swapped": server["swap_bytes"],
+        "zram's cost": host["zram_ram_bytes"],
+    }
+    return ", ".join(f"{name} {size / MIB:.0f} MiB" for name, size in figures.items())
+
+
+def upgrades_and_uninstalls_keeping_the_data():
+    CONFIG.write_text(edited := CONFIG.read_text() + "# edited in place\n")
+    first = rows("SELECT min(ts) FROM tasks")
+    print(sh(f"sudo {TOOL} service install", "alice"))
+    wait_for_work()
+    sh("sudo soakd service uninstall", "alice")
+    assert unit("LoadState") == "not-found"
+    assert attempt("pgrep -u soakd").returncode == 1
+    assert not Path("/opt/soakd").exists()
+    assert (rows("SELECT min(ts) FROM tasks"), CONFIG.read_text()) == (first, edited)
+
+
+def installs_for_a_user_on_the_systems_python():
+    sh("systemctl stop soakd; loginctl enable-linger alice")
+    (packages,) = Path("/home/alice/tool/lib").glob("python3*/site-packages")
+    python = shutil.which(packages.parent.name) or "/home/alice/tool/bin/python"
+    said = sh(f"GUEST_KEY={KEY} PYTHONPATH={packages} {python} -P {TOOL} service install --user", "alice")
+    assert "loginctl enable-linger alice" in said
+    assert sh("systemctl --user is-active soakd && systemctl --user is-enabled soakd", "alice")
+    passes = "sqlite3 .config/soakd/trial.db \"SELECT 1 FROM tasks WHERE outcome = 'pass'\""
+    wait_for("a pass", lambda: sh(passes, "alice"))
+    sh(f"{TOOL} service uninstall --user", "alice")
+    assert attempt("systemctl --user is-active soakd", "alice").returncode
+    assert sh(passes, "alice")
+
+
+CHECKS = [
+    install,
+    works_while_hardened,
+    ready_with_a_model_that_cannot_be_downloaded,
+    embedded_engine_runs_on_the_carried_model,
+    watchdog_spares_a_hung_server_and_restarts_a_stuck_daemon,
+    survives_kill_9,
+    reloads_a_good_config_and_rejects_a_bad_one,
+    its_group_can_query_running_or_stopped_and_others_cannot,
+    a_leak_pushed_into_zram_shows_in_the_database,
+    upgrades_and_uninstalls_keeping_the_data,
+    installs_for_a_user_on_the_systems_python,
+]
+
+
+def main():
+    print(sh("systemctl --version | head -1; uname -r; systemd-detect-virt"))
+    chosen, failed = (SHARE / "chosen").read_text().split(), []
+    for check in CHECKS:
+        if chosen and check is not install and not any(word in check.__name__ for word in chosen):
+            continue
+        started = time.monotonic()
+        try:
+            print(f"ok    {check.__name__}: {check() or ''} ({time.monotonic() - started:.0f} s)")
+        except Exception:
+            print(f"FAIL  {check.__name__}\n{traceback.format_exc()}")
+            failed.append(check)
+        (SHARE / "journal.log").write_text(sh("journalctl --no-pager"))
+        if install in failed:
+            break
+    if not failed:
+        (SHARE / "passed").touch()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""An OpenAI-compatible server for the guest. It repeats the prompt, and hangs or leaks while a file says so."""
+
+import json
+import os
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+PORT = 8080
+KEY = "sk-only-for-the-guest"
+HANG, LEAK = Path("/run/hang"), Path("/run/leak")
+MIB = 2**20
+LEAK_STEP_MIB, LEAK_LIMIT_MIB = 10, 160
+HUNGRY_PROGRAM = "```python\nhoard = [bytearray(b'x' * 2**20) for _ in range(1500)]\n```"
+
+leaked = []
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        found = self.path == "/v1/models"
+        self.reply(200 if found else 404, json.dumps({"data": [{"id": "echo"}]} if found else {}))
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.headers["Authorization"] != f"Bearer {KEY}":
+            self.reply(401, '{"error": {"message": "wrong key"}}')
+            return
+        while HANG.exists():
+            time.sleep(0.5)
+        if LEAK.exists() and len(leaked) < LEAK_LIMIT_MIB:
+            # A quarter of each page is random, so zram has something real to compress.
+            leaked.extend((os.urandom(1024) + bytes(3072)) * 256 for _ in range(LEAK_STEP_MIB))
+        text = HUNGRY_PROGRAM if request["model"] == "hungry" else request["messages"][-1]["content"]
+        chunks = [{"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": "stop"}]}]
+        self.reply(200, "".join(f"data: {each}\n\n" for each in [*map(json.dumps, chunks), "[DONE]"]))
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.send_header(
+            "Content-Type", "text/event-stream" if body.startswith("data:") else "application/json"
+        )
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()

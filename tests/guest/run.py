@@ -1,0 +1,87 @@
+"""Boots a throwaway Debian under qemu, and runs checks.py in it as root. `make test-guest`.
+
+Needs root, a Debian host on x86_64, and `apt-get install qemu-system-x86 mmdebstrap`.
+Name some of the checks to run only those, after the install.
+"""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from soakd.daemon.engine.models import DEFAULT_MODELS, locate
+from soakd.daemon.service import environment
+
+HERE = Path(__file__).resolve().parent
+CACHE = HERE.parents[1] / ".guest"
+LIMIT_S = 3600
+
+image = runpy.run_path(str(HERE / "image.py"))
+
+
+def make_home(disk):
+    """soakd and its interpreter, in a home folder that only its owner can enter."""
+    home = CACHE / "home/alice"
+    shutil.rmtree(home.parent, ignore_errors=True)
+    environment.build(home / "tool", Path("/home/alice/tool"))
+    image["run"](
+        home / "tool/bin/python", "-I", "-m", "compileall", "-qq", "-x", "/tests?/", home / "tool/lib"
+    )
+    model = locate(DEFAULT_MODELS["small"], HERE).path
+    if model.exists():
+        (home / ".cache/soakd/models").mkdir(parents=True)
+        shutil.copy(model, home / ".cache/soakd/models")
+    (home / ".config/soakd").mkdir(parents=True)
+    shutil.copy(HERE / "soakd.toml", home / ".config/soakd")
+    (home / "tasks.jsonl").write_text('{"prompt": "forty-two", "expect": "forty-two"}\n')
+    (home / "my notes").mkdir()
+    (home / "my notes/today.md").write_text("Nothing yet.\n")
+    image["run"]("chown", "-R", f"{image['ALICE_UID']}:{image['ALICE_UID']}", home)
+    home.chmod(0o700)
+    image["make_disk"](home.parent, disk, "4G")
+    shutil.rmtree(home.parent)
+
+
+def boot(system, home_disk, share):
+    command = [
+        *("qemu-system-x86_64", "-accel", "kvm", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048"),
+        *("-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot"),
+        *("-serial", f"file:{share / 'console.log'}"),
+        *("-kernel", system / "vmlinuz", "-initrd", system / "initrd.img"),
+        *("-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1"),
+        *("-drive", f"file={system / 'root.img'},format=raw,if=virtio,snapshot=on"),
+        *("-drive", f"file={home_disk},format=raw,if=virtio,cache=unsafe"),
+        *("-virtfs", f"local,path={share},mount_tag=share,security_model=none"),
+    ]
+    deadline = time.monotonic() + LIMIT_S
+    with subprocess.Popen(command) as guest, (share / "checks.log").open() as log:
+        try:
+            while guest.poll() is None and time.monotonic() < deadline:
+                time.sleep(1)
+                print(log.read(), end="", flush=True)
+        finally:
+            guest.kill()
+
+
+def main():
+    if os.geteuid() or not all(map(shutil.which, ["qemu-system-x86_64", "mmdebstrap"])):
+        sys.exit(__doc__)
+    system, share = image["build"](CACHE), CACHE / "share"
+    shutil.rmtree(share, ignore_errors=True)
+    share.mkdir()
+    for name in ("checks.py", "machine.py", "model_server.py"):
+        shutil.copy(HERE / name, share)
+    (share / "chosen").write_text(" ".join(sys.argv[1:]))
+    (share / "checks.log").touch()
+    make_home(CACHE / "home.img")
+    boot(system, CACHE / "home.img", share)
+    (CACHE / "home.img").unlink()
+    if not (share / "passed").exists():
+        sys.exit(f"The guest's checks did not all pass. Its console and journal are in {share}.")
+
+
+if __name__ == "__main__":
+    main()
