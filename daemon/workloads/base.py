@@ -6,11 +6,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
-from soakd.daemon.fields import Section
+from pydantic import Field
+
+from soakd.daemon.fields import OneOrMore, Section
 from soakd.daemon.providers.chat import Reply, Request
 from soakd.storage.records import Json, Outcome, Record
+
+TOP_LEVEL = 5
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,18 @@ class Load:
 
 class Seeded(Section):
     seed: int = 1
+
+
+class Levelled(Seeded):
+    """Rounds take the levels in turn, and each level has a pool of items that repeats."""
+
+    levels: OneOrMore[Annotated[int, Field(ge=1, le=TOP_LEVEL)]] = Field(default_factory=lambda: [1, 2])
+    pool: Annotated[int, Field(gt=0, le=10_000)] = 12
+
+    def pick(self, round_number: int) -> tuple[int, int]:
+        """The level, and the item's number in its pool."""
+        lap, place = divmod(round_number, len(self.levels))
+        return self.levels[place], lap % self.pool
 
 
 OptionsT = TypeVar("OptionsT", bound=Section)

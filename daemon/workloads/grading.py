@@ -82,7 +82,8 @@ def json_difference(expected: Any, found: Any, path: str = "") -> str | None:
     elif _same_value(expected, found):
         return None
     else:
-        return f"`{path.lstrip('.') or 'the value'}` is {json.dumps(found)[:100]}, not {json.dumps(expected)[:100]}"
+        name = path.lstrip(".") or "the value"
+        return f"`{name}` is {json.dumps(found)[:100]}, not {json.dumps(expected)[:100]}"
     return next(filter(None, (json_difference(wanted, got, at) for at, wanted, got in pairs)), None)
 
 
