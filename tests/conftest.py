@@ -1,0 +1,71 @@
+"""Every test gets its own user folders and an environment without the developer's settings or keys."""
+
+import os
+import re
+
+import hypothesis
+import platformdirs
+import pytest
+
+from tests.support.scripted import ScriptedServer
+
+REAL_MODELS = os.environ.get("SOAKD_MODELS") or str(platformdirs.user_cache_path("soakd") / "models")
+_FOREIGN = re.compile(
+    r"(SOAKD|OLLAMA|LLAMA_ARG|WATCHDOG|SUDO)_.*|.*_API_KEY|.*_DIRECTORY|NOTIFY_SOCKET|(FORCE|NO)_COLOR"
+)
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow, hypothesis.HealthCheck.function_scoped_fixture],
+)
+hypothesis.settings.load_profile("quick")
+
+
+def _isolate(patch, home):
+    for name in filter(_FOREIGN.fullmatch, list(os.environ)):
+        patch.delenv(name)
+    for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
+        patch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """For fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        # Playwright finds its browser through the cache folder.
+        browsers = os.environ.get("PLAYWRIGHT_BROWSERS_PATH") or platformdirs.user_cache_dir("ms-playwright")
+        patch.setenv("PLAYWRIGHT_BROWSERS_PATH", browsers)
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        _isolate(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(_isolated_session, tmp_path_factory, monkeypatch):
+    """Holds this test's `config`, `data`, `state` and `cache` folders."""
+    folder = tmp_path_factory.mktemp("home")
+    _isolate(monkeypatch, folder)
+    return folder
+
+
+@pytest.fixture
+def real_models(home, monkeypatch):
+    """Uses the developer's model folder, so that a model is downloaded once."""
+    monkeypatch.setenv("SOAKD_MODELS", REAL_MODELS)
+
+
+@pytest.fixture
+def scripted():
+    """Starts a `ScriptedServer` from the same arguments, and stops it after the test."""
+    servers = []
+
+    def start(*args, **settings):
+        servers.append(ScriptedServer(*args, **settings).start())
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
