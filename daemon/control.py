@@ -5,9 +5,10 @@ import json
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.abc import SocketStream
@@ -96,7 +97,9 @@ def decode_records(rows: list[list[object]]) -> list[Record]:
 
 
 @asynccontextmanager
-async def listening(database: Path, handler: Handler) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+async def listening(
+    database: Path, handler: Handler
+) -> AsyncIterator[Callable[[], Coroutine[Any, Any, None]]]:
     """Yields the function that serves. Only the holder of the lock may call this."""
     path = beside(database, ".sock")
     path.unlink(missing_ok=True)

@@ -47,7 +47,8 @@ class Heartbeat:
                 seconds=slept_s,
             )
         if stepped := abs(stepped_s) > clock.JUMP_S:
-            message = f"The clock was set {format_duration(abs(stepped_s))} {'forward' if stepped_s > 0 else 'back'}."
+            direction = "forward" if stepped_s > 0 else "back"
+            message = f"The clock was set {format_duration(abs(stepped_s))} {direction}."
             recorder.event(EventKind.CLOCK_STEPPED, "host", message, seconds=stepped_s)
         if slept or stepped:
             self._reschedule()

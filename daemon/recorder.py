@@ -83,11 +83,12 @@ class Recorder:
     async def commit(self, *records: Record, insist: bool = False) -> bool:
         """Whether all that was added so far is on disk."""
         self.add(*records)
+        saved = False
         with anyio.CancelScope(shield=True):
             async with self._lock:
-                if self._outage and time.monotonic() < self._outage.retry_at and not insist:
-                    return False
-                return await self._flush()
+                if insist or not self._outage or time.monotonic() >= self._outage.retry_at:
+                    saved = await self._flush()
+        return saved
 
     async def maintain(self, work: Callable[[], T]) -> T | None:
         """Other work on the writer, between commits. None if the database cannot be written now."""

@@ -24,7 +24,7 @@ from soakd.storage.records import Verdict
 from soakd.storage.writer import beside
 
 PAGE_SUFFIX = ".html"
-_FIRST_ANALYSIS_S = 15
+FIRST_ANALYSIS_S = 15
 _ANALYSIS_LIMIT_S = 10 * MINUTE
 _CHORES_EVERY_S = 10
 _CHORES_PER_SNAPSHOT, _CHORES_PER_PRUNE = 30, 60
@@ -43,11 +43,11 @@ class Upkeep:
         async with anyio.create_task_group() as group:
             group.start_soon(every, 1, self._around.recorder.commit)
             group.start_soon(every, _CHORES_EVERY_S, self._do_chores)
-            await anyio.sleep(_FIRST_ANALYSIS_S)
+            await anyio.sleep(FIRST_ANALYSIS_S)
             while True:
                 await self.analyse()
                 age_s = time.time() - self._around.recorder.state(RUN_KEY)["first_ts"]
-                await anyio.sleep(min(max(age_s / 2, _FIRST_ANALYSIS_S), HOUR))
+                await anyio.sleep(min(max(age_s / 2, FIRST_ANALYSIS_S), HOUR))
 
     async def analyse(self) -> None:
         """In a child, which takes NumPy's memory with it when it ends."""

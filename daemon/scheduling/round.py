@@ -37,9 +37,8 @@ class LadderRound:
     interval_s: float = 1  # the unit of a failing tier's back-off
     tasks: list[Task] = field(default_factory=list)
 
-    @property
-    def tier_name(self) -> str:
-        return self.ladder[0].name
+    def __post_init__(self) -> None:
+        self.tier_name = self.ladder[0].name
 
     async def attempt(self, item: Item) -> Result:
         previous: Task | None = None

@@ -16,4 +16,4 @@ class Scheduler(AsyncIOScheduler):
     def _process_jobs(self) -> object:
         # After a step forward it would list every missed run, millions of them for a short interval.
         self._before_waking()
-        return super()._process_jobs()  # type: ignore[no-untyped-call]
+        return super()._process_jobs()

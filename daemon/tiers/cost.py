@@ -91,7 +91,10 @@ class Budget:
     async def reserve(self, usd: float) -> Reservation:
         day, left = utc_day(), self.left_usd()
         if usd > left:
-            problem = f"A call could cost ${usd:.4f}, and ${max(0, left):.4f} is left of today's ${self._limit_usd:g}."
+            problem = (
+                f"A call could cost ${usd:.4f}, and ${max(0, left):.4f} is left "
+                f"of today's ${self._limit_usd:g}."
+            )
             if (state := self._recorder.state(self._key)).get("announced") != day:
                 self._recorder.event(
                     EventKind.BUDGET_SPENT, self._tier, f"{problem} It renews at midnight UTC."

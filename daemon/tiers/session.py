@@ -96,9 +96,9 @@ class Session:
 
     @asynccontextmanager
     async def turn(self, limit_s: float) -> AsyncIterator[None]:
-        async with local_turn(self._shift, self._around, limit_s):
-            async with self._new_meter(Meter(self._around.host.root if self._tier.local else None)).running():
-                yield
+        meter = Meter(self._around.host.root if self._tier.local else None)
+        async with local_turn(self._shift, self._around, limit_s), self._new_meter(meter).running():
+            yield
 
     async def ask(self, request: Request) -> Reply:
         tier = self._tier

@@ -78,7 +78,7 @@ class Tier:
         if not self.engine:
             return self._target
         running = self.engine.running
-        return running and replace(self._target, url=f"{running.url}/v1", key=self.engine.key)
+        return replace(self._target, url=f"{running.url}/v1", key=self.engine.key) if running else None
 
     @property
     def context_tokens(self) -> int:

@@ -1,0 +1,180 @@
+"""The real daemon in a process of its own, with its config, database and log in one folder."""
+
+import functools
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+import psutil
+import tomlkit
+
+from soakd.storage.connection import connect_read_only
+from soakd.storage.migrate import migrate
+from tests.support.clock import Clock
+
+SOAKD = str(Path(sys.executable).with_name("soakd"))
+PATIENCE_S = 120
+_LAUNCHER = str(Path(__file__).with_name("daemon_launcher.py"))
+_NO_ANALYSIS = "import soakd.daemon.upkeep as upkeep; upkeep.FIRST_ANALYSIS_S = float('inf')\n"
+
+
+@functools.cache
+def empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        migrate(path := Path(folder) / "empty.db")
+        return path.read_bytes()
+
+
+class Row(dict):
+    __getattr__ = dict.__getitem__
+
+
+class DaemonProcess:
+    """As a context manager, it leaves no process behind."""
+
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.config, self.database = folder, folder / "soakd.toml", folder / "soakd.db"
+        self.clock = Clock(folder / "clock")
+        self.process = None
+        self.environment = {"PYTHONDONTWRITEBYTECODE": ""}  # compiling would double each start
+        self._log = folder / "log"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.kill()
+
+    def configure(self, *sections, **tables):
+        """The config file, as keyword arguments and as sections of TOML. It listens on a free port."""
+        self.config.write_text("\n".join([tomlkit.dumps({"listen": "127.0.0.1:0"} | tables), *sections]))
+        return self
+
+    def share_clock_with(self, server):
+        """A scripted server's pauses then pass on the daemon's clock, in next to no real time."""
+        respond = server.respond
+
+        def paced(chunks):
+            for chunk in chunks:
+                if not isinstance(chunk, int | float):
+                    yield chunk
+                elif chunk:
+                    self.clock.sleep(chunk)
+
+        server.respond = lambda asked: replace(raw := respond(asked), chunks=paced(raw.chunks))
+        return server
+
+    def spawn(self, *arguments, real_clock=False, analysis=False, prelude=""):
+        """Does not wait. On the real clock it is the plain `soakd run`, with its analysis and no prelude."""
+        if self.process:
+            self.kill()
+        prelude = prelude if analysis else _NO_ANALYSIS + prelude
+        program = [SOAKD] if real_clock else [sys.executable, "-P", _LAUNCHER, self.clock.path, prelude]
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*program, "run", "--config", self.config, *arguments],
+                env=os.environ | self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        return self
+
+    def start(self, *arguments, **options):
+        """Returns once this run's start is in the database."""
+        if not self.database.exists():
+            self.database.write_bytes(empty_database())  # quicker than a migration
+        self.spawn(*arguments, **options)
+        self.wait_until(lambda: self.logged("started"), "the daemon to start")
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def reload(self):
+        self.signal(signal.SIGHUP)
+
+    def wait(self):
+        """Its exit status."""
+        return self.process.wait(PATIENCE_S)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        assert self.wait() == 0, self.output
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    @property
+    def inspected(self):
+        return psutil.Process(self.process.pid)
+
+    @property
+    def output(self):
+        """All that the latest run has printed."""
+        return self._log.read_text(errors="replace")
+
+    def logged(self, event):
+        lines = (line for line in self.output.splitlines() if line.startswith("{") and line.endswith("}"))
+        return [entry for entry in map(json.loads, lines) if entry["event"] == event]
+
+    @property
+    def url(self):
+        return self.wait_until(lambda: self.logged("listening"), "the metrics port")[0]["url"]
+
+    def scrape(self):
+        return httpx.get(f"{self.url}/metrics", trust_env=False, timeout=PATIENCE_S).raise_for_status().text
+
+    def command(self, *arguments):
+        """Another `soakd` command on the same config, on the real clock."""
+        return subprocess.run(
+            [SOAKD, *arguments, "--config", self.config],
+            env=os.environ | self.environment,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_S,
+        )
+
+    def sql(self, query, *parameters):
+        with closing(connect_read_only(self.database)) as connection:
+            connection.row_factory = sqlite3.Row
+            return [Row(row) for row in connection.execute(query, parameters)]
+
+    def rows(self, table, **equal):
+        where = " AND ".join(["1", *(f"{column} IS ?" for column in equal)])
+        return self.sql(f"SELECT * FROM {table} WHERE {where} ORDER BY rowid", *equal.values())
+
+    def wait_until(self, condition, what="a condition"):
+        deadline, pause_s = time.monotonic() + PATIENCE_S, 0.01
+        while True:
+            exited = self.process.poll() is not None
+            if result := condition():
+                return result
+            assert not exited, f"the daemon exited while waiting for {what}:\n{self.output[-3000:]}"
+            assert time.monotonic() < deadline, f"gave up waiting for {what}:\n{self.output[-3000:]}"
+            time.sleep(pause_s := min(1.3 * pause_s, 0.25))
+
+    def wait_for(self, table, count=1, **equal):
+        """The matching rows, once there are at least `count`."""
+
+        def enough():
+            return rows if len(rows := self.rows(table, **equal)) >= count else None
+
+        return self.wait_until(enough, f"{count} of {table} with {equal}")
+
+    def run_for(self, seconds):
+        """Returns when that long has passed on the daemon's clock."""
+        end = self.clock.wind(seconds)
+        self.wait_until(lambda: self.clock.monotonic() >= end, f"{seconds} s to pass")
