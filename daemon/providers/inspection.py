@@ -1,6 +1,8 @@
 """Asks a server about itself: its version, what it has loaded, and whether it is at work."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
@@ -38,6 +40,7 @@ class OllamaModels(Wire):
 
 class OllamaShow(Wire):
     capabilities: list[str] | None = None
+    modelfile: str | None = None
 
 
 class _Version(Wire):
@@ -131,6 +134,17 @@ def ollama_name(model: str) -> str:
 
 def by_name(listing: OllamaModels | None) -> dict[str, OllamaModel] | None:
     return None if listing is None else {ollama_name(model.name): model for model in listing.models or ()}
+
+
+async def ollama_model_of(target: Target, weights: str, likely: Sequence[str]) -> str:
+    """The name of the model in a runner's weights file, which Ollama names by its hash. Else `weights`."""
+    with suppress(CallError):
+        loaded = by_name(await fetch(target, "/api/ps", OllamaModels)) or {}
+        for name in dict.fromkeys([*likely, *loaded]):
+            shown = await fetch(target, "/api/show", OllamaShow, {"model": name})
+            if shown and weights in (shown.modelfile or ""):
+                return name
+    return weights
 
 
 class OllamaInspector:

@@ -43,7 +43,6 @@ class Tree:
     ) -> None:
         self.name, self.root = name, root
         self.members: list[Process] = []
-        self.model_names: dict[str, str] = {}  # by the name of the weights file
         self._find, self._new_runner_id = find, new_runner_id
         self._boot = boot_id(root)
         self._saved = saved
@@ -143,7 +142,7 @@ class Tree:
             name=self.name,
             identity=self._identity(process),
             pid=process.pid,
-            model=self.model_names.get(weights, weights) or None,
+            model=weights or None,
             command=process.shown_command(),
             prompt_cache_bytes=process.prompt_cache_bytes(),
         )
