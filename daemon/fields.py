@@ -19,6 +19,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from soakd.daemon.terminal import one_line
 from soakd.daemon.units import parse_duration, parse_size
 from soakd.storage.errors import SoakdError
 
@@ -27,13 +28,22 @@ T = TypeVar("T")
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     names = list(choices)
-    if close := difflib.get_close_matches(word.lower(), names, n=1):
+    if close := difflib.get_close_matches(word.lower()[:100], names, n=1):
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(names)}." if names else "There are none yet."
 
 
 def plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in table.items():
+        if plain_key(key) in plain:
+            raise mistake_at(key, "is given twice")
+        plain[plain_key(key)] = value
+    return plain
 
 
 class Section(BaseModel):
@@ -46,14 +56,10 @@ class Section(BaseModel):
     def _known_keys(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             return table
-        plain: dict[str, Any] = {}
-        for key, value in table.items():
-            if plain_key(key) in plain:
-                raise mistake_at(key, "is given twice")
+        for key in table:
             if plain_key(key) not in cls.model_fields:
                 raise mistake_at(key, f"unknown key. {suggestion(key, cls.model_fields)}")
-            plain[plain_key(key)] = value
-        return plain
+        return with_plain_keys(table)
 
 
 def mistake_at(key: str, problem: str) -> PydanticCustomError:
@@ -72,6 +78,8 @@ def _positive(seconds: float) -> float:
 
 
 def _from_folder(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("holds a NUL character, which no path has")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     try:
         return folder / path.expanduser()
@@ -134,8 +142,15 @@ def _explain(error: ErrorDetails) -> str:
             problem = f"{error['input']!r} is not known. {suggestion(str(error['input']), choices)}"
         case "model_type" | "dict_type":
             problem = "should be a table of keys and values"
+        case "recursion_loop":
+            problem = "is nested too deeply"
+        case "string_pattern_mismatch" if context["pattern"] == r"\S":
+            problem = "is empty"
+        case "path_type":
+            problem = "should be a path, in quotes"
         case _:
             problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    key, problem = one_line(key), one_line(problem, 400)
     return f"{key}: {problem}" if key else problem
 
 

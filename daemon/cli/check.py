@@ -77,13 +77,13 @@ async def _check_tier(plan: Plan, name: str) -> Speed | None:
     except SoakdError as error:
         _line("FAIL", name, str(error))
         return None
-    if error := trial.reply.error:
-        if error.reason == "reasoning_only" and settings.billed:
+    if fault := trial.reply.error:
+        if fault.reason == "reasoning_only" and settings.billed:
             _line(
                 "ok", name, "It reasons before it answers, so its calls will get all of `max_output_tokens`."
             )
             return trial.speed
-        _line("FAIL", name, f"{error.reason}: {error.message}")
+        _line("FAIL", name, f"{fault.reason}: {fault.message}")
         return None
     if trial.spared:
         _line("skip", name, f"Reachable, but loading it could evict {trial.spared}, which is in use.")

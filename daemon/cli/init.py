@@ -1,6 +1,9 @@
 """`soakd init`."""
 
+import shutil
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Annotated
 
 import anyio
@@ -25,7 +28,7 @@ def init(
         bool, typer.Option("--embedded", help="Use soakd's own engine, whatever is running.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace the config, keeping the old one as .bak.")
+        bool, typer.Option("--force", help="Replace the config, keeping a copy of the old one.")
     ] = False,
 ) -> None:
     """Write a commented config for the model servers on this machine."""
@@ -35,7 +38,8 @@ def init(
     if path.exists():
         if not force or not path.is_file():
             raise SoakdError(f"{path} exists already. Edit it, or replace it with --force.")
-        path.replace(f"{path}.bak")
+        copies = (Path(f"{path}.bak{number or ''}") for number in count())
+        say(f"Kept the old config as {shutil.copy(path, next(c for c in copies if not c.exists()))}")
     speeds = anyio.run(partial(write_first_config, path, embedded=embedded, say=say))
     say("\n".join(anyio.run(impact, Plan.load(path), speeds)))
     say("Next: `soakd run`.")

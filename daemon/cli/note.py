@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from soakd.daemon import control
-from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_to_add_to
 from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event
@@ -27,5 +27,5 @@ def note(
     if not 0 < len(message) <= MAX_NOTE_CHARACTERS:
         raise SoakdError(f"A note is 1 to {MAX_NOTE_CHARACTERS:,} characters long.")
     event = Event(ts=time.time(), kind=EventKind.NOTE, subject="soakd", message=message)
-    control.submit(database_path(config, database), [event])
+    control.submit(database_to_add_to(config, database), [event])
     print("Noted.")

@@ -39,6 +39,14 @@ def existing_config(given: Path | None) -> tuple[Path, Config]:
     return path, load_config(path)
 
 
+def database_to_add_to(config: Path | None, database: Path | None) -> Path:
+    """A config's database may be yet to come, but a missing one named by hand is a typing mistake."""
+    path = database_path(config, database)
+    if database and not path.exists():
+        raise SoakdError(f"There is no database at {path}.")
+    return path
+
+
 def database_path(config: Path | None, database: Path | None = None) -> Path:
     """Also says which it is, on stderr, so that nobody reads yesterday's trial for the service's run."""
     path = database.expanduser().absolute() if database else existing_config(config)[1].database

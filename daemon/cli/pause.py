@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from soakd.daemon import control
-from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, duration
+from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_to_add_to, duration
 from soakd.daemon.scheduling.pause import pause_records
 
 app = typer.Typer()
@@ -19,5 +19,5 @@ def pause(
 ) -> None:
     """Run no tasks for a while. The host is still sampled."""
     event, state = pause_records(duration(length))
-    control.submit(database_path(config, database), [event, state])
+    control.submit(database_to_add_to(config, database), [event, state])
     print(event.message)

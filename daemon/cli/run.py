@@ -13,6 +13,7 @@ from soakd.daemon.display import Display, open_display
 from soakd.daemon.plan import Plan
 from soakd.daemon.runtime import Daemon
 from soakd.daemon.setup.first_config import write_first_config
+from soakd.storage.errors import SoakdError
 from soakd.storage.writer import Writer
 
 app = typer.Typer()
@@ -27,6 +28,8 @@ def run(
     for_s = None if length is None else duration(length)
     display = open_display()
     path = find_config(config) or user_config()
+    if config and not path.exists():
+        raise SoakdError(f"There is no config at {path}. `soakd init --config {config}` writes one.")
     if not path.exists():
         anyio.run(partial(write_first_config, path, embedded=False, say=partial(display.say, "init")))
     plan = Plan.load(path)

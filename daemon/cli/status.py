@@ -75,14 +75,12 @@ def _show_verdicts(verdicts: list[Verdict]) -> None:
         say("Verdicts: none yet. `soakd report` judges what there is.")
         return
     counts = Counter(verdict.state.replace("_", " ") for verdict in verdicts)
-    say(
-        f"Verdicts at {local_time(verdicts[0].ts)}: {', '.join(f'{n} {state}' for state, n in sorted(counts.items()))}"
-    )
+    tally = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
+    say(f"Verdicts at {local_time(verdicts[0].ts)}: {tally}")
     for state in ("degrading", "improving"):
         for verdict in (verdict for verdict in verdicts if verdict.state == state):
-            say(
-                f"  {state.upper()}{' (provisional)' if verdict.provisional else ''}  {one_line(verdict.explanation, 600)}"
-            )
+            label = state.upper() + (" (provisional)" if verdict.provisional else "")
+            say(f"  {label}  {one_line(verdict.explanation, 600)}")
 
 
 def _show_run(live: Json) -> None:
@@ -127,19 +125,19 @@ def _show_machine(now: Overview) -> None:
         busy = [] if host.busy_ratio is None else [f"busy {host.busy_ratio:.1%} of the last hour"]
         say(f"\nHost at {local_time(host.ts)}: {', '.join(facts + busy)}")
     for tree in now.processes:
-        held = None if tree.anon_bytes is None else tree.anon_bytes + (tree.swap_bytes or 0)
-        say(
-            f"  {tree.name}: {'not running' if held is None else f'{format_size(held)} anonymous and swapped'}"
-        )
+        if tree.anon_bytes is None:
+            say(f"  {tree.name}: {'its memory cannot be read' if tree.processes else 'not running'}")
+        else:
+            held = format_size(tree.anon_bytes + (tree.swap_bytes or 0))
+            say(f"  {tree.name}: {held} anonymous and swapped")
 
 
 def _show_latest(now: Overview) -> None:
     if now.failures:
         say("\nLatest failures (`soakd trace ID` shows one)")
     for task in now.failures:
-        say(
-            f"  {task.id}  {local_time(task.ts)}  {task.schedule} on {task.tier}: {task.outcome} ({task.reason})"
-        )
+        outcome = f"{task.outcome} ({task.reason})"
+        say(f"  {task.id}  {local_time(task.ts)}  {task.schedule} on {task.tier}: {outcome}")
     if now.events:
         say("\nLatest events")
     for event in now.events:

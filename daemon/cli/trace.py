@@ -34,7 +34,7 @@ def trace(
             say("This task is simulated.")
     _show_task(task)
     for recall in recalls:
-        say(_facts(recall, "store store_owner kind fact_age_s store_items retrieved position assemble_s"))
+        _show_facts(recall, "store store_owner kind fact_age_s store_items retrieved position assemble_s")
     _show_steps(calls, passages)
     if not passages:
         say("\nIts text has been pruned (see `max_text`). The numbers are kept.")
@@ -52,27 +52,22 @@ def _find(connection: sa.Connection, wanted: str) -> Task:
     return found[0]
 
 
-def _facts(record: object, names: str) -> str:
+def _show_facts(record: object, names: str) -> None:
     values = {name: getattr(record, name) for name in names.split()}
     shown = (
         f"{k}={v:.4g}" if isinstance(v, float) and v < 1e4 else f"{k}={v}"
         for k, v in values.items()
         if v is not None
     )
-    return textwrap.fill(
-        "  ".join(shown), 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-    )
+    for line in textwrap.wrap("  ".join(shown), 108, break_on_hyphens=False):
+        say(f"  {line}")
 
 
 def _show_task(task: Task) -> None:
     outcome = f"{task.outcome} ({task.reason})" if task.reason else task.outcome
     say(f"Task {task.id}: {outcome}, on {task.tier}, at {local_time(task.ts)}")
-    say(
-        _facts(
-            task,
-            "schedule workload arm item level study escalated_from tries duration_s queue_s cost_usd cost_basis",
-        )
-    )
+    _show_facts(task, "schedule workload arm item level study escalated_from tries")
+    _show_facts(task, "duration_s queue_s cost_usd cost_basis")
     if task.peak_memory_bytes:
         say(f"  peak memory {format_size(task.peak_memory_bytes)}")
     if task.detail:
@@ -91,10 +86,6 @@ def _show_steps(calls: list[Call], passages: list[Passage]) -> None:
 
 def _show_call(number: int, call: Call) -> None:
     say(f"\nCall {number}: {call.error or 'finished'}")
-    say(_facts(call, "model served_model digest server_version gpu_ratio cold contended finish_reason"))
-    say(
-        _facts(
-            call,
-            "load_s ttft_s first_answer_s total_s prompt_tokens cached_tokens output_tokens prefill_tps decode_tps",
-        )
-    )
+    _show_facts(call, "model served_model digest server_version gpu_ratio cold contended finish_reason")
+    _show_facts(call, "load_s ttft_s first_answer_s total_s prefill_tps decode_tps")
+    _show_facts(call, "prompt_tokens cached_tokens output_tokens reasoning_tokens")

@@ -1,6 +1,7 @@
 """Finding and reading the config file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +16,8 @@ from soakd.storage.errors import SoakdError
 
 SERVICE_CONFIG = Path("/etc/soakd/soakd.toml")
 MAX_CONFIG_BYTES = MIB
+# tomllib's time and memory grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 S = TypeVar("S", bound=Section)
 
 
@@ -31,9 +34,11 @@ def find_config(given: Path | None) -> Path | None:
 
 
 def load_toml(path: Path, shape: type[S]) -> S:
+    text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        table = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
-        return shape.model_validate(table, context={"folder": path.absolute().parent})
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        return shape.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
     except ValidationError as error:
         raise explain(str(path), error) from None
     except RecursionError:

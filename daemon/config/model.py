@@ -21,6 +21,7 @@ from soakd.daemon.fields import (
     mistake_at,
     plain_key,
     suggestion,
+    with_plain_keys,
 )
 from soakd.daemon.tiers.config import THIS_MACHINE, TierConfig
 from soakd.daemon.workloads.table import WORKLOADS
@@ -55,10 +56,10 @@ class Arm(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, table: Any, info: ValidationInfo) -> Any:  # type: ignore[override]
+    def _known_keys(cls, table: Any, info: ValidationInfo) -> Any:
         if not isinstance(table, dict):
             return table
-        table = {plain_key(key): value for key, value in table.items()}
+        table = with_plain_keys(table)
         name = plain_key(str(table.get("workload", "")))
         if name not in WORKLOADS:
             problem = f"{table['workload']!r} is not known." if name else "is missing."

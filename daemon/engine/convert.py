@@ -66,8 +66,13 @@ def _chat_template(folder: Path) -> Any:
     raise SoakdError("It has no chat template. Choose an instruction-tuned model.")
 
 
+def _heads(config: Json) -> tuple[int, int]:
+    """Of queries, and of keys and values."""
+    return config["num_attention_heads"], config.get("num_key_value_heads") or config["num_attention_heads"]
+
+
 def _write_shape(writer: gguf.GGUFWriter, config: Json) -> None:
-    heads = config["num_attention_heads"]
+    heads, shared_heads = _heads(config)
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -78,7 +83,7 @@ def _write_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_head_count_kv(shared_heads)
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
     rope = _rope(config)
@@ -137,14 +142,12 @@ def convert(folder: Path, output: Path) -> None:
     _write_shape(writer, config)
     _write_tokenizer(writer, folder, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    heads = config["num_attention_heads"]
+    heads, shared_heads = _heads(config)
     for name, weights in _read_weights(folder):
         if name.endswith("inv_freq"):
             continue
         if ".q_proj." in name or ".k_proj." in name:
-            weights = interleave_rotary(
-                weights, heads if ".q_proj." in name else config.get("num_key_value_heads", heads)
-            )
+            weights = interleave_rotary(weights, heads if ".q_proj." in name else shared_heads)
         if not (gguf_name := names.get_name(name, try_suffixes=(".weight", ".bias"))):
             raise SoakdError(f"soakd does not know its tensor {name}. {_USE_GGUF}")
         quantized = weights.ndim == 2 and weights.shape[1] % _Q8_BLOCK == 0

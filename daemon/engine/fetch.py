@@ -27,12 +27,11 @@ def _report(step: str, done: float | None = None, total: float | None = None) ->
     print(json.dumps({"step": step, "done": done, "total": total}), flush=True)
 
 
-class _Progress(tqdm):  # type: ignore[misc]
+class _Progress(tqdm):  # type: ignore[type-arg]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options.pop("name", None)
-        super().__init__(
-            *arguments, **options | {"file": io.StringIO(), "disable": False, "mininterval": 0.2}
-        )
+        options.update(file=io.StringIO(), disable=False, mininterval=0.2)
+        super().__init__(*arguments, **options)
 
     def display(self, *_: Any, **__: Any) -> None:
         _report("downloading", self.n, self.total)

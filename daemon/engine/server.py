@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def main() -> None:
             "The embedded engine needs a CPU with AVX2, and this one lacks it. Use Ollama or llama-server."
         )
     try:
-        import xllamacpp
+        xllamacpp = import_module("xllamacpp")
     except ImportError as error:
         sys.exit(_import_problem(error))
 

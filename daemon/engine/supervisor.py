@@ -91,9 +91,10 @@ class Engine:
 
     async def _serve(self) -> str:
         settings, started = self.settings, time.monotonic()
+        file = settings.model if isinstance(settings.model, Path) else settings.model.path
         command = python_command(
             "soakd.daemon.engine.server",
-            *("--model", settings.model if isinstance(settings.model, Path) else settings.model.path),
+            *("--model", file),
             *("--alias", settings.name, "--ctx-size", settings.context, "--threads", settings.threads),
             *("--parallel", settings.parallel, "--cache-ram", settings.prompt_cache_bytes // MIB),
         )
@@ -108,7 +109,7 @@ class Engine:
         finally:
             was_running, self.running = self.running, None
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        return f"The engine {ending}. {one_line(errors[-1 if was_running else 0], 400)}".strip()
+        return f"The engine for {file} {ending}. {one_line(errors[-1 if was_running else 0], 400)}".strip()
 
 
 async def _json_lines(stream: ByteReceiveStream) -> AsyncIterator[Json]:

@@ -101,6 +101,7 @@ class Anthropic:
             max_tokens=request.max_tokens,
             stream=True,
             tools=tools or None,
+            metadata={"user_id": request.user} if request.user else None,
         )
 
     def read(self, frame: Json, draft: Draft) -> None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import anyio
-import httpx
 
 from soakd.daemon.providers.chat import CallError, Reply, Request
 from soakd.daemon.providers.dialect import Dialect, Target
 from soakd.daemon.providers.errors import classify
-from soakd.daemon.providers.http import client_for, read_body, unreachable
+from soakd.daemon.providers.http import TRANSPORT_ERRORS, client_for, read_body, unreachable
 from soakd.daemon.providers.stream import StreamReader
 from soakd.daemon.units import format_duration
 
@@ -34,7 +33,7 @@ class Call:
         self._dialect, self._target, self._request, self._deadlines = dialect, target, request, deadlines
         self._reader = StreamReader(dialect, request.max_tokens)
         self.reply = self._reader.draft.reply
-        self._started = time.monotonic()
+        self._started = self._dialled = time.monotonic()
         self._sent: float | None = None
 
     async def run(self) -> Reply:
@@ -47,7 +46,7 @@ class Call:
                 self.reply.error = self._timeout()
         except CallError as error:
             self.reply.error = error.with_traceback(None)
-        except httpx.HTTPError as error:
+        except TRANSPORT_ERRORS as error:
             if not self._reader.complete:
                 self.reply.error = self._broken(error)
         finally:
@@ -94,8 +93,10 @@ class Call:
         return min(sent + self.reply.last_token_s + patience, self._started + self._deadlines.total_s)
 
     async def _on_trace(self, step: str, _: Any) -> None:
-        if step.endswith("send_request_headers.started"):
-            self.reply.connect_s = time.monotonic() - self._started
+        if step.endswith("connect_tcp.started"):
+            self._dialled = time.monotonic()
+        elif step.endswith("send_request_headers.started"):
+            self.reply.connect_s = time.monotonic() - self._dialled
         elif step.endswith("send_request_body.complete"):
             self._sent = time.monotonic()
             self.reply.accepted = True
@@ -115,5 +116,5 @@ class Call:
             "timeout", f"Stalled for {format_duration(self._deadlines.stall_s)} after {pieces} pieces."
         )
 
-    def _broken(self, error: httpx.HTTPError) -> CallError:
+    def _broken(self, error: Exception) -> CallError:
         return unreachable(self._target.url, error) if self._sent is None else self._reader.cut("broke off")

@@ -51,6 +51,7 @@ class Request:
     tools: Sequence[Tool] = ()
     schema: Json | None = None  # constrains the answer to JSON of this shape
     uncached: bool = False  # it starts with text that no server has seen
+    user: str | None = None  # whose conversation it is, for a server that keeps memories by user
 
     def tools_text(self) -> str:
         return "\n".join(

@@ -13,7 +13,7 @@ Count = Annotated[int, Field(ge=0, le=10**15)]
 Measure = Annotated[float, Field(ge=0, le=1e18)]
 
 _THOUGHTS = re.compile(
-    r"\s*(?:<think>(?P<closed>.*?)</think>|<think>(?P<open>.*)|(?P<bare>.*?)</think>)\s*", re.S
+    r"\s*+(?:<think>(?P<closed>.*?)</think>|<think>(?P<open>.*)|(?P<bare>.*?)</think>)\s*", re.S
 )
 
 

@@ -12,14 +12,22 @@ from soakd.daemon.secrets import scrub
 from soakd.daemon.units import DAY
 
 MAX_MESSAGE_CHARACTERS = 400
+RAISE_THE_WINDOW = (
+    'Raise its window: the tier\'s `context` with api = "ollama" or "embedded", '
+    "else OLLAMA_CONTEXT_LENGTH, --ctx-size or --max-model-len."
+)
 
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|(usage|spend)_limit_|specified api usage limit")
 _OVERFLOW = re.compile(r"context.(size|length|window)|prompt is too long")
 _BY_STATUS = {401: "unauthorized", 402: "no_credit", 403: "unauthorized", 429: "rate_limited"}
-_HINTS = {
+_HINTS_BY_SETTING = {
     "max_completion_tokens": 'Set the tier\'s max_tokens_field = "max_completion_tokens".',
     "temperature": 'Set the tier\'s temperature = "default".',
-    "unexpected endpoint": "Check the tier's `api` and `url`: OpenAI-compatible servers answer under /v1.",
+}
+_HINTS_BY_REASON = {
+    "unauthorized": "Check the key that the tier's `api_key_env` names.",
+    "model_not_found": "Check the tier's `model`.",
+    "context_overflow": RAISE_THE_WINDOW,
 }
 
 
@@ -48,11 +56,18 @@ def classify(status: int, body: Any, headers: Mapping[str, str]) -> CallError:
         reason = "model_not_found"
     else:
         reason = "bad_request" if 300 <= status < 500 else "server_error"
-    hint = next((hint for word, hint in _HINTS.items() if word in whole), "")
-    if reason == "bad_request" and status not in (400, 422):
-        hint = "Check the tier's `api` and `url`."
-    message = f"HTTP {status}: {excerpt(_summary(body))} {hint}".strip()
+    message = f"HTTP {status}: {excerpt(_summary(body))} {_hint(status, reason, whole)}".strip()
     return CallError(reason, message, _retry_after(headers))
+
+
+def _hint(status: int, reason: str, whole: str) -> str:
+    if "unexpected endpoint" in whole:
+        return "Check the tier's `api` and `url`: OpenAI-compatible servers answer under /v1."
+    if reason != "bad_request":
+        return _HINTS_BY_REASON.get(reason, "")
+    if status not in (400, 422):
+        return "Check the tier's `api` and `url`."
+    return next((hint for setting, hint in _HINTS_BY_SETTING.items() if setting in whole), "")
 
 
 def excerpt(text: str) -> str:

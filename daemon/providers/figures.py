@@ -1,6 +1,7 @@
 """What a finished reply says about speed, and whether the server read and answered at all."""
 
 from soakd.daemon.providers.chat import CallError, Reply, Request
+from soakd.daemon.providers.errors import RAISE_THE_WINDOW
 
 _FEWEST_PREFILL_TOKENS = 16  # fewer time the overhead, not the prefill
 _SHORTEST_DECODE_S = 0.001  # less, and the tokens came in one packet
@@ -43,8 +44,7 @@ def hidden_fault(request: Request, reply: Reply, window: int | None) -> CallErro
     ):
         return CallError(
             "truncated",
-            f"Sent at least {sent:,} tokens, and the server read {read:,}. Raise its window: the tier's "
-            '`context` with api = "ollama", else OLLAMA_CONTEXT_LENGTH, --ctx-size or --max-model-len.',
+            f"Sent at least {sent:,} tokens, and the server read {read:,}. {RAISE_THE_WINDOW}",
         )
     if (reply.reasoning or reply.reasoning_tokens) and not reply.text.strip() and not reply.tool_calls:
         return CallError(

@@ -15,6 +15,7 @@ from soakd.daemon.units import MIB
 
 CONNECT_TIMEOUT_S = 15
 MAX_BODY_BYTES = 16 * MIB
+TRANSPORT_ERRORS = (httpx.HTTPError, OSError)  # httpx lets TLS errors in mid-stream through as they are
 
 
 @functools.cache
@@ -25,12 +26,17 @@ def _tls(needed: bool) -> ssl.SSLContext:
 
 def client_for(target: Target) -> httpx.AsyncClient:
     """One client for each use: a pool can lose a connection for good when a request is cancelled."""
-    return httpx.AsyncClient(
-        verify=_tls(target.url.startswith("https:")),
-        trust_env=not target.private,  # a proxy setting would capture loopback too
-        timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_S),
-        headers={"accept-encoding": "identity", "user-agent": "soakd"},
-    )
+    try:
+        return httpx.AsyncClient(
+            verify=_tls(target.url.startswith("https:")),
+            trust_env=not target.private,  # a proxy setting would capture loopback too
+            timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_S),
+            headers={"accept-encoding": "identity", "user-agent": "soakd"},
+        )
+    except (ImportError, ValueError, httpx.InvalidURL):
+        # The error's own text would show the proxy's password.
+        problem = ValueError("the proxy in HTTPS_PROXY or ALL_PROXY is not an http:// one")
+        raise unreachable(target.url, problem) from None
 
 
 async def read_body(response: httpx.Response, limit: int = MAX_BODY_BYTES) -> Any:
@@ -59,7 +65,7 @@ async def request_json(target: Target, url: str, body: Any = None, *, timeout_s:
                 content = await read_body(response)
     except TimeoutError:
         raise CallError("timeout", f"{url} did not answer within {timeout_s:g} s.") from None
-    except httpx.HTTPError as error:
+    except TRANSPORT_ERRORS as error:
         raise unreachable(url, error) from None
     if response.status_code != 200:
         raise classify(response.status_code, content, response.headers)

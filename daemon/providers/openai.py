@@ -117,6 +117,7 @@ class OpenAI:
             messages=[_message(message) for message in request.messages],
             stream=True,
             stream_options={"include_usage": True},
+            user=request.user,
             temperature=target.temperature,
             tools=function_tools(request),
             response_format=shape if request.schema else None,
@@ -145,3 +146,5 @@ class OpenAI:
         for call in delta.tool_calls or ():
             function = call.function or _Function()
             draft.add_tool_call(call.index, call.id, function.name, function.arguments)
+            if function.name and (function.arguments or "").rstrip().endswith("}"):
+                draft.streamed = False  # it was held back until it was whole

@@ -13,6 +13,7 @@ from soakd.daemon.units import MIB
 MAX_LINE_BYTES = MIB
 _FRAME_BYTES = 2048  # allowed for each token, with all that a server wraps around it
 _TOKEN_CHARACTERS = 24  # far above any average token
+_FAILED_ENDINGS = ("error", "abort")
 _IGNORED_LINES = (b":", b"event:", b"id:", b"retry:")
 
 
@@ -31,6 +32,7 @@ class StreamReader:
     def __init__(self, dialect: Dialect, max_tokens: int) -> None:
         self.draft = Draft()
         self._dialect = dialect
+        dialect.read({}, Draft())  # builds its validators now, and not between two tokens
         self._max_pieces = 3 * max_tokens + 64
         self._max_bytes = 2 * MAX_LINE_BYTES + self._max_pieces * _FRAME_BYTES
         self._bytes = 0
@@ -103,6 +105,8 @@ class StreamReader:
         except ValidationError as invalid:
             field = ".".join(map(str, invalid.errors()[0]["loc"]))
             raise CallError("server_error", f"A frame's `{field}` is not what this API sends.") from None
+        if (ending := self.draft.reply.finish_reason) in _FAILED_ENDINGS:
+            raise CallError("server_error", f"The server gave up on the reply, with finish reason {ending}.")
         pieces, characters = self.draft.pieces, self.draft.characters
         if pieces > self._max_pieces or characters > self._max_pieces * _TOKEN_CHARACTERS:
             raise CallError(

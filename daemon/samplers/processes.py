@@ -16,7 +16,8 @@ REAL_ROOT = Path("/")
 DEFAULT_PROMPT_CACHE_BYTES = 8192 * MIB
 _MAX_COMMAND_CHARACTERS = 1000
 _SECRET_ARGUMENT = re.compile(
-    r"""((?:key|token|secret|password|passwd|auth)s?(?<!tokens)["']?(?:[=:]\s*|\s+)|bearer\s+|://(?=[^/\s]*@))[^\s@]+"""
+    r"""((?:key|token|secret|password|passwd|auth)s?(?<!tokens)["']?(?:[=:]\s*|\s+)|bearer\s+)\S+"""
+    r"|(?<=://)[^/\s]+(?=@)"
     r"|\b(?:sk-|hf_)[\w-]{8,}",
     re.IGNORECASE,
 )

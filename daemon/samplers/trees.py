@@ -13,12 +13,11 @@ from soakd.storage.records import Event, Json, ProcessSample, Record, Runner, Ru
 
 Finder = Callable[[ProcessTable], list[Process]]
 
-_OLLAMA_SERVER = re.compile(r"(^|/)ollama (serve|start)\b")
 _RUNNER = re.compile(r"^\S*(ollama runner|llama.server)|VLLM::(EngineCore|Worker)")
 
 
 def _watchable(table: ProcessTable, test: Callable[[Process], object]) -> list[Process]:
-    """soakd's own command line may well hold the pattern, and so may a shell that started it."""
+    """soakd's own command line may well hold the pattern."""
     own = {os.getpid()} if table.root == REAL_ROOT else set()
     found = table.with_descendants(p for p in table.all if p.pid not in own and test(p))
     ours = {process.pid for process in table.with_descendants(p for p in found if p.pid in own)}
@@ -64,7 +63,8 @@ class Tree:
     def sample(self, table: ProcessTable) -> list[Record]:
         ts, members = time.time(), self.refresh(table)
         runners = _runners(members)
-        server = next((process for process in members if process not in runners), None)
+        # Ollama itself goes before a shell or sudo that started it.
+        server = next((p for p in [*filter(_is_ollama, members), *members] if p not in runners), None)
         state = dict(self._saved)
         events = self._server_changes(ts, server, state) if server else []
         # Ollama between models is no runner: its small idle size would read as a lifetime of its own.
@@ -149,7 +149,8 @@ class Tree:
 
 
 def _is_ollama(process: Process) -> bool:
-    return bool(_OLLAMA_SERVER.search(process.command))
+    program, *rest = process.arguments
+    return PurePath(program).name == "ollama" and rest[:1] in (["serve"], ["start"])
 
 
 def _runners(members: list[Process]) -> list[Process]:

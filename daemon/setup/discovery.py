@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
@@ -21,7 +22,7 @@ from soakd.daemon.providers.inspection import (
     by_name,
     fetch,
 )
-from soakd.daemon.samplers.processes import Process, ProcessTable
+from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable
 
 _LOADED_SIZE = 1.2  # of the file
 _NOT_CHAT = re.compile(r"embed|rerank|minilm|\bbge-|bert|whisper", re.IGNORECASE)
@@ -42,12 +43,12 @@ _PRODUCTS = (
         "ollama",
         "Ollama",
         r"ollama (serve|start)\b",
-        r"(^|[/ ])ollama (serve|start)\b",
+        r"(^|/)ollama (serve|start)\b",
         addresses.OLLAMA_PORT,
     ),
-    _Product("llama-server", "llama-server", r"llama-server\b", r"(^|[/ ])llama-server\b", 8080),
+    _Product("llama-server", "llama-server", r"llama-server( |$)", r"(^|/)llama-server( |$)", 8080),
     _Product("vllm", "vLLM", r"vllm serve\b|-m vllm\.entrypoints", r"vllm serve|vllm\.entrypoints", 8000),
-    _Product("lm-studio", "LM Studio", r"(?i)lm[- ]studio|llmster", r"(?i)lm[- ]studio|llmster", 1234),
+    _Product("lm-studio", "LM Studio", r"(?i:lm[- ]studio|llmster)", r"(?i:lm[- ]studio|llmster)", 1234),
 )
 
 
@@ -76,9 +77,9 @@ class Findings:
 
 
 def _product(process: Process) -> _Product | None:
-    words = [PurePath(word).name for word in process.arguments[:4]]
+    words = [PurePath(word).name for word in process.arguments[:6]]
     if re.fullmatch(r"python[\d.]*|node", words[0]):
-        words = words[1:]
+        words = list(dropwhile(lambda word: word.startswith("-") and word != "-m", words[1:]))
     return next((product for product in _PRODUCTS if re.match(product.program, " ".join(words))), None)
 
 
@@ -92,13 +93,14 @@ def _listening(pid: int) -> list[tuple[str, int]]:
     return []
 
 
-def _address(process: Process, product: _Product) -> str:
-    sockets = _listening(process.pid)
+def _address(process: Process, product: _Product, sockets: list[tuple[str, int]]) -> str:
     stated_port = process.flag("--port") or str(product.usual_port)
     host, port = next(
         (socket for socket in sockets if str(socket[1]) == stated_port),
         sockets[0] if len(sockets) == 1 else (process.flag("--host") or "127.0.0.1", stated_port),
     )
+    if host == "::" and product.title == "Ollama":
+        host = "127.0.0.1"  # Go's way of listening on 0.0.0.0
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
@@ -119,8 +121,9 @@ def running_servers(table: ProcessTable) -> Iterator[Server]:
     runners = {process.pid for process in table.with_descendants(children)}
     for process, product in (entry for pid, entry in found.items() if pid not in runners):
         api = "ollama" if product.title == "Ollama" else "openai"
+        sockets = _listening(process.pid) if table.root == REAL_ROOT else []
         with suppress(ValueError):
-            url = addresses.base_url(_address(process, product), api)
+            url = addresses.base_url(_address(process, product, sockets), api)
             yield Server(product.title, api, url, product.watch_name, _watch(process, product))
 
 

@@ -13,24 +13,15 @@ from soakd.daemon.plan import Plan
 from soakd.daemon.samplers.memory import meminfo
 from soakd.daemon.samplers.processes import DEFAULT_PROMPT_CACHE_BYTES, ProcessTable
 from soakd.daemon.scheduling.pace import Demand, stretch
+from soakd.daemon.setup.speeds import guess_speed, remembered_speed
 from soakd.daemon.tiers.config import THIS_MACHINE, TierConfig
-from soakd.daemon.tiers.cost import tokens_usd
+from soakd.daemon.tiers.cost import energy_cost, tokens_usd
 from soakd.daemon.tiers.server import ServerView
 from soakd.daemon.tiers.speed import Speed
 from soakd.daemon.units import DAY, MIB, MINUTE, format_duration, format_size, parse_duration
 
 _OLLAMA_KEEP_ALIVE_S = 5 * MINUTE
 _OLLAMA_WITH_PROMPT_CACHE = (0, 30)
-_HOSTED_SPEED = Speed(2000, 60)
-
-
-def guess_speed(config: TierConfig) -> Speed:
-    """For a CPU, from the size in the model's name. With none there, it is taken for an 8B."""
-    if not config.private:
-        return _HOSTED_SPEED
-    size = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z])", config.model.lower())
-    billions = float(size[1]) / (1000 if size[2] == "m" else 1) if size else 8
-    return Speed(1 / (0.0035 + billions / 270), 1 / (0.02 + billions / 45))
 
 
 @dataclass
@@ -73,6 +64,10 @@ def forecast(plan: Plan, speeds: Mapping[str, Speed]) -> list[Forecast]:
 
 
 async def impact(plan: Plan, speeds: Mapping[str, Speed]) -> list[str]:
+    speeds = {
+        name: speeds.get(name, Speed()).or_else(remembered_speed(settings))
+        for name, settings in plan.config.tiers.items()
+    }
     if not (lanes := forecast(plan, speeds)):
         return ["No tasks are scheduled: only the host and the watches are sampled."]
     lines = [_pace_line(plan, lanes, speeds)]
@@ -82,7 +77,12 @@ async def impact(plan: Plan, speeds: Mapping[str, Speed]) -> list[str]:
             lines.append(_spend_line(name, settings, sum(lane.usd * lane.rounds_a_day for lane in own)))
         elif settings.private:
             loading = _loading(settings, min(lane.interval_s for lane in own))
-            lines.append(f"  {name}: {settings.model} {loading}. {await _cache(plan, name)}".rstrip())
+            lines.append(f"  {name}: {settings.model} {loading}. {await _cache(plan, name)}")
+        busy_s = sum(lane.demand.busy_s * lane.rounds_a_day for lane in own)
+        if settings.price and (energy := energy_cost(settings.price, busy_s, None)):
+            lines.append(f"  {name}: at the watts you state, its energy costs {_usd(energy.usd)} a day.")
+    if not any(plan.config.tiers[name].billed for name in plan.scheduled_tiers):
+        lines.append("  No scheduled tier is paid for by the token, so the expected spend is $0.")
     return lines
 
 
@@ -92,20 +92,33 @@ def _pace_line(plan: Plan, lanes: list[Forecast], speeds: Mapping[str, Speed]) -
     tasks = float(f"{sum(lane.tasks * lane.rounds_a_day for lane in lanes):.2g}")
     limit = "no limit" if plan.config.max_busy is None else f"max_busy is {plan.config.max_busy:.0%}"
     measured = all(speeds.get(lane.tier, Speed()).decode_tps for lane in local)
-    line = f"Expect about {tasks:,.0f} tasks a day, with this machine busy {busy:.0%} of the time ({limit})."
+    share = "under 1%" if 0 < busy < 0.01 else f"{busy:.0%}"
+    pace = f"about {tasks:,.0f} tasks" if tasks >= 1.5 else "at most one task"
+    line = f"Expect {pace} a day, with this machine busy {share} of the time ({limit})."
     if (factor := max(lane.stretch for lane in lanes)) >= 1.1:
         line += f" For that, intervals stretch {factor:.1f}×."
     return line if measured else f"{line} This is a guess from model sizes, until speeds are measured."
 
 
+def _usd(usd: float) -> str:
+    return f"about ${usd:,.2f}" if usd >= 0.005 else "under $0.01"
+
+
 def _spend_line(name: str, settings: TierConfig, usd: float) -> str:
-    line = f"  {name}: expected spend is about ${usd:.3g} a day"
+    line = f"  {name}: expected spend is {_usd(usd)} a day"
     if (budget := settings.daily_budget) is None:
         return f"{line}, with no budget."
-    if usd <= budget:
-        return f"{line}, of a budget of ${budget:g}."
-    lasts = format_duration(DAY * budget / usd)
-    return f"{line}. Warning: the budget of ${budget:g} would run out {lasts} into each day. Raise it, or slow the pace."
+    if usd > budget:
+        return (
+            f"{line}. Warning: the budget of ${budget:g} would run out {format_duration(DAY * budget / usd)} "
+            "into each day. Raise it, or slow the pace."
+        )
+    if settings.price and tokens_usd(settings.price, 0, settings.max_output_tokens) > budget:
+        return (
+            f"{line}. Warning: one reply of `max_output_tokens` could cost more than the budget of "
+            f"${budget:g}, so calls that allow one are skipped. Lower that cap."
+        )
+    return f"{line}, of a budget of ${budget:g}."
 
 
 def _loading(settings: TierConfig, interval_s: float) -> str:
@@ -131,12 +144,14 @@ async def _cache(plan: Plan, name: str) -> str:
         return "It keeps no old prompts, so its prompt cache cannot outgrow RAM."
     if cap is None or available is None:
         return "Whether its prompt cache could outgrow RAM is not known."
+    room = f"the {format_size(available)} of RAM available"
     if 0 < cap < available:
-        return f"Its prompt cache stops at {format_size(cap)}, within the {format_size(available)} of RAM available."
+        return f"Its prompt cache stops at {format_size(cap)}, within {room}."
+    size = "unlimited" if cap < 0 else f"up to {format_size(cap)}"
     fix = {"ollama": "LLAMA_ARG_CACHE_RAM=512 in Ollama's environment", "embedded": "`prompt_cache`"}
     return (
-        f"Warning: its prompt cache ({'unlimited' if cap < 0 else f'up to {format_size(cap)}'}) could outgrow the "
-        f"{format_size(available)} of RAM available. Cap it with {fix.get(settings.api, '--cache-ram 512')}."
+        f"Warning: its prompt cache ({size}) could outgrow {room}. "
+        f"Cap it with {fix.get(settings.api, '--cache-ram 512')}."
     )
 
 

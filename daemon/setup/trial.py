@@ -14,6 +14,7 @@ from soakd.daemon.providers.chat import CallError, Reply, Request
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.table import DIALECTS
+from soakd.daemon.setup.speeds import remember_speed
 from soakd.daemon.tiers.config import THIS_MACHINE, TierConfig
 from soakd.daemon.tiers.residents import Residents
 from soakd.daemon.tiers.server import ServerView
@@ -64,6 +65,8 @@ async def _generate(name: str, config: TierConfig, target: Target) -> Trial:
         request = replace(request, max_tokens=config.max_output_tokens)  # as the daemon does, once it knows
         reply = await _call(config, target, request)
     speed = Speed(figures.prefill_tps(request, reply, cold=facts.loaded is False), figures.decode_tps(reply))
+    if speed.decode_tps and not facts.busy:
+        remember_speed(config, speed)
     return Trial(reply, facts, speed, canary.grade(reply.text, canary.packing_list(1, 0)).outcome == "pass")
 
 

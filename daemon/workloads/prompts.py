@@ -1,11 +1,13 @@
 """The user's own tasks, one JSON object to a line."""
 
-import json
+import io
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import anyio
 from pydantic import Field, JsonValue, ValidationError, model_validator
+from pydantic_core import from_json
 
 from soakd.daemon.fields import AnyCase, LocalPath, Section, explain, mistake_at, read_text
 from soakd.daemon.providers.chat import Message, Request, estimate_tokens
@@ -25,6 +27,7 @@ from soakd.daemon.workloads.base import (
 from soakd.storage.errors import SoakdError
 
 MAX_FILE_BYTES = 16 * MIB
+MAX_LINE_CHARACTERS = 1_000_000
 MAX_TASKS = 20_000
 _REGEX_LIMIT_S = 1
 _SYSTEM = "You are a helpful assistant. Answer briefly."
@@ -36,7 +39,7 @@ class Prompt(Section):
     grade: Annotated[Literal["answer", "contains", "regex", "number", "json"], AnyCase] = "answer"
     tolerance: Annotated[Decimal, Field(ge=0)] = Decimal(0)
     id: Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)] | None = None
-    system: str = _SYSTEM
+    system: Annotated[str, Field(pattern=r"\S")] = _SYSTEM
     max_tokens: Annotated[int, Field(gt=0)] = 10**6  # the tier's cap applies too
     level: Annotated[int, Field(ge=0, le=100)] | None = None
 
@@ -97,7 +100,10 @@ class Prompt(Section):
 
     async def attempt(self, agent: Agent) -> Grade:
         messages = [Message("system", self.system), Message("user", self.prompt)]
-        return self.judge((await agent.ask(Request(messages, self.max_tokens))).text)
+        reply = await agent.ask(Request(messages, self.max_tokens))
+        if self.grade == "regex":  # a slow pattern must not delay another tier's timestamps
+            return await anyio.to_thread.run_sync(self.judge, reply.text)
+        return self.judge(reply.text)
 
 
 _TESTS = {
@@ -112,8 +118,8 @@ def _search(pattern: str, text: str) -> bool:
     import regex  # unlike `re`, it can be stopped; loaded only for those who use patterns
 
     try:
-        return regex.search(pattern, text, timeout=_REGEX_LIMIT_S) is not None
-    except (regex.error, RecursionError) as error:
+        return regex.search(pattern, text, timeout=_REGEX_LIMIT_S, concurrent=True) is not None
+    except (regex.error, RecursionError, OverflowError) as error:
         raise mistake_at("expect", f"is not a regular expression: {error}") from None
     except TimeoutError:
         raise Ungraded(
@@ -121,26 +127,32 @@ def _search(pattern: str, text: str) -> bool:
         ) from None
 
 
+def _read_line(line: str, source: str) -> Prompt:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise SoakdError(f"{source}: is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+    try:
+        return Prompt.model_validate(from_json(line, allow_inf_nan=False))
+    except ValidationError as error:
+        raise explain(source, error) from None
+    except ValueError as error:
+        cause = str(error).replace("line 1 ", "").replace("recursion limit exceeded", "nested too deeply")
+        example = '{"prompt": "What is 8 + 9?", "expect": "17"}'
+        raise SoakdError(
+            f"{source}: is not JSON ({cause}). Each line is one task, such as {example}"
+        ) from None
+
+
 def read_prompts(path: Path) -> list[Prompt]:
     prompts: list[Prompt] = []
-    for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
-        if not line.strip():
+    by_id: dict[str, Prompt] = {}
+    for number, line in enumerate(io.StringIO(read_text(path, MAX_FILE_BYTES), newline=None), 1):
+        if line.isspace():
             continue
         if len(prompts) == MAX_TASKS:
             raise SoakdError(f"{path} has more than the limit of {MAX_TASKS:,} tasks.")
-        source = f"{path}, line {number}"
-        try:
-            prompts.append(Prompt.model_validate(json.loads(line)))
-        except ValidationError as error:
-            raise explain(source, error) from None
-        except RecursionError:
-            raise SoakdError(f"{source}: is nested too deeply.") from None
-        except ValueError as error:
-            example = '{"prompt": "What is 8 + 9?", "expect": "17"}'
-            cause = getattr(error, "msg", error)
-            raise SoakdError(
-                f"{source}: is not JSON ({cause}). Each line is one task, such as {example}"
-            ) from None
+        prompts.append(prompt := _read_line(line.rstrip(), source := f"{path}, line {number}"))
+        if prompt.id and by_id.setdefault(prompt.id, prompt) != prompt:
+            raise SoakdError(f"{source}: id: another task is called {prompt.id!r} too. Rename one.")
     if not prompts:
         raise SoakdError(f"{path} has no tasks.")
     return prompts
