@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import socket
+import struct
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import SocketStream
+from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from pydantic import TypeAdapter
 
@@ -24,10 +25,11 @@ from soakd.storage.writer import Writer, beside
 MAX_REQUEST_BYTES = 2 * MIB
 _LONGEST_SOCKET_PATH = 100
 _WAIT_FOR_DAEMON_S = 15
+_PEER = struct.Struct("iII")  # pid, uid, gid
 _KINDS: dict[str, type[Event | Decision | State]] = {"Event": Event, "Decision": Decision, "State": State}
 
-Send = Callable[[Json], Awaitable[None]]
-Handler = Callable[[Json, Send], Awaitable[None]]
+# The flag says whether the request comes from root or the daemon's own user, and not only from its group.
+Handler = Callable[[Json, bool], Awaitable[None]]
 
 
 @contextmanager
@@ -113,17 +115,29 @@ async def listening(
 
 
 async def _answer(stream: SocketStream, handler: Handler) -> None:
-    async def send(message: Json) -> None:
-        await stream.send(json.dumps(message).encode() + b"\n")
-
     hung_up = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, TimeoutError)
-    async with stream:
+    async with stream, anyio.create_task_group() as group:
         with suppress(*hung_up):
             with anyio.fail_after(_WAIT_FOR_DAEMON_S):
                 line = await BufferedByteReceiveStream(stream).receive_until(b"\n", MAX_REQUEST_BYTES)
+            group.start_soon(_cancel_on_hangup, stream, group.cancel_scope)
+            answer: Json = {"done": True}
             try:
-                await handler(json.loads(line), send)
+                await handler(json.loads(line), _is_trusted(stream))
             except Exception as error:  # whatever a command sends, the daemon carries on
-                await send({"error": str(error) if isinstance(error, SoakdError) else f"Refused: {error!r}"})
-            else:
-                await send({"done": True})
+                answer = {"error": str(error) if isinstance(error, SoakdError) else f"Refused: {error!r}"}
+            await stream.send(json.dumps(answer).encode() + b"\n")
+        group.cancel_scope.cancel()
+
+
+async def _cancel_on_hangup(stream: SocketStream, scope: anyio.CancelScope) -> None:
+    with suppress(anyio.BrokenResourceError):
+        async for _ in stream:
+            pass
+    scope.cancel()
+
+
+def _is_trusted(stream: SocketStream) -> bool:
+    connection = stream.extra(SocketAttribute.raw_socket)
+    _, uid, _ = _PEER.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size))
+    return uid in (0, os.geteuid())

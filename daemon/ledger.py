@@ -63,11 +63,16 @@ def _restore_pace(connection: sa.Connection, config: Config, around: Surrounding
     recent = (
         sa.select(tasks.ts, tasks.tier, tasks.duration_s)
         .where(tasks.ts.between(now - WINDOW_S, now), tasks.study.is_(None), tasks.duration_s > 0)
+        .where(tasks.reason.is_distinct_from("timeout"))  # mostly waiting, not work
         .order_by(tasks.ts)
     )
     for ts, tier, duration_s in connection.execute(recent):
         machine = config.tiers[tier].machine_name(tier) if tier in config.tiers else THIS_MACHINE
         around.machines[machine].pace.spend(duration_s, ago_s=max(0, now - ts - duration_s))
+
+
+def describe_tiers(config: Config, recorder: Recorder) -> None:
+    _replace_all(recorder, "tier/", {name: _tier_facts(config, name) for name in config.tiers})
 
 
 def begin_plan(plan: Plan, recorder: Recorder) -> None:
@@ -80,7 +85,6 @@ def begin_plan(plan: Plan, recorder: Recorder) -> None:
             message = what if last["version"] != facts["version"] else "Its options or its task file changed."
             recorder.event(EventKind.WORKLOAD_CHANGED, name, message, before=before, after=after)
     _replace_all(recorder, "schedule/", schedules)
-    _replace_all(recorder, "tier/", {name: _tier_facts(config, name) for name in config.tiers})
 
     hashes, last = _section_hashes(config), recorder.state("config")
     if changed := sorted(

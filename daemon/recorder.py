@@ -1,26 +1,27 @@
 """Commits records off the event loop, and holds on to them while the database cannot be written."""
 
 import dataclasses
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
-import sqlalchemy as sa
 import structlog
 
 from soakd.daemon.secrets import scrub
 from soakd.daemon.units import format_duration
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage import queries
-from soakd.storage.connection import damaged, reading
+from soakd.storage.connection import reading
+from soakd.storage.errors import DatabaseUnwritableError, SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, Passage, Record, State
-from soakd.storage.writer import Writer
+from soakd.storage.writer import UNFIT, Writer
 
 MAX_UNSAVED_RECORDS = 10_000
 _RETRY_S = 3
+_GATHER_S = 0.5
 T = TypeVar("T")
 log = structlog.get_logger()
 
@@ -44,7 +45,19 @@ class Recorder:
         self._pending: list[Record] = []
         self._pending_states: dict[str, State] = {}
         self._outage: _Outage | None = None
+        self._ruin: SoakdError | None = None  # why nothing can ever be written again
         self._lock = anyio.Lock()
+        self._added = anyio.Event()
+
+    async def run(self) -> None:
+        """Commits what nobody else does. Raises if the database is damaged or gone."""
+        while not self._ruin:
+            await self._added.wait()
+            await anyio.sleep(_GATHER_S)
+            self._added = anyio.Event()
+            if not await self.commit():
+                self._added.set()
+        raise self._ruin
 
     @property
     def unsaved(self) -> int:
@@ -61,7 +74,9 @@ class Recorder:
         ]
 
     def add(self, *records: Record) -> None:
-        """They go with the next commit, within a heartbeat."""
+        """They go with the next commit, within a second."""
+        if records:
+            self._added.set()
         for record in records:
             for field in dataclasses.fields(record):
                 setattr(record, field.name, scrub(getattr(record, field.name)))
@@ -93,39 +108,49 @@ class Recorder:
     async def maintain(self, work: Callable[[], T]) -> T | None:
         """Other work on the writer, between commits. None if the database cannot be written now."""
         async with self._lock:
-            try:
-                return await anyio.to_thread.run_sync(work)
-            except (sa.exc.OperationalError, sqlite3.OperationalError):
-                return None
+            with suppress(DatabaseUnwritableError):
+                return None if self._outage or self._ruin else await anyio.to_thread.run_sync(work)
+        return None
+
+    async def save_metrics(self) -> None:
+        """So that the next start need not count the history again."""
+        with anyio.CancelScope(shield=True):
+            if snapshot := await self.maintain(self._metrics.snapshot):
+                await self.commit(snapshot)
 
     async def _flush(self) -> bool:
+        if self._ruin:
+            return False
         rows, states = self._pending, self._pending_states
         if not rows and not states:
             return True
         self._pending, self._pending_states = [], {}
         batch = [*rows, *states.values(), *([self._outage_event(self._outage)] if self._outage else [])]
         try:
-            await anyio.to_thread.run_sync(self._write, batch)
-        except sa.exc.OperationalError as error:
+            written = await anyio.to_thread.run_sync(self._write, batch)
+        except DatabaseUnwritableError as error:
             self._pending, self._pending_states = rows + self._pending, states | self._pending_states
-            self._begin_outage(str(error.orig))
+            self._begin_outage(error.cause)
             return False
-        except (sa.exc.StatementError, OverflowError) as error:
-            if type(error) is sa.exc.DatabaseError:
-                raise damaged(self.writer.path, error.orig) from error
-            # Rows that can never be stored must not hold back all that follow.
-            cause = getattr(error, "orig", error)
-            self.event(
-                EventKind.INTERNAL_ERROR, "soakd", f"{len(batch)} records could not be stored: {cause}"
-            )
+        except SoakdError as error:
+            self._ruin = error
+            self._added.set()
             return False
         self._outage = None
-        self._show(batch)
-        return True
+        if unfit := len(batch) - len(written):
+            self.event(
+                EventKind.INTERNAL_ERROR, "soakd", f"{unfit} records held values that cannot be stored."
+            )
+        self._show(written)
+        return not unfit
 
-    def _write(self, batch: list[Record]) -> None:
-        self.writer.write(batch)
+    def _write(self, batch: list[Record]) -> list[Record]:
+        try:
+            self.writer.write(batch)
+        except UNFIT:  # one such record must not take the others with it
+            batch = self.writer.write_those_that_fit(batch)
         self._metrics.observe(batch)
+        return batch
 
     def _begin_outage(self, cause: str) -> None:
         if not self._outage:

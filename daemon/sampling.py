@@ -2,17 +2,18 @@
 
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
 
+from soakd.daemon.chores import every
 from soakd.daemon.config import Config
 from soakd.daemon.fleet import Fleet
 from soakd.daemon.providers.chat import CallError
-from soakd.daemon.providers.inspection import OllamaModels, fetch
+from soakd.daemon.providers.inspection import OllamaModels, fetch, ollama_model_of
 from soakd.daemon.samplers import folders
 from soakd.daemon.samplers.probe import probe
 from soakd.daemon.samplers.processes import ProcessTable
@@ -23,9 +24,10 @@ from soakd.daemon.scheduling.pace import WINDOW_S
 from soakd.daemon.terminal import one_line
 from soakd.daemon.tiers.config import THIS_MACHINE
 from soakd.daemon.tiers.courtesy import Surroundings
+from soakd.daemon.tiers.tier import Tier
 from soakd.daemon.units import HOUR, MINUTE
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.records import FolderSample, HostSample, ProcessSample
+from soakd.storage.records import FolderSample, HostSample, ProcessSample, Runner
 
 T = TypeVar("T")
 _READ_LIMIT_S = 10
@@ -33,15 +35,6 @@ _SCAN_LIMIT_S = 10 * MINUTE
 _SAMPLES_PER_PROBE = 10
 _SHORTEST_PROBE_INTERVAL_S = 1
 _REST_PER_SECOND_OF_WORK = 10
-
-
-async def every(interval_s: float, work: Callable[[], Awaitable[object]], *, rest: float = 0) -> None:
-    """On the monotonic clock, with no catching up. `rest` spaces out work that has grown slow."""
-    while True:
-        started = time.monotonic()
-        await work()
-        took_s = time.monotonic() - started
-        await anyio.sleep(max(interval_s - took_s, rest * took_s, 0.001))
 
 
 class Sampling:
@@ -53,16 +46,25 @@ class Sampling:
         self._throttling_reported = -float("inf")
 
     async def run(self) -> None:
-        interval_s = self._config.host.every
+        interval_s, recorder = self._config.host.every, self._around.recorder
         async with anyio.create_task_group() as group:
-            group.start_soon(every, interval_s, self._sample_host)
-            group.start_soon(every, interval_s, self._sample_trees)
+            group.start_soon(every, interval_s, self._sample_host, recorder)
+            group.start_soon(every, interval_s, self._sample_trees, recorder)
+            for tier in self._fleet.tiers.values():
+                if tier.engine and not tier.engine.settled.is_set():
+                    group.start_soon(self._sample_once_started, tier)
             for name, watch in self._config.watch.items():
                 if watch.path:
                     scan = partial(self._sample_folder, name, watch.path)
-                    group.start_soon(partial(every, interval_s, scan, rest=_REST_PER_SECOND_OF_WORK))
+                    group.start_soon(every, interval_s, scan, recorder, _REST_PER_SECOND_OF_WORK)
             await anyio.sleep(interval_s)  # the first probe would time soakd's own start
-            await every(max(_SAMPLES_PER_PROBE * interval_s, _SHORTEST_PROBE_INTERVAL_S), self._probe)
+            probe_interval_s = max(_SAMPLES_PER_PROBE * interval_s, _SHORTEST_PROBE_INTERVAL_S)
+            await every(probe_interval_s, self._probe, recorder)
+
+    async def _sample_once_started(self, tier: Tier) -> None:
+        await tier.wait_until_started()
+        if tier.tree:
+            await self._sample_tree(tier.tree, ProcessTable(tier.tree.root))
 
     async def _isolated(self, name: str, work: Callable[[], T], limit_s: float = _READ_LIMIT_S) -> T | None:
         if name in self._running and not self._running[name].is_set():
@@ -115,18 +117,25 @@ class Sampling:
         trees = list(self._fleet.trees.values())
         tables = {tree.root: ProcessTable(tree.root) for tree in trees}
         for tree in trees:
-            records = await self._isolated(
-                f"process tree {tree.name}", partial(tree.sample, tables[tree.root])
-            )
-            if records and isinstance(sample := records[0], ProcessSample) and sample.processes:
-                await self._add_server_claims(sample, tree)
-            self._around.recorder.add(*records or ())
+            await self._sample_tree(tree, tables[tree.root])
         await self._around.recorder.commit()
 
-    async def _add_server_claims(self, sample: ProcessSample, tree: Tree) -> None:
-        tiers = self._fleet.tiers.values()
-        served = (tier for tier in tiers if tier.tree is tree and tier.server.facts.product == "Ollama")
-        if not (target := next((tier.target for tier in served), None)):
+    async def _sample_tree(self, tree: Tree, table: ProcessTable) -> None:
+        records = await self._isolated(f"process tree {tree.name}", partial(tree.sample, table)) or []
+        tiers = [tier for tier in self._fleet.tiers.values() if tier.tree is tree]
+        for record in records:
+            if isinstance(record, ProcessSample) and record.processes:
+                await self._add_server_claims(record, tiers)
+            elif isinstance(record, Runner):
+                await self._name_model(record, tiers)
+        self._around.recorder.add(*records)
+
+    async def _name_model(self, runner: Runner, tiers: list[Tier]) -> None:
+        if runner.model and runner.model.startswith("sha256-") and tiers and (target := tiers[0].target):
+            runner.model = await ollama_model_of(target, runner.model, [tier.config.model for tier in tiers])
+
+    async def _add_server_claims(self, sample: ProcessSample, tiers: list[Tier]) -> None:
+        if not (target := next((t.target for t in tiers if t.server.facts.product == "Ollama"), None)):
             return
         try:
             listing = await fetch(target, "/api/ps", OllamaModels)

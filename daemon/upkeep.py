@@ -4,21 +4,21 @@ import json
 import subprocess
 import time
 from functools import partial
+from pathlib import Path
 
 import anyio
 
 from soakd.daemon.children import python_command
+from soakd.daemon.chores import Guard, every
 from soakd.daemon.config import Config
 from soakd.daemon.ledger import RUN_KEY
-from soakd.daemon.sampling import every
 from soakd.daemon.scheduling.machine import Shift
 from soakd.daemon.secrets import environment_without_secrets
-from soakd.daemon.terminal import one_line
 from soakd.daemon.tiers.config import THIS_MACHINE
 from soakd.daemon.tiers.courtesy import Surroundings, memory_shortage
-from soakd.daemon.units import HOUR, MINUTE, format_size
-from soakd.exporters.metrics import LiveMetrics
+from soakd.daemon.units import HOUR, MINUTE, format_duration, format_size
 from soakd.storage.connection import WAL_LIMIT_BYTES
+from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Verdict
 from soakd.storage.writer import beside
@@ -26,64 +26,66 @@ from soakd.storage.writer import beside
 PAGE_SUFFIX = ".html"
 FIRST_ANALYSIS_S = 15
 _ANALYSIS_LIMIT_S = 10 * MINUTE
-_CHORES_EVERY_S = 10
-_CHORES_PER_SNAPSHOT, _CHORES_PER_PRUNE = 30, 60
+_CHECK_EVERY_S = 10
+_SAVE_METRICS_EVERY_S = 5 * MINUTE
+_PRUNE_EVERY_S = 10 * MINUTE
 _STRETCH_WORTH_SAYING = 1.5
 
 
-class Upkeep:
-    def __init__(self, config: Config, around: Surroundings, metrics: LiveMetrics) -> None:
-        self._config, self._around, self._metrics = config, around, metrics
-        self._chores = 0
-        self._blocked = False
-        self._stretch = 1.0
-        self._analysis_failure = ""
+class Analysis:
+    """In a child, which takes NumPy's memory with it when it ends."""
+
+    def __init__(self, database: Path, around: Surroundings) -> None:
+        self._database, self._around = database, around
+        self._guard = Guard(around.recorder)
 
     async def run(self) -> None:
-        async with anyio.create_task_group() as group:
-            group.start_soon(every, 1, self._around.recorder.commit)
-            group.start_soon(every, _CHORES_EVERY_S, self._do_chores)
-            await anyio.sleep(FIRST_ANALYSIS_S)
-            while True:
-                await self.analyse()
-                age_s = time.time() - self._around.recorder.state(RUN_KEY)["first_ts"]
-                await anyio.sleep(min(max(age_s / 2, FIRST_ANALYSIS_S), HOUR))
+        """Hourly, and more often while the run is young."""
+        wait_s = float(FIRST_ANALYSIS_S)
+        while True:
+            await anyio.sleep(wait_s)
+            await self.refresh()
+            age_s = time.time() - self._around.recorder.state(RUN_KEY)["first_ts"]
+            wait_s = min(max(age_s, 2 * wait_s), HOUR)
 
-    async def analyse(self) -> None:
-        """In a child, which takes NumPy's memory with it when it ends."""
-        database, around = self._config.database, self._around
-        command = python_command("soakd.exporters.refresh", database, beside(database, PAGE_SUFFIX))
+    async def refresh(self) -> None:
+        around = self._around
+        with self._guard:
+            async with Shift("analysis", paced=False, urgent=True).turn(around.machines[THIS_MACHINE]):
+                lines = [] if memory_shortage(around.host) else await self._run_child()
+            await around.recorder.commit(*(Verdict(**json.loads(line)) for line in lines))
+
+    async def _run_child(self) -> list[bytes]:
+        page = beside(self._database, PAGE_SUFFIX)
+        command = python_command("soakd.exporters.refresh", self._database, page)
         environment = environment_without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
-        async with Shift("analysis", paced=False, urgent=True).turn(around.machines[THIS_MACHINE]):
-            if memory_shortage(around.host):
-                return
-            try:
-                with anyio.fail_after(_ANALYSIS_LIMIT_S):
-                    done = await anyio.run_process(command, env=environment, stdin=subprocess.DEVNULL)
-            except (subprocess.CalledProcessError, OSError) as error:
-                errors = getattr(error, "stderr", b"").decode(errors="replace").strip().splitlines()
-                self._report_failure(errors[-1] if errors else repr(error))
-                return
-        await around.recorder.commit(*(Verdict(**json.loads(line)) for line in done.stdout.splitlines()))
+        with anyio.move_on_after(_ANALYSIS_LIMIT_S):
+            done = await anyio.run_process(command, env=environment, stdin=subprocess.DEVNULL, check=False)
+            if not done.returncode:
+                return done.stdout.splitlines()
+            errors = done.stderr.decode(errors="replace").strip().splitlines()
+            raise SoakdError(f"The analysis failed: {errors[-1] if errors else f'status {done.returncode}'}")
+        raise SoakdError(f"The analysis was stopped after {format_duration(_ANALYSIS_LIMIT_S)}.")
 
-    def _report_failure(self, cause: str) -> None:
-        if cause != self._analysis_failure:
-            self._around.recorder.event(
-                EventKind.INTERNAL_ERROR, "soakd", f"The analysis failed: {one_line(cause)}"
-            )
-        self._analysis_failure = cause
 
-    async def _do_chores(self) -> None:
+class Upkeep:
+    def __init__(self, config: Config, around: Surroundings) -> None:
+        self._config, self._around = config, around
+        self._blocked = False
+        self._stretch = 1.0
+
+    async def run(self) -> None:
         recorder = self._around.recorder
-        self._chores += 1
-        await self._checkpoint()
+        prune = partial(recorder.writer.prune_text, self._config.max_text)
+        await anyio.sleep(_CHECK_EVERY_S)
+        async with anyio.create_task_group() as group:
+            group.start_soon(every, _CHECK_EVERY_S, self._check, recorder)
+            group.start_soon(every, _SAVE_METRICS_EVERY_S, recorder.save_metrics, recorder)
+            group.start_soon(every, _PRUNE_EVERY_S, partial(recorder.maintain, prune), recorder)
+
+    async def _check(self) -> None:
         self._note_stretch()
-        if self._chores % _CHORES_PER_SNAPSHOT == 0 and (
-            snapshot := await recorder.maintain(self._metrics.snapshot)
-        ):
-            recorder.add(snapshot)
-        if self._chores % _CHORES_PER_PRUNE == 2:
-            await recorder.maintain(partial(recorder.writer.prune_text, self._config.max_text))
+        await self._checkpoint()
 
     async def _checkpoint(self) -> None:
         """SQLite checkpoints by itself, so a WAL past its limit means that a reader is in the way."""

@@ -11,16 +11,49 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import anyio
 import structlog
 
+from soakd.daemon.config import Config
+from soakd.daemon.display import Display
 from soakd.daemon.providers.addresses import is_private
+from soakd.daemon.recorder import Recorder
+from soakd.daemon.upkeep import PAGE_SUFFIX
+from soakd.exporters.metrics import CONTENT_TYPE, LiveMetrics
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.writer import beside
 
 MAX_CLIENTS = 32
 CLIENT_LIMIT_S = 20
+_BIND_AGAIN_S = 5
 _NO_PAGE_YET = (
     b"<!doctype html><meta http-equiv=refresh content=5><title>soakd</title>"
     b"<p>soakd is running. The first report comes within a minute. <a href=/metrics>Metrics</a>"
 )
+
+
+async def serve(config: Config, metrics: LiveMetrics, recorder: Recorder, display: Display) -> None:
+    with await _bind(config, metrics, recorder) as server:
+        display.say("listening", f"Metrics:  {server.url}/metrics\nReport:   {server.url}/", url=server.url)
+        server.socket.setblocking(False)
+        while True:
+            await anyio.wait_readable(server.socket)
+            server.handle_request()
+
+
+async def _bind(config: Config, metrics: LiveMetrics, recorder: Recorder) -> "WebServer":
+    """A port that is taken costs the metrics for a while, and not the run."""
+    complained = False
+    while True:
+        try:
+            return WebServer(config.listen, metrics.render, beside(config.database, PAGE_SUFFIX))
+        except OSError as error:
+            if not complained:
+                host, port = config.listen
+                message = f"Cannot listen on {host}:{port} ({error.strerror}). Free it, or change `listen`."
+                recorder.event(EventKind.LISTEN_FAILED, "soakd", f"{message} Tasks run all the same.")
+            complained = True
+        await anyio.sleep(_BIND_AGAIN_S)
 
 
 class WebServer(socketserver.ThreadingTCPServer):
@@ -28,11 +61,9 @@ class WebServer(socketserver.ThreadingTCPServer):
     block_on_close = False
     request_queue_size = MAX_CLIENTS
 
-    def __init__(
-        self, address: tuple[str, int], metrics: Callable[[], bytes], metrics_type: str, page: Path
-    ) -> None:
+    def __init__(self, address: tuple[str, int], metrics: Callable[[], bytes], page: Path) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self.metrics, self.metrics_type, self.page = metrics, metrics_type, page
+        self.metrics, self.page = metrics, page
         self._clients: list[socket.socket] = []
         super().__init__(address, _Handler)
 
@@ -61,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0].rstrip("/")
         if path == "/metrics":
-            self._send(self.server.metrics(), self.server.metrics_type)
+            self._send(self.server.metrics(), CONTENT_TYPE)
         elif path:
             self.send_error(HTTPStatus.NOT_FOUND)
         elif not is_private(urlsplit(f"//{self.headers.get('host', 'localhost')}").hostname or ""):

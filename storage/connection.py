@@ -8,9 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from soakd.storage import schema
-from soakd.storage.errors import SoakdError
+from soakd.storage.errors import DatabaseDamagedError, SoakdError
 
 WAL_LIMIT_BYTES = 8 * 2**20
+_CHECKED_UP_TO_BYTES = 32 * 2**20
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
@@ -41,8 +42,21 @@ def stored_revision(path: Path) -> str | None:
     return revision
 
 
-def damaged(path: Path, cause: BaseException | None) -> SoakdError:
-    return SoakdError(
+def check_pages(path: Path) -> None:
+    """A large file would take too long at each start: damage there is found when it is met."""
+    if path.exists() and path.stat().st_size <= _CHECKED_UP_TO_BYTES:
+        try:
+            with closing(connect_read_only(path)) as connection:
+                connection.execute("PRAGMA cache_size = -512")
+                (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        except sqlite3.DatabaseError as error:
+            raise damaged(path, error) from error
+        if finding != "ok":
+            raise damaged(path, finding.splitlines()[-1])
+
+
+def damaged(path: Path, cause: object) -> DatabaseDamagedError:
+    return DatabaseDamagedError(
         f"{path} is damaged, or is not a soakd database ({cause}). It was left as it is: "
         "restore a backup, or move it aside to start afresh."
     )

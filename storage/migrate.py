@@ -1,6 +1,8 @@
 """Brings a database to the current format. Runs in a child, so that Alembic's memory is given back."""
 
+import os
 import sys
+import threading
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -37,5 +39,11 @@ def migrate(path: Path) -> None:
     engine.dispose()
 
 
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     migrate(Path(sys.argv[1]))

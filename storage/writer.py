@@ -8,18 +8,29 @@ import sqlite3
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 
 from soakd.storage import queries, schema, traces
-from soakd.storage.connection import connect_read_only, reading, stored_revision, writing_engine
-from soakd.storage.errors import DatabaseBusyError, SoakdError
+from soakd.storage.connection import (
+    check_pages,
+    connect_read_only,
+    damaged,
+    reading,
+    stored_revision,
+    writing_engine,
+)
+from soakd.storage.errors import DatabaseBusyError, DatabaseUnwritableError, SoakdError
 from soakd.storage.records import Passage, Record, State, Verdict
 from soakd.storage.thinning import thin_verdicts
+
+UNFIT = (sa.exc.StatementError, OverflowError)  # what `write` raises for a record that can never be stored
+_INSERTS = {kind: sa.insert(table) for kind, table in schema.TABLES.items()}
+_INSERTS[State] = _INSERTS[State].prefix_with("OR REPLACE")
 
 
 def beside(database: Path, suffix: str) -> Path:
@@ -32,15 +43,17 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._damaged = False
         with ExitStack() as stack:
             try:
                 stored_revision(path)  # refuse another program's file before anything is put beside it
                 path.parent.mkdir(parents=True, exist_ok=True)
                 stack.callback(os.close, _lock(path))
+                check_pages(path)
                 _upgrade(path)
                 self._engine = writing_engine(path)
             except (OSError, sqlite3.Error) as error:
-                raise SoakdError(f"Cannot write the database {path}: {error}.") from error
+                raise DatabaseUnwritableError(path, error) from error
             stack.callback(self._disconnect)
             with reading(path) as connection:
                 self._task_ids = _ids_after(connection, schema.tasks)
@@ -55,29 +68,53 @@ class Writer:
 
     def write(self, records: Iterable[Record]) -> None:
         """Commits all of the records, or none."""
-        by_kind: defaultdict[type, list[Any]] = defaultdict(list)
-        for record in records:
-            by_kind[type(record)].append(record)
-        with self._engine.begin() as connection:
-            traces.store(connection, by_kind.pop(Passage, []))
-            for kind, group in by_kind.items():
-                insert = sa.insert(schema.TABLES[kind])
-                names = [field.name for field in dataclasses.fields(kind)]
-                rows = [{name: getattr(record, name) for name in names} for record in group]
-                connection.execute(insert.prefix_with("OR REPLACE") if kind is State else insert, rows)
-            if Verdict in by_kind:
-                thin_verdicts(connection)
+        with self._transaction() as connection:
+            _insert(connection, records)
+
+    def write_those_that_fit(self, records: Iterable[Record]) -> list[Record]:
+        """Leaves out any that no table could take, such as a number past 64 bits. Returns the rest."""
+        written = []
+        with self._transaction() as connection:
+            for record in records:
+                try:
+                    _insert(connection, [record])
+                except UNFIT as error:
+                    if type(error) in (sa.exc.OperationalError, sa.exc.DatabaseError):
+                        raise
+                else:
+                    written.append(record)
+        return written
 
     def prune_text(self, limit_bytes: int) -> None:
-        with self._engine.begin() as connection:
+        with self._transaction() as connection:
             traces.prune(connection, limit_bytes)
 
     def checkpoint(self) -> bool:
         """Moves the WAL into the database. False if a reader's open transaction prevents it."""
-        with closing(self._engine.raw_connection()) as connection:
+        with self._explained(), closing(self._engine.raw_connection()) as connection:
             cursor = connection.cursor()
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             return not cursor.fetchall()[0][0]
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._explained(), self._engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        if not self.path.exists():  # SQLite would go on writing to a file that nobody can open
+            raise SoakdError(f"The database {self.path} was moved or deleted while soakd was using it.")
+        try:
+            yield
+        except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, sqlite3.OperationalError):
+                raise DatabaseUnwritableError(self.path, cause) from error
+            if type(cause) is sqlite3.DatabaseError:
+                self._damaged = True
+                raise damaged(self.path, cause) from error
+            raise
 
     def close(self) -> None:
         self._cleanup.close()
@@ -85,8 +122,9 @@ class Writer:
     def _disconnect(self) -> None:
         # A read-only connection that closes last leaves -wal and -shm in place, and without them
         # a user who cannot write to the folder cannot read the database.
-        with suppress(sqlite3.Error):
-            self.checkpoint()
+        if not self._damaged:
+            with suppress(SoakdError):
+                self.checkpoint()
         with suppress(sqlite3.Error), closing(connect_read_only(self.path)) as last:
             last.execute("SELECT 1 FROM sqlite_master").fetchall()
             self._engine.dispose()
@@ -97,6 +135,19 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _insert(connection: sa.Connection, records: Iterable[Record]) -> None:
+    by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+    for record in records:
+        by_kind[type(record)].append(record)
+    traces.store(connection, by_kind.pop(Passage, []))
+    for kind, group in by_kind.items():
+        names = [field.name for field in dataclasses.fields(kind)]
+        rows = [{name: getattr(record, name) for name in names} for record in group]
+        connection.execute(_INSERTS[kind], rows)
+    if Verdict in by_kind:
+        thin_verdicts(connection)
 
 
 def _lock(path: Path) -> int:
@@ -117,7 +168,11 @@ def _upgrade(path: Path) -> None:
             if queries.state(connection, schema.VIEWS_KEY).get("fingerprint") == schema.views_fingerprint():
                 return
     command = [sys.executable, "-P", "-m", "soakd.storage.migrate", str(path)]
-    child = subprocess.run(command, capture_output=True, text=True, check=False)
+    with ExitStack() as stack:
+        lifeline = os.pipe()  # the child ends when this process does, and so lets go of the database
+        for end in lifeline:
+            stack.callback(os.close, end)
+        child = subprocess.run(command, stdin=lifeline[0], capture_output=True, text=True, check=False)
     if child.returncode:
         causes = [line for line in child.stderr.splitlines() if "Error" in line] or ["it was interrupted"]
         raise SoakdError(f"Cannot prepare the database {path}: {causes[-1]}.")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ import anyio
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
+from soakd.daemon.chores import Guard
 from soakd.daemon.config.cron import cron_trigger
 from soakd.daemon.config.model import ScheduleConfig
 from soakd.daemon.scheduling.machine import Machine, Shift
@@ -17,12 +19,11 @@ from soakd.daemon.scheduling.round import Labels, LadderRound
 from soakd.daemon.tiers.courtesy import Surroundings, wait_out_pause
 from soakd.daemon.tiers.tier import Tier
 from soakd.daemon.workloads.base import Ungraded, Workload
-from soakd.storage.errors import SoakdError
-from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import GRADED, State, Task
 
 LANE_PREFIX = "lane/"
 _SMOOTHING = 0.25
+_SHORTEST_MISSED_S = 10  # a shorter interval asks for rounds back to back, and nothing is missed
 _RECHECK_S = 60  # the stretch changes as other lanes learn what their rounds take
 
 
@@ -51,7 +52,8 @@ class Lane:
         self._started = time.monotonic() - max(0, time.time() - saved["ts"]) if saved else None
         self._busy_s: dict[str, float] = dict(saved.get("busy_s", {}))
         self._due = anyio.Event()
-        self._failure = ""
+        self._missed = 0
+        self._guard = Guard(around.recorder, name)
         self._declare_demand()
 
     def schedule_on(self, scheduler: AsyncIOScheduler) -> None:
@@ -66,6 +68,7 @@ class Lane:
         scheduler.add_job(self._tick, id=self.key, replace_existing=True, **timing)
 
     async def _tick(self) -> None:
+        self._missed += 1
         self._due.set()
 
     async def run(self) -> None:
@@ -89,20 +92,17 @@ class Lane:
         return self._started + max(periods, default=0) - time.monotonic()
 
     async def _play(self) -> None:
-        self._started, ts = time.monotonic(), time.time()
+        self._started, ts, self._missed = time.monotonic(), time.time(), 0
         shift = Shift(self.key, urgent=self._workload.urgent)
         round = LadderRound(
             self._number, self._ladder, self._labels, shift, self._around, self._schedule.interval_s
         )
         over = False
         try:
-            await self._workload.play(round)
+            # One broken workload must not cost the month. `Ungraded` is a preparation that was skipped.
+            with self._guard, suppress(Ungraded):
+                await self._workload.play(round)
             over = True
-        except Ungraded:
-            over = True  # its preparation was skipped, as when memory is low
-        except Exception as error:  # one broken workload must not cost the month
-            over = True
-            self._report(error)
         finally:
             shift.leave()
             # A round that was cut short before it did anything is not spent.
@@ -111,6 +111,8 @@ class Lane:
                 self._learn(shift.busy_s, round.tasks)
                 value = {"number": self._number, "ts": ts, "busy_s": dict(self._busy_s)}
                 self._around.recorder.add(State(key=self.key, value=value))
+        if self._missed and self._schedule.interval_s >= _SHORTEST_MISSED_S and self._stretched_wait_s() <= 0:
+            self._around.recorder.add(*round.overlap(self._missed))
         await self._around.recorder.commit()
 
     def _learn(self, spent: dict[Machine, float], tasks: list[Task]) -> None:
@@ -126,9 +128,3 @@ class Lane:
         for name, busy_s in self._busy_s.items():
             demand = Demand(busy_s, self._schedule.interval_s, elastic=not self._schedule.cron)
             self._around.machines[name].pace.demands[self.key] = demand
-
-    def _report(self, error: Exception) -> None:
-        failure = str(error) if isinstance(error, SoakdError) else f"{type(error).__name__}: {error}"
-        if failure != self._failure:
-            self._around.recorder.event(EventKind.INTERNAL_ERROR, self._labels.schedule, failure)
-        self._failure = failure

@@ -10,7 +10,7 @@ from soakd.daemon.tiers.courtesy import Surroundings, local_turn, tier_turn
 from soakd.daemon.tiers.session import Session
 from soakd.daemon.tiers.tier import Tier
 from soakd.daemon.workloads.base import Item, Result
-from soakd.storage.records import Json, Record, Task
+from soakd.storage.records import Json, Passage, Record, Task
 
 _NO_TIER_COULD_HELP = ("no_sandbox", "internal_error", "suspended")
 
@@ -43,7 +43,9 @@ class LadderRound:
     async def attempt(self, item: Item) -> Result:
         previous: Task | None = None
         for tier in self.ladder:
-            task = self._new_task(item, tier, previous)
+            task = self._new_task(tier)
+            task.arm, task.item, task.level = task.arm or item.arm, item.name, item.level
+            task.escalated_from = previous.id if previous else None
             session = Session(
                 task, tier, self.shift, self.around, self.interval_s, waits=len(self.ladder) == 1
             )
@@ -53,7 +55,14 @@ class LadderRound:
                 break
         return Result(task.outcome, cold=any(call.cold for call in session.calls))
 
-    def _new_task(self, item: Item, tier: Tier, previous: Task | None) -> Task:
+    def overlap(self, missed: int) -> list[Record]:
+        """One skipped task, for all the rounds that came due during this one."""
+        task = self._new_task(self.ladder[0])
+        task.reason, task.detail = "overlap", {"rounds": missed}
+        why = f"The round before was still waiting or running when {missed} more came due."
+        return [task, Passage(task_id=task.id, call=None, role="grade", text=why)]
+
+    def _new_task(self, tier: Tier) -> Task:
         labels = self.labels
         return Task(
             id=self.around.recorder.writer.next_task_id(),
@@ -61,13 +70,10 @@ class LadderRound:
             schedule=labels.schedule,
             workload=labels.workload,
             workload_version=labels.version,
-            arm=labels.arm or item.arm,
-            item=item.name,
-            level=item.level,
+            arm=labels.arm,
             tier=tier.name,
             outcome="skipped",
             route=labels.route,
-            escalated_from=previous.id if previous else None,
             study=labels.study,
         )
 

@@ -1,11 +1,20 @@
 """A `[tiers.NAME]` table."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.engine.supervisor import EngineSettings, default_threads
@@ -14,7 +23,6 @@ from soakd.daemon.providers import addresses
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.table import DIALECTS
 from soakd.daemon.secrets import read_key
-from soakd.storage.records import Json
 
 THIS_MACHINE = "local"
 EMBEDDED_CONTEXT = 4096
@@ -130,7 +138,7 @@ class TierConfig(Server):
     daily_budget: Amount | None = None
     watch: Name | None = None
     machine: Name | None = None
-    extra_body: Json = Field(default_factory=dict)
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     keep_alive: str | int | None = None
     think: bool | str | None = None
     max_tokens_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, AnyCase] = None
@@ -139,6 +147,12 @@ class TierConfig(Server):
     prompt_cache: Size = 0
 
     _source: Path | HubModel | None = PrivateAttr(None)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _plain_json(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        json.dumps(body, allow_nan=False)
+        return body
 
     @model_validator(mode="after")
     def _keys_fit_the_api(self, info: ValidationInfo) -> Self:

@@ -11,6 +11,7 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Json, State
 
 BUDGET_PREFIX = "budget/"
+CHECK_PREFIX = "check/"  # what `soakd check` spent, kept apart since another process writes it
 _JOULES_PER_KWH = 3.6e6
 _TEMPLATE_TOKENS, _TOOL_PREAMBLE_TOKENS = 12, 600
 _KEPT_DAYS = 5  # a clock that steps back finds the day as it was left
@@ -86,7 +87,8 @@ class Budget:
         self._key = f"{BUDGET_PREFIX}{tier}"
 
     def left_usd(self) -> float:
-        return self._limit_usd - spent_today_usd(self._recorder.state(self._key))
+        keys = (self._key, f"{CHECK_PREFIX}{self._tier}")
+        return self._limit_usd - sum(spent_today_usd(self._recorder.state(key)) for key in keys)
 
     async def reserve(self, usd: float) -> Reservation:
         day, left = utc_day(), self.left_usd()

@@ -28,6 +28,11 @@ class Health:
     def hold_s(self) -> float:
         return max(0, self._held_until - time.monotonic())
 
+    @property
+    def out_of_service(self) -> bool:
+        """As opposed to a hold that is only a wait: for a rate limit, or for the server's owner."""
+        return bool(self.hold_s) and (self.down_since is not None or self.hold_reason == "no_credit")
+
     def hold(self, seconds: float, reason: str) -> None:
         self._held_until, self.hold_reason = max(self._held_until, time.monotonic() + seconds), reason
 

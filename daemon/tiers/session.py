@@ -1,24 +1,28 @@
 """One task on one tier: the workload's side of it, and the records that it leaves."""
 
+import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import structlog
 
 from soakd.daemon import clock
+from soakd.daemon.concurrency import task_group
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.call import Call as WireCall
 from soakd.daemon.providers.chat import CallError, Reply, Request
+from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.table import DIALECTS
 from soakd.daemon.scheduling.machine import Shift
 from soakd.daemon.tiers.cost import Cost, Reservation, energy_cost, token_cost, worst_case_usd
 from soakd.daemon.tiers.courtesy import Surroundings, local_turn, refuse_if_harmful, tier_turn
 from soakd.daemon.tiers.meter import Meter
 from soakd.daemon.tiers.tier import Tier
+from soakd.daemon.tiers.transcript import Transcript
 from soakd.daemon.workloads.base import Grade, Item, Notes, Ungraded
-from soakd.storage.records import Call, Passage, Task
+from soakd.storage.records import Call, Task
 
 _INTERRUPTED = Grade("skipped", "interrupted", "soakd was stopped or reloaded during the task.")
 _SUSPENDED = Grade("skipped", "suspended", "The machine slept during the task, so its timings are void.")
@@ -40,19 +44,26 @@ _FROM_REPLY = [
 log = structlog.get_logger()
 
 
+@dataclass
+class _Exchange:
+    request: Request
+    reservation: Reservation | None = None
+    call: Call | None = None  # None until it is sent
+    reply: Reply = field(default_factory=Reply)
+
+
 class Session:
     def __init__(
         self, task: Task, tier: Tier, shift: Shift, around: Surroundings, interval_s: float, *, waits: bool
     ) -> None:
-        """A session that `waits` sits out its tier's back-off; one on a ladder is skipped."""
+        """A session that `waits` sits out its tier's outage; one on a ladder is skipped."""
         self.task_id, self.tier_name, self.notes = task.id, tier.name, Notes()
         self.calls: list[Call] = []
         self._task, self._tier, self._shift, self._around = task, tier, shift, around
         self._interval_s, self._waits = interval_s, waits
         self._meters: list[Meter] = []
         self._token_costs: list[Cost] = []
-        self._passages: list[Passage] = []
-        self._last_request: Request | None = None
+        self._transcript = Transcript(task.id)
         self._asleep_s = 0.0
 
     @property
@@ -78,8 +89,8 @@ class Session:
         if not self._tier.server.facts.product:
             await self._tier.look()
 
-    def trace(self, role: str, text: str, call: int | None = None) -> None:
-        self._passages.append(Passage(task_id=self.task_id, call=call, role=role, text=text))
+    def trace(self, role: str, text: str) -> None:
+        self._transcript.add(role, text)
 
     async def run(self, item: Item) -> None:
         grade: Grade | None = None
@@ -101,52 +112,79 @@ class Session:
             yield
 
     async def ask(self, request: Request) -> Reply:
+        return (await self.ask_together([request], 1))[0]
+
+    async def ask_together(self, requests: Sequence[Request], at_once: int) -> list[Reply]:
+        """In one turn, with at most `at_once` of them in flight."""
         tier = self._tier
-        if not self._waits and (tier.health.hold_s or (tier.engine and not tier.engine.settled.is_set())):
-            raise Ungraded(
-                "skipped", tier.health.hold_reason or "starting", "The tier is not taking calls for now."
-            )
+        if not self._waits and tier.health.out_of_service:
+            raise Ungraded("skipped", tier.health.hold_reason, "The tier is not taking calls for now.")
+        if not self._waits and tier.engine and not tier.engine.settled.is_set():
+            raise Ungraded("skipped", "starting", "The tier's engine has not started yet.")
         async with tier_turn(tier, self._shift, self._around):
             refuse_if_harmful(tier, self._around)
-            reply = await self._call(tier.fit(request))
-        if reply.error:
-            raise Ungraded("error", reply.error.reason, reply.error.message)
-        return reply
+            exchanges, before = [_Exchange(tier.fit(request)) for request in requests], tier.server.facts
+            at_once = min(at_once, len(exchanges))
+            await self._send_all(exchanges, at_once)
+            await self._learn(exchanges, before, alone=at_once == 1)
+        for exchange in exchanges:
+            if error := exchange.reply.error:
+                raise Ungraded("error", error.reason, error.message)
+        return [exchange.reply for exchange in exchanges]
 
-    async def _call(self, request: Request) -> Reply:
-        tier, price, machine, before = (
-            self._tier,
-            self._tier.config.price,
-            self._tier.machine,
-            self._tier.server.facts,
-        )
-        reservation = (
-            await tier.budget.reserve(worst_case_usd(price, request)) if tier.budget and price else None
-        )
-        call = self._begin_call(request)
-        meter = self._new_meter(Meter(self._around.host.root if tier.local else None, tier.tree))
-        reply = Reply(error=CallError("unreachable", tier.engine.problem if tier.engine else ""))
+    async def _send_all(self, exchanges: list[_Exchange], at_once: int) -> None:
+        tier, machine = self._tier, self._tier.machine
+        meter = Meter(self._around.host.root if tier.local else None, tier.tree)
         try:
-            if target := tier.target:
-                deadlines = tier.speed.deadlines(tier.config, request, loaded=bool(before.loaded))
-                wire = WireCall(DIALECTS[tier.config.api], target, request, deadlines)
-                reply = wire.reply
-                with self._around.progress.within(deadlines.total_s):
-                    async with meter.running():
-                        await wire.run()
+            if tier.budget and (price := tier.config.price):
+                for exchange in exchanges:
+                    exchange.reservation = await tier.budget.reserve(worst_case_usd(price, exchange.request))
+            waiting = iter(exchanges)
+            async with self._new_meter(meter).running(), task_group() as group:
+                for _ in range(at_once):
+                    group.start_soon(self._send_each, waiting, at_once)
         finally:
-            self._shift.spend(machine, meter.seconds)
-            machine.last_call_ended = time.monotonic()
-            self._end_call(call, request, reply, meter, reservation)
-        after = await tier.look_after(before, reply)
-        tier.describe(call, reply, before, after)
-        reply.error = reply.error or figures.hidden_fault(request, reply, call.context_tokens)
-        call.error = reply.error.reason if reply.error else None
-        call.decode_tps = figures.decode_tps(reply)
-        call.prefill_tps = figures.prefill_tps(request, reply, cold=bool(call.cold))
-        if not self._slept():
-            tier.learn(call, reply, before.product, self._interval_s)
-        return reply
+            self._shift.spend(machine, min(meter.seconds, self._most_work_s(exchanges)))
+            if meter.seconds:
+                machine.last_call_ended = time.monotonic()
+            for exchange in exchanges:
+                self._settle(exchange, meter, 1 / len(exchanges))
+
+    def _most_work_s(self, exchanges: list[_Exchange]) -> float:
+        """The wait for a server that never answered would use up the other tiers' share of the hour."""
+        if any(not each.reply.error or each.reply.ttft_s is not None for each in exchanges):
+            return math.inf
+        return self._tier.speed.seconds(sum(each.request.estimated_tokens() for each in exchanges), 0)
+
+    async def _send_each(self, waiting: Iterator[_Exchange], crowd: int) -> None:
+        tier = self._tier
+        for exchange in waiting:
+            exchange.call = self._begin_call(request := exchange.request)
+            if not (target := tier.target):
+                exchange.reply.error = CallError("unreachable", tier.engine.problem if tier.engine else "")
+                continue
+            loaded = bool(tier.server.facts.loaded)
+            deadlines = tier.speed.deadlines(tier.config, request, loaded=loaded, crowd=crowd)
+            wire = WireCall(DIALECTS[tier.config.api], target, request, deadlines)
+            exchange.reply = wire.reply
+            with self._around.progress.within(deadlines.total_s):
+                await wire.run()
+
+    async def _learn(self, exchanges: list[_Exchange], before: Facts, *, alone: bool) -> None:
+        tier = self._tier
+        after = await tier.look_after(before, exchanges[-1].reply)
+        generated = sum(exchange.reply.output_tokens or 0 for exchange in exchanges)
+        for exchange in exchanges:
+            request, call, reply = exchange.request, exchange.call, exchange.reply
+            assert call
+            tier.describe(call, reply, before, after, generated)
+            call.contended = call.contended or not alone
+            reply.error = reply.error or figures.hidden_fault(request, reply, call.context_tokens)
+            call.error = reply.error.reason if reply.error else None
+            call.decode_tps = figures.decode_tps(reply)
+            call.prefill_tps = figures.prefill_tps(request, reply, cold=bool(call.cold))
+            if not self._slept():
+                tier.learn(call, reply, before.product, self._interval_s, alone=alone)
 
     def _new_meter(self, meter: Meter) -> Meter:
         if not self._meters:
@@ -170,35 +208,26 @@ class Session:
             error=_INTERRUPTED.reason,  # until it is known to have ended
         )
         self.calls.append(call)
-        # A later call of a loop resends the earlier ones: only what is new goes in the trace.
-        earlier = self._last_request
-        continues = earlier and list(request.messages[: len(earlier.messages)]) == list(earlier.messages)
-        if request.tools and not (earlier and earlier.tools == request.tools):
-            self.trace("tools", request.tools_text(), number)
-        for message in request.messages[len(earlier.messages) if earlier and continues else 0 :]:
-            if not continues or message.role != "assistant":
-                self.trace(message.role, message.as_text(), number)
-        self._last_request = replace(request, messages=list(request.messages))
+        self._transcript.add_request(request, number)
         return call
 
-    def _end_call(
-        self, call: Call, request: Request, reply: Reply, meter: Meter, held: Reservation | None
-    ) -> None:
-        for name in _FROM_REPLY:
-            setattr(call, name, getattr(reply, name))
-        call.cpu_mhz, call.temperature_celsius = meter.cpu_mhz, meter.temperature_celsius
-        if reply.reasoning:
-            self.trace("reasoning", reply.reasoning, call.number)
-        if reply.text or reply.tool_calls or not reply.error:
-            self.trace("reply", reply.as_message().as_text(), call.number)
-        if not (price := self._tier.config.price):
-            return
-        cost = energy_cost(price, meter.seconds, meter.joules)
-        if price.per_kwh is None:
-            self._token_costs.append(cost := token_cost(price, request, reply))
-            if held and self._tier.budget:
-                self._tier.budget.settle(held, cost)
-        call.cost_usd = cost.usd if cost else None
+    def _settle(self, exchange: _Exchange, meter: Meter, share: float) -> None:
+        """Also for a call that was cut short, or never sent."""
+        call, reply, price = exchange.call, exchange.reply, self._tier.config.price
+        cost = None
+        if price and price.per_kwh is not None:
+            joules = None if meter.joules is None else meter.joules * share
+            cost = energy_cost(price, meter.seconds * share, joules)
+        elif price:
+            self._token_costs.append(cost := token_cost(price, exchange.request, reply))
+            if exchange.reservation and self._tier.budget:
+                self._tier.budget.settle(exchange.reservation, cost)
+        if call:
+            for name in _FROM_REPLY:
+                setattr(call, name, getattr(reply, name))
+            call.cpu_mhz, call.temperature_celsius = meter.cpu_mhz, meter.temperature_celsius
+            call.cost_usd = cost.usd if cost else None
+            self._transcript.add_reply(reply, call.number)
 
     def _cost(self) -> Cost | None:
         if not (price := self._tier.config.price):
@@ -231,4 +260,4 @@ class Session:
         if grade.expected is not None:
             self.trace("expected", grade.expected)
         self.trace("grade", grade.explanation)
-        await self._around.recorder.commit(task, *self.calls, *notes.records, *self._passages)
+        await self._around.recorder.commit(task, *self.calls, *notes.records, *self._transcript.passages)

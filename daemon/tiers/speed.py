@@ -31,12 +31,14 @@ class Speed:
         prefill, decode = self.prefill_tps or SLOW_CPU_PREFILL_TPS, self.decode_tps or SLOW_CPU_DECODE_TPS
         return prompt_tokens / prefill + output_tokens / decode
 
-    def deadlines(self, config: TierConfig, request: Request, *, loaded: bool) -> Deadlines:
+    def deadlines(self, config: TierConfig, request: Request, *, loaded: bool, crowd: int = 1) -> Deadlines:
+        """With a `crowd` of calls in flight, this one may have to wait for all of the others."""
         prompt_tokens = 1.5 * (request.estimated_tokens() + estimate_tokens(request.tools_text()))
-        first = (_WARM_ALLOWANCE_S if loaded else _LOAD_ALLOWANCE_S) + _SLOWDOWN * self.seconds(
-            prompt_tokens, 0
-        )
-        total = config.timeout or first + _STALL_S + _SLOWDOWN * self.seconds(0, request.max_tokens)
+        prefill_s = _SLOWDOWN * self.seconds(prompt_tokens, 0)
+        decode_s = _SLOWDOWN * self.seconds(0, request.max_tokens)
+        first: float = _WARM_ALLOWANCE_S if loaded else _LOAD_ALLOWANCE_S
+        first += prefill_s + (crowd - 1) * (prefill_s + decode_s)
+        total = config.timeout or first + _STALL_S + decode_s
         # Servers hold back a tool call until it is whole, and hosted ones hide their reasoning.
         silent = bool(request.tools) or not config.private
         return Deadlines(

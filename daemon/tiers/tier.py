@@ -116,8 +116,8 @@ class Tier:
         self.shared.residents.after_call(self.config.model, before, after)
         return after
 
-    def describe(self, call: Call, reply: Reply, before: Facts, after: Facts) -> None:
-        """Fills in the circumstances of a call."""
+    def describe(self, call: Call, reply: Reply, before: Facts, after: Facts, own_tokens: int) -> None:
+        """Fills in the circumstances of a call. soakd had `own_tokens` generated between the two looks."""
         call.server_version = before.version or after.version or reply.fingerprint
         call.digest = before.digest or after.digest
         call.gpu_ratio = before.gpu_ratio if after.gpu_ratio is None else after.gpu_ratio
@@ -130,15 +130,17 @@ class Tier:
             call.server_version, call.digest = running.version, running.digest[:DIGEST_CHARACTERS]
             call.cold, call.load_s, running.load_s = running.load_s is not None, running.load_s, None
         # A call that timed out stays in the latency record, whatever the server was doing.
-        call.contended = not reply.error and (self._left_work_behind or _overlapped(reply, before, after))
+        call.contended = not reply.error and (
+            self._left_work_behind or _overlapped(reply, before, after, own_tokens)
+        )
 
-    def learn(self, call: Call, reply: Reply, product: str | None, interval_s: float) -> None:
+    def learn(self, call: Call, reply: Reply, product: str | None, interval_s: float, *, alone: bool) -> None:
         self.health.observe(reply, interval_s)
         self._left_work_behind = call.error in ("timeout", "runaway")
         self._reasons = self._reasons or bool(reply.reasoning or reply.reasoning_tokens)
         if not call.cold and not call.contended:
             self.speed.observe(call.prefill_tps, call.decode_tps)
-        elif (waited_s := figures.server_wait_s(reply)) > _LONGEST_FAIR_WAIT_S:
+        elif alone and (waited_s := figures.server_wait_s(reply)) > _LONGEST_FAIR_WAIT_S:
             self.health.hold(2 * waited_s, "server_busy")  # all that a server with no busy signal tells
         note_changes(self._seen, call, "Embedded engine" if self.engine else product, self._recorder)
         self._notice_twin(reply.served_model)
@@ -165,8 +167,8 @@ class Tier:
         return None if ended is None else time.monotonic() - ended
 
 
-def _overlapped(reply: Reply, before: Facts, after: Facts) -> bool:
+def _overlapped(reply: Reply, before: Facts, after: Facts, own_tokens: int) -> bool:
     queued = figures.server_wait_s(reply) > max(_LONGEST_FAIR_WAIT_S, 0.2 * (reply.server_total_s or 0))
     counts = (before.generated_tokens, after.generated_tokens, reply.output_tokens)
-    others_generated = None not in counts and (counts[1] or 0) - (counts[0] or 0) > (counts[2] or 0) + 1
+    others_generated = None not in counts and (counts[1] or 0) - (counts[0] or 0) > own_tokens + 1
     return bool(before.busy or after.busy or queued or others_generated)
