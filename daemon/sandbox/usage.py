@@ -1,0 +1,46 @@
+"""Follows what a child's descendants hold, for as long as it runs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import anyio
+
+from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable, footprint
+
+_FIRST_LOOK_S, _SLOWEST_LOOK_S = 0.01, 0.2
+
+
+def tree(pid: int) -> list[Process]:
+    """Oldest first."""
+    return ProcessTable(REAL_ROOT).with_descendants([Process(REAL_ROOT, pid)])
+
+
+@dataclass
+class Usage:
+    """Sampled, so unknown for a program that ends before the first look."""
+
+    peak_bytes: int | None = None  # anonymous plus swapped
+    peak_processes: int | None = None
+    pid_seconds: float | None = None
+
+    async def follow(self, pid: int, wrappers: int, on_bytes: Callable[[int], None] = lambda _: None) -> None:
+        """The oldest processes of the tree are soakd's own `wrappers`, and do not count."""
+
+        def look() -> tuple[int, int | None]:
+            members = tree(pid)[wrappers:]
+            return len(members), footprint(members).held_bytes
+
+        if not (REAL_ROOT / "proc").is_dir():
+            return
+        pause_s, looked = _FIRST_LOOK_S, time.monotonic()
+        while True:
+            await anyio.sleep(pause_s)
+            count, held = await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
+            before, looked = looked, time.monotonic()
+            pause_s = min(1.5 * pause_s, _SLOWEST_LOOK_S)
+            if held is not None:
+                self.peak_bytes = max(self.peak_bytes or 0, held)
+                self.peak_processes = max(self.peak_processes or 0, count)
+                self.pid_seconds = (self.pid_seconds or 0) + count * (looked - before)
+                on_bytes(held)

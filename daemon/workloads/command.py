@@ -1,0 +1,187 @@
+"""The user's own agent, run in a scratch folder, and then their own check of what it did."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from soakd.daemon.fields import Duration, LocalPath, Section
+from soakd.daemon.sandbox.commands import CannotStart, Finished, run_command
+from soakd.daemon.secrets import environment_without_secrets, read_key, scrub
+from soakd.daemon.units import DAY, MIB, MINUTE, format_duration
+from soakd.daemon.workloads.base import (
+    Agent,
+    Grade,
+    Item,
+    Load,
+    Place,
+    Round,
+    Ungraded,
+    Workload,
+    fingerprint,
+)
+from soakd.daemon.workloads.grading import passed
+from soakd.storage.errors import SoakdError
+
+_PLACEHOLDER = re.compile(r"\{(tier|model|api|url)\}")
+_KEPT_OUTPUT_BYTES = MIB
+_TRACED_CHARACTERS = 4000
+
+
+def _a_list(arguments: Any) -> Any:
+    if isinstance(arguments, str):
+        raise ValueError('should be a list, such as ["python3", "./agent.py"]: no shell reads it')
+    return arguments
+
+
+def _from_config_folder(arguments: list[str], info: ValidationInfo) -> list[str]:
+    """The command runs elsewhere, so a path that names a file beside the config is made absolute."""
+    if not arguments[0].strip() or any("\0" in word for word in arguments):
+        raise ValueError("needs a program's name first, and no NUL character")
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+
+    def placed(position: int, word: str) -> str:
+        if word.startswith("~/"):
+            return str(Path(word).expanduser())
+        is_path = word.startswith(("./", "../")) or (position == 0 and "/" in word)
+        with suppress(OSError):
+            if is_path and (position == 0 or (folder / word).is_file()):
+                return str((folder / word).absolute())
+        return word
+
+    return [placed(position, word) for position, word in enumerate(arguments)]
+
+
+Arguments = Annotated[
+    list[Annotated[str, Field(coerce_numbers_to_str=True)]],
+    Field(min_length=1),
+    BeforeValidator(_a_list),
+    AfterValidator(_from_config_folder),
+]
+
+
+class CommandOptions(Section):
+    run: Arguments
+    check: Arguments
+    files: LocalPath | None = None  # a folder whose content each scratch folder starts with
+    input: str = ""
+    timeout: Annotated[Duration, Field(le=DAY)] = 10 * MINUTE
+    check_timeout: Annotated[Duration, Field(le=DAY)] = MINUTE
+    keys: list[str] = Field(default_factory=list)  # the API keys that the agent is given, by name
+
+
+class Command(Workload[CommandOptions]):
+    Options = CommandOptions
+    version = 1
+    private_options = ("run", "check", "input")
+
+    def __init__(self, options: CommandOptions, place: Place) -> None:
+        super().__init__(options, place)
+        if options.files and not options.files.is_dir():
+            raise SoakdError(f"schedules.{place.schedule}.files: {options.files} is not a folder.")
+        if options.files and place.folder.resolve().is_relative_to(options.files.resolve()):
+            raise SoakdError(
+                f"schedules.{place.schedule}.files: {options.files} holds soakd's own data, and would be "
+                "copied into itself. Give the task's files a folder of their own."
+            )
+        self._keys = {name: read_key(name) for name in options.keys}
+
+    def load(self) -> Load:
+        return Load(tasks=1, prompt_tokens=0, output_tokens=0)  # its calls are out of sight
+
+    async def check(self) -> str | None:
+        programs = (self.options.run[0], self.options.check[0])
+        missing = [name for name in programs if not shutil.which(name)]
+        return f"{missing[0]} is not a program that can be run. Give its full path." if missing else None
+
+    async def play(self, round: Round) -> None:
+        await round.attempt(Item(f"command-{self.input_hash()}", self._attempt))
+
+    async def _attempt(self, agent: Agent) -> Grade:
+        options = self.options
+        try:
+            async with self._scratch(agent.tier_name) as folder:
+                async with agent.turn(options.timeout):
+                    ran = await self._run(agent, "run", options.run, folder, options.timeout, options.input)
+                agent.notes.peak_memory_bytes = ran.usage.peak_bytes
+                if ran.status is None:
+                    return Grade(
+                        "fail", "deadline", f"The agent was ended after {format_duration(options.timeout)}."
+                    )
+                if ran.status:
+                    return Grade("error", "command_failed", f"The agent {_ending(ran.status)}.")
+                async with agent.turn(options.check_timeout):
+                    checked = await self._run(
+                        agent, "check", options.check, folder, options.check_timeout, ran.output
+                    )
+        except (CannotStart, OSError) as error:
+            raise Ungraded("skipped", "cannot_run", str(error)) from None
+        if checked.status is None:
+            limit = format_duration(options.check_timeout)
+            return Grade("skipped", "grader_timeout", f"The check was ended after {limit}.")
+        if checked.status:
+            return Grade("fail", "wrong", f"The check {_ending(checked.status)}.")
+        return passed("The check exited with status 0.")
+
+    async def _run(
+        self, agent: Agent, role: str, arguments: list[str], folder: Path, timeout_s: float, text: str
+    ) -> Finished:
+        tier, started = agent.tier_environment, time.monotonic()
+        finished = await run_command(
+            [
+                _PLACEHOLDER.sub(lambda name: tier.get(f"SOAKD_{name[1].upper()}", ""), word)
+                for word in arguments
+            ],
+            timeout_s=timeout_s,
+            environment=environment_without_secrets() | self._keys | tier | {"PWD": str(folder)},
+            folder=folder,
+            text=text,
+            kept_bytes=_KEPT_OUTPUT_BYTES,
+        )
+        agent.notes.detail |= {f"{role}_s": time.monotonic() - started, f"{role}_status": finished.status}
+        for stream, printed in (("output", finished.output), ("errors", finished.errors)):
+            if printed.strip():
+                agent.trace(f"{role} {stream}", scrub(printed)[-_TRACED_CHARACTERS:])
+        return finished
+
+    @asynccontextmanager
+    async def _scratch(self, tier: str) -> AsyncIterator[Path]:
+        """The same path for each of a tier's tasks, so that the next one clears what a killed daemon left."""
+        folder = self.place.folder.absolute() / f"scratch-{fingerprint(tier)}"
+        try:
+            await anyio.to_thread.run_sync(_fill, folder, self.options.files)
+            yield folder
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(_remove, folder)
+
+
+def _fill(folder: Path, source: Path | None) -> None:
+    _remove(folder)
+    folder.mkdir(parents=True)
+    if source:
+        shutil.copytree(source, folder, symlinks=True, dirs_exist_ok=True)
+
+
+def _remove(folder: Path) -> None:
+    """Also folders that the agent made read-only, as Go's module cache does."""
+    if folder.is_dir() and not folder.is_symlink():
+        with suppress(OSError):
+            folder.chmod(0o700)
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not inner.is_symlink():
+                        inner.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _ending(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"

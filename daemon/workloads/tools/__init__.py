@@ -1,0 +1,1 @@
+"""A multi-step tool loop over a generated workspace, graded on what the workspace holds at the end."""
