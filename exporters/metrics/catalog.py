@@ -1,4 +1,4 @@
-"""Every metric that soakd exports. The names and labels are public; docs/metrics.md is made from them."""
+"""Every metric that soakd exports. The names and labels are public; docs/metric-names.md lists them."""
 
 import math
 

@@ -76,7 +76,7 @@ def page() -> Dashboard:
             "short",
             Line(in_window("tier", metric("tasks_total", TIER, 'outcome="skipped"')), "{{tier}}"),
             width=8,
-        ),
+        ).axis_soft_max(10),
         chart(
             "Database",
             "Bad: a log that keeps growing, because a reader holds a transaction open.",

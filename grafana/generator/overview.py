@@ -37,7 +37,7 @@ def page() -> Dashboard:
             "The worst verdict on each tier, watched tree, store and the host. Bad: red. "
             "Orange rests on less than three days. `soakd report` explains each one.",
             "none",
-            Line(verdicts("subject"), "{{subject}}"),
+            Line(f"sort_desc({verdicts('subject')})", "{{subject}}"),
             width=24,
             words=STATES,
         ).no_value("No analysis yet"),

@@ -76,10 +76,10 @@ def page() -> Dashboard:
         .no_value(NO_RECALL),
         chart(
             "Right answers: from the store, and with the fact handed over",
-            "The reader depends on the store; the control does not. "
+            "The chosen tiers together. The reader depends on the store; the control does not. "
             "Bad: the reader sinks alone (the store), or both do (the model).",
             "percentunit",
-            Line(_share(in_window, "tier arm", "recall_answers", "right", TIER), "{{tier}} {{arm}}"),
+            Line(_share(in_window, "arm", "recall_answers", "right", TIER), "{{arm}}"),
         )
         .max(1)
         .no_value(NO_RECALL),

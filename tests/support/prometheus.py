@@ -112,6 +112,9 @@ class Server:
         points = panel.get("maxDataPoints", PANEL_WIDTH_POINTS)
         return {target["refId"]: self.target(target, view, points) for target in panel["targets"]}
 
+    def empty_panels(self, view):
+        return {panel["title"] for _, panel in PANELS if not any(self.panel(panel, view).values())}
+
 
 @contextmanager
 def serving(command, port, ready_path, log):
@@ -137,6 +140,18 @@ def prometheus(folder, config=None):
         f"--web.listen-address=127.0.0.1:{port}",
     ]
     return serving(command, port, "/-/ready", folder / "prometheus.log")
+
+
+def victoria_metrics(folder):
+    port = unused_port()
+    command = [
+        require("victoria-metrics"),
+        f"-storageDataPath={folder / 'victoria'}",
+        f"-httpListenAddr=127.0.0.1:{port}",
+        "-search.latencyOffset=1s",  # it hides the last 30 s otherwise
+        "-search.disableCache",
+    ]
+    return serving(command, port, "/health", folder / "victoria.log")
 
 
 def import_blocks(openmetrics, folder):

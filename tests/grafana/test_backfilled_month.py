@@ -1,0 +1,145 @@
+"""The demo month, backfilled into a real Prometheus and read by the dashboards' own queries."""
+
+import sqlite3
+import subprocess
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+import pytest
+
+from soakd.daemon.demo.story import DAY, HOUR, MIB, UPGRADE_SLOWDOWN, Story
+from soakd.exporters.metrics.catalog import VERDICT_STATES
+from soakd.exporters.metrics.fold import FACT_AGES
+from soakd.storage.connection import connect_read_only
+from tests.support.daemon import SOAKD
+from tests.support.programs import require
+from tests.support.prometheus import DASHBOARDS, PANELS, Server, View, import_blocks, panel_named, prometheus
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@dataclass
+class Month:
+    database: Path
+    server: Server
+
+    def __post_init__(self):
+        (span,) = self.sql("SELECT max(ts) AS end FROM host_samples")
+        self.story, self.view = Story(span["end"], 30), View(span["end"] + 60, 30 * DAY)
+
+    def sql(self, query):
+        with closing(connect_read_only(self.database)) as connection:
+            connection.row_factory = sqlite3.Row
+            return connection.execute(query).fetchall()
+
+    def shown(self, title, at=None, span_s=None):
+        """The last value of each line of a panel, by its legend."""
+        view = replace(self.view, end=at or self.view.end, span_s=span_s or self.view.span_s)
+        lines = self.server.panel(panel_named(title), view).values()
+        return {series.legend.removesuffix(" (demo)"): series.last for found in lines for series in found}
+
+    def on_the_day_of(self, row, title):
+        """The window is a day, so at the end of a view's day the two cover the same time."""
+        return self.shown(title, at=row["ts"] + DAY, span_s=HOUR)
+
+
+@pytest.fixture(scope="module")
+def month(tmp_path_factory):
+    require("promtool")
+    folder = tmp_path_factory.mktemp("month")
+    database, history = folder / "demo.db", folder / "history.om"
+    subprocess.run([SOAKD, "demo", "--database", database], check=True)
+    export = ["export", "openmetrics", "--database", database, "--instance=demo", "--output", history]
+    subprocess.run([SOAKD, *export], check=True)
+    import_blocks(history, folder)
+    history.unlink()
+    with prometheus(folder) as server:
+        yield Month(database, server)
+
+
+@pytest.mark.parametrize("span_s", [HOUR, 10 * DAY, 30 * DAY], ids=["1h", "10d", "30d"])
+def test_every_query_returns_data(month, span_s):
+    silent = {
+        target["legendFormat"].removesuffix(" ({{instance}})")
+        for _, panel in PANELS
+        for target in panel["targets"]
+        if not month.server.target(target, replace(month.view, span_s=span_s), points=30)
+    }
+    assert silent == {"GPU", "GPU, in system RAM"}  # the simulated machine has none
+
+
+def test_the_lines_of_a_panel_have_legends_that_differ(month):
+    for _, panel in PANELS:
+        found = month.server.panel(panel, replace(month.view, span_s=HOUR))
+        legends = [series.legend for lines in found.values() for series in lines]
+        assert len(set(legends)) == len(legends) and "{{" not in "".join(legends), panel["title"]
+
+
+def test_latency_agrees_with_its_view(month):
+    for row in month.sql("SELECT * FROM latency_curve WHERE schedule = 'canary' AND day IN (3, 20, 28)"):
+        tier = row["tier"]
+        assert month.on_the_day_of(row, "First token, median")[tier] == pytest.approx(row["p50_ttft_s"], 0.02)
+        assert month.on_the_day_of(row, "First token, p95")[tier] == pytest.approx(row["p95_ttft_s"], 0.05)
+
+
+def test_memory_agrees_with_its_views(month):
+    for row in month.sql("SELECT * FROM memory_curve WHERE day IN (3, 20, 28)"):
+        lines = month.server.panel(panel_named("Memory of each process tree"), View(row["ts"] + DAY, DAY))
+        (points,) = (series.points for series in lines["A"] if series.labels["name"] == row["name"])
+        assert median(value for _, value in points) == pytest.approx(row["p50_bytes"], rel=0.005, abs=MIB)
+    (row,) = month.sql("SELECT * FROM pressure_curve WHERE day = 28")
+    assert month.on_the_day_of(row, "Swap in use")["host"] == pytest.approx(row["max_swap_used_bytes"], 0.01)
+    assert month.on_the_day_of(row, "zram")["RAM cost"] == pytest.approx(row["max_zram_ram_bytes"], 0.01)
+
+
+def test_retrieval_agrees_with_its_view(month):
+    ages = month.sql(
+        "SELECT sum(n * retrieved_ratio) / sum(n) FROM recall_curve GROUP BY min_age_s ORDER BY min_age_s"
+    )
+    expected = {f"recall {age}": share for age, (share,) in zip(FACT_AGES, ages, strict=True)}
+    assert month.shown("Facts found by age, whole run") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("title", "value"),
+    [
+        ("Pass rate, whole run", "pass_rate"),
+        ("Cost of 1,000 passes, whole run", "1000 * cost_per_pass_usd"),
+        ("Passes an hour of work, whole run", "passes_per_hour"),
+    ],
+)
+def test_economics_agree_with_their_view(month, title, value):
+    expected = dict(month.sql(f"SELECT schedule || ' on ' || tier, {value} FROM tier_economics"))
+    assert month.shown(title) == pytest.approx(expected)
+
+
+def test_verdicts_agree_with_their_view(month):
+    expected = {}
+    for subject, state in month.sql("SELECT subject, state FROM latest_verdicts"):
+        expected[subject] = max(expected.get(subject, 0), VERDICT_STATES.index(state))
+    assert month.shown("Verdicts") == expected
+    ((wall,),) = month.sql("SELECT min(wall_earliest_ts) FROM latest_verdicts")
+    assert month.shown("Time to the wall")["demo"] == pytest.approx(wall - month.view.end, abs=1)
+
+
+def test_each_story_is_plain_and_the_healthy_tier_has_none(month):
+    story = month.story
+    drift = month.shown("First token against its baseline")
+    assert drift["triage"] == pytest.approx(UPGRADE_SLOWDOWN - 1, abs=0.06)
+    assert drift["coder"] > 0.5 and abs(drift["cloud"]) < 0.05
+    outage = month.shown("Generating", at=(story.outage + story.recovery) / 2, span_s=HOUR)
+    assert outage == {"triage": 0, "coder": 1, "cloud": 1}
+    early, late = (month.shown("Facts found", at=story.at(share)) for share in (0.1, 1))
+    assert early["recall, under a day"] - late["recall, under a day"] > 0.15
+
+
+def test_events_and_notes_are_annotations_at_their_own_times(month):
+    marks = {
+        (series.labels["kind"], round(value))
+        for annotation in DASHBOARDS["overview"]["annotations"]["list"]
+        for series in month.server.target(annotation, month.view)
+        for _, value in series.points
+    }
+    assert marks == {(kind, round(ts * 1000)) for kind, ts in month.sql("SELECT kind, ts FROM events")}
