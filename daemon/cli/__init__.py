@@ -1,5 +1,6 @@
 """The `soakd` command. Each subcommand is a module here with a Typer `app`."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -52,6 +53,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if arguments[:1] == ["--config"] and len(arguments) > 2:
         arguments = arguments[2:] + arguments[:2]  # people put it before the command too

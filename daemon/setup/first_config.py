@@ -15,7 +15,7 @@ from soakd.daemon.engine.models import DEFAULT_MODELS
 from soakd.daemon.samplers.gpu import Gpu
 from soakd.daemon.samplers.processes import REAL_ROOT, ProcessTable
 from soakd.daemon.setup.discovery import Findings, Model, discover
-from soakd.daemon.setup.impact import guess_speed
+from soakd.daemon.setup.speeds import guess_speed
 from soakd.daemon.setup.trial import quick_speed
 from soakd.daemon.tiers.config import TierConfig
 from soakd.daemon.tiers.speed import Speed
@@ -150,9 +150,7 @@ async def write_first_config(path: Path, *, embedded: bool, say: Callable[[str],
             tiers[name]["watch"] = watch_name = f"{server.watch_name}-2" if taken else server.watch_name
             watches[watch_name] = server.watch
     if not tiers:
-        say(
-            f"{'Using' if embedded else 'No usable model server is running, so soakd uses'} its embedded engine."
-        )
+        say(f"{'' if embedded else 'No usable model server is running. '}Using soakd's embedded engine.")
         tiers = {name: {"api": "embedded", "model": model} for name, model in DEFAULT_MODELS.items()}
     speeds = {
         name: measured.get(name, Speed()).or_else(guess_speed(TierConfig.model_validate(keys)))

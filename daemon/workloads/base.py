@@ -2,7 +2,8 @@
 
 import hashlib
 import random
-from collections.abc import Awaitable, Callable
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from soakd.daemon.providers.chat import Reply, Request
 from soakd.storage.records import Json, Outcome, Record
 
 TOP_LEVEL = 5
+TOKENS_PER_ESTIMATE = 1.5  # for the smallest vocabularies, which spend a token on each digit
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ class Agent(Protocol):
 
     async def ask(self, request: Request) -> Reply:
         """A finished generation. Anything else raises `Ungraded`."""
+
+    async def ask_together(self, requests: Sequence[Request], at_once: int) -> list[Reply]:
+        """As `ask`, in one turn, with that many calls in flight."""
 
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         """This machine, for work other than a call. It counts toward the task's duration."""
@@ -117,6 +122,7 @@ class Load:
     tasks: float
     prompt_tokens: float
     output_tokens: float
+    cached_tokens: float = 0  # sent again besides: no work for a local server, but a paid one bills them
 
 
 class Seeded(Section):
@@ -171,6 +177,19 @@ class Workload(Generic[OptionsT]):
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def nonce() -> int:
+    """A cache reuses the start of a prompt, so unseen digits there make a call a miss."""
+    return 10**8 + secrets.randbelow(9 * 10**8)
+
+
+async def require_room(agent: Agent, request: Request) -> None:
+    """A prompt that cannot fit is not sent, since a server may cut it without a word."""
+    needed = round(TOKENS_PER_ESTIMATE * request.estimated_tokens()) + request.max_tokens
+    if needed > (window := await agent.context_tokens()):
+        explanation = f"The task needs about {needed:,} tokens, and the tier's window is {window:,}."
+        raise Ungraded("skipped", "context_overflow", explanation)
 
 
 def seeded(*parts: object) -> random.Random:

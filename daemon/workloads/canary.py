@@ -1,11 +1,10 @@
 """The same small job in a fresh context, again and again: if it slows, the server has aged."""
 
-import secrets
 from functools import partial
 
 from soakd.daemon.providers.chat import Message, Request
 from soakd.daemon.workloads import words
-from soakd.daemon.workloads.base import Agent, Grade, Item, Load, Round, Seeded, Workload, seeded
+from soakd.daemon.workloads.base import Agent, Grade, Item, Load, Round, Seeded, Workload, nonce, seeded
 from soakd.daemon.workloads.grading import missed, normalize, passed
 
 POOL_SIZE = 8
@@ -27,8 +26,7 @@ def sentence(things: list[str]) -> str:
 
 
 def copy_request(seed: int, number: int) -> Request:
-    """A cache reuses the start of a prompt, so that is where the unseen digits go."""
-    system = _SYSTEM.format(nonce=10**8 + secrets.randbelow(9 * 10**8))
+    system = _SYSTEM.format(nonce=nonce())
     example, text = (sentence(packing_list(seed, n)) for n in (-1, number))
     messages = [
         Message("system", system),
@@ -60,7 +58,7 @@ class Canary(Workload[CanaryOptions]):
 
     def load(self) -> Load:
         arms = 2 if self.options.repeat else 1
-        return Load(tasks=arms, prompt_tokens=170, output_tokens=30 * arms)
+        return Load(tasks=arms, prompt_tokens=170, output_tokens=30 * arms, cached_tokens=170 * (arms - 1))
 
     async def play(self, round: Round) -> None:
         number = round.number % POOL_SIZE

@@ -126,3 +126,28 @@ def grade_json(text: str, expected: Any) -> Grade:
     if difference := json_difference(expected, found):
         return Grade("fail", "wrong", f"In the reply, {difference}.", shown)
     return passed("The reply's JSON has every expected value.", shown)
+
+
+def codes_in(text: str) -> set[Decimal]:
+    """The four-digit numbers, which is what the generated facts hold."""
+    return {number for number in numbers_in(text) if 1000 <= number <= 9999}
+
+
+def grade_code(text: str, code: int, stale: int | None = None) -> Grade:
+    """A reply that lists several codes has not answered, though it may tell the old one with the new."""
+    codes, expected = codes_in(text), str(code)
+    if codes - {stale} == {code}:
+        return passed("The reply gives the right number.", expected)
+    if codes == {stale}:
+        return missed(text, "The reply gives the value from before the update.", expected, "stale")
+    if code in codes:
+        return missed(text, "The reply lists the right number among others.", expected, "ambiguous")
+    return missed(text, "The reply does not give the right number.", expected)
+
+
+def grade_sum(text: str, total: int) -> Grade:
+    """The working may come before the result or after it."""
+    numbers = numbers_in(text)
+    if total in numbers[:1] + numbers[-1:]:
+        return passed("The reply gives the right result.", str(total))
+    return missed(text, "The reply does not give the right result.", str(total))

@@ -31,6 +31,9 @@ class FakeAgent:
             return Reply(text=reply, prompt_tokens=request.estimated_tokens(), finish_reason="stop")
         return reply
 
+    async def ask_together(self, requests, at_once):
+        return [await self.ask(request) for request in requests]
+
     def turn(self, limit_s):
         return nullcontext()
 

@@ -1,0 +1,1 @@
+"""One conversation that lives for days."""

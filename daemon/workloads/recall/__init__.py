@@ -1,0 +1,1 @@
+"""Retrieval decay: facts are told as the days pass, and asked about later."""

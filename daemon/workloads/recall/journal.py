@@ -1,0 +1,77 @@
+"""When each batch of facts was told. It lies beside the store, and survives a restart with it."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from soakd.daemon.units import DAY, HOUR, MINUTE
+
+# The bands of the recall_curve view. After the clock steps back, the newest facts lie in the future.
+_AGE_EDGES_S = (-10_000 * DAY, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 10_000 * DAY)
+
+
+@contextmanager
+def database(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
+    """Open for one transaction, so that nothing stays in the daemon's memory."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.executescript(schema)
+        yield connection
+
+
+@dataclass(frozen=True)
+class Told:
+    batch: int
+    ts: float
+
+
+@dataclass(frozen=True)
+class Extent:
+    batches: int
+    first_ts: float | None
+    items: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Its methods block. Negative batches are the user's own files."""
+
+    folder: Path
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        schema = """
+            CREATE TABLE IF NOT EXISTS told (batch INTEGER PRIMARY KEY, ts REAL, items INTEGER, bytes INTEGER);
+            CREATE INDEX IF NOT EXISTS told_by_time ON told (ts);
+        """
+        with database(self.folder / "journal.db", schema) as connection:
+            yield connection
+
+    def extent(self) -> Extent:
+        query = "SELECT max(0, coalesce(max(batch) + 1, 0)), min(ts), total(items), total(bytes) FROM told"
+        with self._open() as connection:
+            batches, first_ts, items, size = connection.execute(query).fetchone()
+        return Extent(batches, first_ts, int(items), int(size))
+
+    def note(self, batches: Mapping[int, Sequence[str]], ts: float) -> None:
+        rows = [
+            (n, ts, len(texts), sum(len(text.encode()) for text in texts)) for n, texts in batches.items()
+        ]
+        with self._open() as connection:
+            connection.executemany("INSERT OR REPLACE INTO told VALUES (?, ?, ?, ?)", rows)
+
+    def one_of_each_age(self, now: float, draw: float) -> list[Told]:
+        """From each band of age that has any, the batch that lies `draw` of the way through it."""
+        band = "FROM told WHERE batch > 0 AND ts > ? AND ts <= ?"
+        found = []
+        with self._open() as connection:
+            for youngest, oldest in pairwise(_AGE_EDGES_S):
+                span = (now - oldest, now - youngest)
+                (count,) = connection.execute(f"SELECT count(*) {band}", span).fetchone()
+                query = f"SELECT batch, ts {band} ORDER BY ts, batch LIMIT 1 OFFSET ?"
+                found += [Told(*row) for row in connection.execute(query, (*span, int(draw * count)))]
+        return found

@@ -1,0 +1,128 @@
+"""A store and its journal: telling facts, and searching for them."""
+
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from soakd.daemon.units import MIB, format_duration
+from soakd.daemon.workloads.base import Round, Ungraded, fingerprint, seeded
+from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES, batch
+from soakd.daemon.workloads.recall.journal import Extent, Journal, Told
+from soakd.daemon.workloads.recall.options import RecallOptions
+from soakd.daemon.workloads.recall.stores.base import Store, StoreError
+from soakd.daemon.workloads.recall.stores.commands import MARK, Commands
+from soakd.daemon.workloads.recall.stores.table import STORES
+from soakd.storage.errors import SoakdError
+
+_BATCHES_IN_A_TURN = 8
+_FILLER = "\nLorem ipsum dolor sit amet, consectetur adipiscing elit."
+# Only a memory's first line is shown, so the user's own text reaches no prompt and no trace.
+_OWN_FILE = "(another note)\n"
+_MOST_OWN_FILES, _MOST_OF_AN_OWN_FILE = 100_000, MIB // 4
+_WHAT_MAKES_A_STORE = {"seed", "store", "embedder", "namespace", "note_size", "background", "shard_size"}
+
+
+@contextmanager
+def store_faults(limit_s: float) -> Iterator[None]:
+    """A store that fails is no fault of the tier's, and no sign of decay."""
+    try:
+        with anyio.fail_after(limit_s):
+            yield
+    except TimeoutError:
+        explanation = f"The store did not answer within {format_duration(limit_s)}."
+        raise Ungraded("skipped", "store_timeout", explanation) from None
+    except (StoreError, SoakdError, OSError, sqlite3.Error) as error:
+        raise Ungraded("skipped", "store_error", f"The store failed: {error}") from None
+
+
+class Memory:
+    """Options that change what is stored start a new one, in a folder of its own."""
+
+    def __init__(self, options: RecallOptions, folder: Path) -> None:
+        self.options = options
+        self.folder = folder / fingerprint(options.model_dump_json(include=_WHAT_MAKES_A_STORE))
+        self.journal = Journal(self.folder)
+
+    @property
+    def store(self) -> Store:
+        return STORES[self.options.store](self.options, self.folder)
+
+    def texts(self, number: int) -> list[str]:
+        size, mark = self.options.note_size, f" {MARK}" if self.options.users_own else ""
+        padding = _FILLER * (size // len(_FILLER))
+        return [
+            (f.text + mark + padding)[: max(size, len(f.text + mark))]
+            for f in batch(self.options.seed, number)
+        ]
+
+    async def forget(self) -> None:
+        if self.options.forget:
+            await Commands(self.options).forget()
+        await anyio.to_thread.run_sync(shutil.rmtree, self.folder, True)
+
+    async def untold(self, round: Round) -> range:
+        """The batches to tell now. With a `forget` command, each life of the store starts with it."""
+        options = self.options
+        async with round.turn(options.timeout):
+            with store_faults(options.timeout):
+                extent = await self.extent()
+                expired = extent.first_ts is None or time.time() - extent.first_ts > options.keep_for
+                if options.forget and expired:
+                    await self.forget()
+                    extent = await self.extent()
+        wanted = max(2, -(-options.preload // BATCH_SIZE), extent.batches + options.grow)
+        return range(extent.batches, min(wanted, MOST_BATCHES))
+
+    async def extent(self) -> Extent:
+        return await anyio.to_thread.run_sync(self.journal.extent)
+
+    async def one_of_each_age(self, draw: float) -> list[Told]:
+        return await anyio.to_thread.run_sync(self.journal.one_of_each_age, time.time(), draw)
+
+    async def note(self, batches: Mapping[int, Sequence[str]]) -> None:
+        await anyio.to_thread.run_sync(self.journal.note, batches, time.time())
+
+    async def grow(self, round: Round) -> None:
+        untold = await self.untold(round)
+        if self.options.background and untold.start == 0:
+            files, number = _own_files(self.options.background), 0
+            self.folder.chmod(0o700)
+            while texts := await anyio.to_thread.run_sync(list[str], islice(files, BATCH_SIZE)):
+                await self._tell(round, {(number := number - 1): texts})
+        step = 1 if self.options.users_own else _BATCHES_IN_A_TURN
+        for first in range(0, len(untold), step):
+            await self._tell(round, {number: self.texts(number) for number in untold[first : first + step]})
+
+    async def _tell(self, round: Round, batches: Mapping[int, Sequence[str]]) -> None:
+        memories = [pair for n, texts in batches.items() for pair in enumerate(texts, BATCH_SIZE * n)]
+        async with round.turn(limit_s := BATCH_SIZE * self.options.timeout):
+            with store_faults(limit_s):
+                await self.store.remember(memories)
+                await self.note(batches)
+
+    async def search(self, query: str, limit: int) -> list[str]:
+        """Ranked results are shuffled, so that a fact's position says nothing about its rank."""
+        with store_faults(self.options.timeout):
+            memories = [text.partition("\n")[0] for text in await self.store.search(query, limit)]
+        if self.options.store == "window":
+            return memories[::-1]
+        if not self.options.users_own:
+            seeded("shuffle", query).shuffle(memories)
+        return memories
+
+
+def _own_files(folder: Path) -> Iterator[str]:
+    visible = (
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    for path in islice(visible, _MOST_OWN_FILES):
+        with path.open(encoding="utf-8", errors="replace") as file:
+            yield _OWN_FILE + file.read(_MOST_OF_AN_OWN_FILE)

@@ -1,0 +1,1 @@
+"""Memory stores, behind one protocol."""

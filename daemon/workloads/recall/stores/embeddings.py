@@ -1,0 +1,82 @@
+"""Exact nearest neighbours by cosine, in plain Python: NumPy would stay in the daemon's memory for good."""
+
+import heapq
+import math
+import operator
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from soakd.daemon.providers.chat import CallError
+from soakd.daemon.providers.http import request_json
+from soakd.daemon.workloads.recall.facts import BATCH_SIZE
+from soakd.daemon.workloads.recall.journal import database
+from soakd.daemon.workloads.recall.options import RecallOptions
+from soakd.daemon.workloads.recall.stores.base import Memories, StoreError
+from soakd.storage.errors import SoakdError
+
+_SCHEMA = "CREATE TABLE IF NOT EXISTS memories (text TEXT NOT NULL, vector BLOB NOT NULL)"
+
+
+class Embeddings:
+    def __init__(self, options: RecallOptions, folder: Path) -> None:
+        assert options.embedder
+        self.folder, self.server, self.timeout_s = folder, options.embedder, BATCH_SIZE * options.timeout
+
+    async def remember(self, memories: Memories) -> None:
+        vectors = await self._embed([text for _, text in memories])
+        rows = [(*memory, vector.tobytes()) for memory, vector in zip(memories, vectors, strict=True)]
+        await anyio.to_thread.run_sync(self._insert, rows)
+
+    async def search(self, query: str, limit: int) -> list[str]:
+        (vector,) = await self._embed([query])
+        return await anyio.to_thread.run_sync(self._nearest, vector.tolist(), limit)
+
+    async def problem(self) -> str | None:
+        try:
+            await self._embed(["a test"])
+        except (StoreError, TimeoutError, SoakdError) as error:
+            return f"The embedder does not work: {error}"
+        return None
+
+    async def _embed(self, texts: Sequence[str]) -> list["array[float]"]:
+        """Vectors of length 1."""
+        target, ollama = self.server.target(), self.server.api == "ollama"
+        url = target.url + ("/api/embed" if ollama else "/embeddings")
+        try:
+            body = {"model": target.model, "input": texts}
+            reply = await request_json(target, url, body, timeout_s=self.timeout_s)
+            if ollama:
+                vectors = reply["embeddings"]
+            else:
+                vectors = [row["embedding"] for row in sorted(reply["data"], key=lambda r: r.get("index", 0))]
+            lengths = [math.hypot(*vector) for _, vector in zip(texts, vectors, strict=True)]
+            return [array("f", (x / length for x in v)) for v, length in zip(vectors, lengths, strict=True)]
+        except CallError as error:
+            raise (
+                TimeoutError(error.message) if error.reason == "timeout" else StoreError(error.message)
+            ) from None
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+            raise StoreError(f"{url} did not reply with one vector for each text.") from None
+
+    def _insert(self, rows: list[tuple[int, str, bytes]]) -> None:
+        with database(self.folder / "store.db", _SCHEMA) as connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO memories (rowid, text, vector) VALUES (?, ?, ?)", rows
+            )
+
+    def _nearest(self, wanted: list[float], limit: int) -> list[str]:
+        def closeness(row: tuple[int, str, bytes]) -> float:
+            if row[0] % 256 == 0:
+                anyio.from_thread.check_cancelled()
+            if len(vector := memoryview(row[2]).cast("f")) != len(wanted):
+                raise StoreError(
+                    f"{self.server.model} now gives vectors of another length than those stored."
+                )
+            return float(sum(map(operator.mul, wanted, vector)))
+
+        with database(self.folder / "store.db", _SCHEMA) as connection:
+            rows = connection.execute("SELECT rowid, text, vector FROM memories")
+            return [text for _, text, _ in heapq.nlargest(limit, rows, key=closeness)]

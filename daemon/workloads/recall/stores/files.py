@@ -1,0 +1,67 @@
+"""A file for each memory. A search reads the files, as agents with a memory folder do."""
+
+import heapq
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from soakd.daemon.units import MIB
+from soakd.daemon.workloads.recall.stores.base import Memories, keywords
+
+_TOPICS = 80
+_MOST_READ_BYTES = MIB  # of one file
+
+
+@dataclass(frozen=True)
+class Files:
+    """With a shard size, memories are filed by whom they are about, and a search reads only that topic."""
+
+    folder: Path
+    shard_size: int | None = None
+
+    async def remember(self, memories: Memories) -> None:
+        await anyio.to_thread.run_sync(self._write, memories)
+
+    async def search(self, query: str, limit: int) -> list[str]:
+        return await anyio.to_thread.run_sync(self._best, query, limit)
+
+    def _topic(self, text: str) -> Path:
+        if self.shard_size is None:
+            return self.folder
+        names = re.findall(r"(?=\b([A-Z][a-z]+ [A-Z][a-z]+)\b(?! [A-Z]))", text[:200])
+        return self.folder / f"topic-{zlib.crc32((names[0] if names else text).encode()) % _TOPICS}"
+
+    def _shard(self, text: str) -> Path:
+        topic = self._topic(text)
+        topic.mkdir(parents=True, exist_ok=True)
+        if self.shard_size is None:
+            return topic
+        last = max((int(shard.name) for shard in topic.iterdir()), default=0)
+        full = sum(1 for _ in (topic / str(last)).glob("*")) >= self.shard_size
+        (shard := topic / str(last + full)).mkdir(exist_ok=True)
+        return shard
+
+    def _write(self, memories: Memories) -> None:
+        for number, text in memories:
+            anyio.from_thread.check_cancelled()
+            (self._shard(text) / f"{number}.md").write_text(text, "utf-8")
+
+    def _best(self, query: str, limit: int) -> list[str]:
+        """Those with the most of the query's words, and of those the newest."""
+        wanted = keywords(query)
+        scored = ((len(wanted & keywords(text)), number, text) for number, text in self._read(query))
+        return [text for score, _, text in heapq.nlargest(limit, scored) if score]
+
+    def _read(self, query: str) -> Iterator[tuple[int, str]]:
+        for folder, _, names in os.walk(self._topic(query)):
+            for count, name in enumerate(names):
+                if count % 100 == 0:
+                    anyio.from_thread.check_cancelled()
+                if re.fullmatch(r"-?\d+\.md", name):
+                    with Path(folder, name).open(encoding="utf-8", errors="replace") as file:
+                        yield int(name.removesuffix(".md")), file.read(_MOST_READ_BYTES)

@@ -1,0 +1,48 @@
+"""Two stores in SQLite: full-text search, and the naive sliding window."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from soakd.daemon.workloads.recall.journal import database
+from soakd.daemon.workloads.recall.stores.base import Memories, keywords
+
+
+@dataclass(frozen=True)
+class _Table:
+    folder: Path
+    schema = ""
+
+    async def remember(self, memories: Memories) -> None:
+        await anyio.to_thread.run_sync(self._insert, memories)
+
+    def _insert(self, memories: Memories) -> None:
+        with database(self.folder / "store.db", self.schema) as connection:
+            connection.executemany("INSERT OR REPLACE INTO memories (rowid, text) VALUES (?, ?)", memories)
+
+    def _select(self, clauses: str, *values: object) -> list[str]:
+        with database(self.folder / "store.db", self.schema) as connection:
+            return [text for (text,) in connection.execute(f"SELECT text FROM memories {clauses}", values)]
+
+
+class FullText(_Table):
+    """BM25 over stemmed words."""
+
+    schema = "CREATE VIRTUAL TABLE IF NOT EXISTS memories USING fts5(text, tokenize = 'porter')"
+
+    async def search(self, query: str, limit: int) -> list[str]:
+        any_word = " OR ".join(f'"{word}"' for word in sorted(keywords(query)))
+        clauses = "WHERE memories MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
+        return await anyio.to_thread.run_sync(self._select, clauses, any_word, limit)
+
+
+@dataclass(frozen=True)
+class Window(_Table):
+    """The latest memories, whatever is asked."""
+
+    size: int
+    schema = "CREATE TABLE IF NOT EXISTS memories (text TEXT NOT NULL)"
+
+    async def search(self, query: str, limit: int) -> list[str]:
+        return await anyio.to_thread.run_sync(self._select, "ORDER BY rowid DESC LIMIT ?", self.size)
