@@ -23,6 +23,8 @@ COMMANDS = (
     "note",
     "decide",
     "pause",
+    "study",
+    "forget",
     "demo",
     "export",
     "service",

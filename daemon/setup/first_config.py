@@ -39,6 +39,11 @@ class _Default:
 
 _SCHEDULES = (
     _Default("canary", "2m", "The same small job in a fresh context: shows whether the server ages."),
+    _Default("recall", "10m", "Facts told now and asked about later: shows whether retrieval decays."),
+    _Default("conversation", "20m", "One conversation that lives for days, and is compacted as it grows."),
+    _Default("triage", "10m", "Tickets to JSON: the easy bulk that a small tier should own."),
+    _Default("tools", "30m", "A tool loop over a generated workspace.", optional=True),
+    _Default("coding", "30m", "Code, graded by hidden tests in a bubblewrap sandbox.", optional=True),
 )
 
 _HEAD = """\

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from soakd.daemon.providers.chat import Message, Request
-from soakd.daemon.workloads.conversation.script import OPENING, OPENING_REPLY
+from soakd.daemon.workloads.conversation.script import EXAMPLES, OPENING, OPENING_REPLY
 
 _SYSTEM = "You are a careful assistant with a good memory."
 _OBSERVER = (
@@ -29,7 +29,7 @@ class Turn(BaseModel):
 
     @property
     def message(self) -> Message:
-        return Message("user", f"{self.told}\n{self.question}")
+        return Message("user", f"{self.told}\nQuestion: {self.question}")
 
 
 class History(BaseModel):
@@ -64,6 +64,8 @@ class History(BaseModel):
             Message("user", OPENING + notes),
             Message("assistant", OPENING_REPLY),
         ]
+        for asked, answer in EXAMPLES:
+            messages += [Message("user", asked), Message("assistant", answer)]
         for turn in self.turns:
             messages += [turn.message, Message("assistant", turn.reply)]
         return messages

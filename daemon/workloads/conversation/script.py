@@ -14,6 +14,11 @@ OPENING = (
     'replies. Begin each one with "Noted:". Never use the word "capital". Keep replies to one sentence.'
 )
 OPENING_REPLY = "Noted: I will keep to both rules."
+# Small models follow an example better than an instruction.
+EXAMPLES = (
+    ("Ivo's scarf is in locker 52.\nQuestion: In which locker is Ivo's scarf now?", "Noted: locker 52."),
+    ("Lena's drum is in locker 87.\nQuestion: In which country is Warsaw?", "Noted: Poland."),
+)
 _CAPITALS = {
     "France": "Paris",
     "Italy": "Rome",
@@ -91,7 +96,7 @@ class Script:
         if form == "sum":
             told = [turn - age for age in (ages if level == 5 else chance.sample(ages, min(2, len(ages))))]
             codes = tuple(self._locker(each, turn)[0] for each in told)
-            text = f"Add up the present locker numbers of {', '.join(map(self._whose, told))}. What is the total?"
+            text = f"What is the sum of the present locker numbers of {', '.join(map(self._whose, told))}?"
             return Question(form, text, partial(grade_sum, total=sum(codes)), turn - min(told), codes)
         asked = turn - chance.choice(ages)
         if form == "tool_result":

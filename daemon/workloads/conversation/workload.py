@@ -38,7 +38,7 @@ class ConversationOptions(Levelled):
     compaction: Annotated[Literal["drop_oldest", "clear_tool_results", "summary", "none"], AnyCase] = (
         "drop_oldest"
     )
-    max_context: Annotated[int, Field(ge=500, le=10**7)] = 2000  # tokens; the tier's window applies too
+    max_context: Annotated[int, Field(ge=800, le=10**7)] = 2000  # tokens; the tier's window applies too
 
 
 class Conversation(Workload[ConversationOptions]):

@@ -45,7 +45,7 @@ class Journal:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         schema = """
-            CREATE TABLE IF NOT EXISTS told (batch INTEGER PRIMARY KEY, ts REAL, items INTEGER, bytes INTEGER);
+            CREATE TABLE IF NOT EXISTS told (batch INTEGER PRIMARY KEY, ts REAL, items INT, bytes INT);
             CREATE INDEX IF NOT EXISTS told_by_time ON told (ts);
         """
         with database(self.folder / "journal.db", schema) as connection:

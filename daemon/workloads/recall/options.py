@@ -8,6 +8,7 @@ from soakd.daemon.fields import AnyCase, Duration, LocalPath, Name, OneOrMore, S
 from soakd.daemon.tiers.config import Server
 from soakd.daemon.units import DAY, MIB
 from soakd.daemon.workloads.base import TOP_LEVEL, Seeded
+from soakd.daemon.workloads.command import Arguments
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES
 
 _BUILT_IN = ("fts5", "files", "sharded", "embeddings", "window")
@@ -32,7 +33,6 @@ _ONLY_FOR = {
 _REQUIRED = {"embeddings": ("embedder",), "command": ("remember", "search")}
 _MOST_PRELOADED_BYTES = 1024 * MIB
 
-Arguments = Annotated[list[str], Field(min_length=1)]
 StoreName = Literal["fts5", "files", "sharded", "embeddings", "window", "command", "agent", "prompt"]
 
 

@@ -12,10 +12,8 @@ from soakd.daemon.workloads.recall.facts import Episode, Fact, without_note_numb
 
 _FORMS = {1: ("plain",), 2: ("paraphrase", "absent"), 3: ("updated", "order"), 4: ("sum",), 5: ("cross",)}
 _ABOUT_AN_ENDING = ("updated", "order", "sum", "cross")
-_SYSTEM = (
-    "Answer the question from the notes, in one short sentence. A note with a higher number was written "
-    "later. If the notes do not say, reply: I do not know."
-)
+_WAY_OUT = "If the notes do not say, reply: I do not know."
+_SYSTEM = f"Answer the question from the notes, in one short sentence. Higher numbers are later. {_WAY_OUT}"
 MAX_TOKENS = 48
 
 
@@ -42,7 +40,8 @@ class Question:
         return Request([Message("system", _SYSTEM), Message("user", asked)], MAX_TOKENS)
 
     def grade(self, reply: str) -> Grade:
-        reply = without_note_numbers(reply)  # a cited note's number is no answer
+        # Neither a cited note's number nor an echo of the instructions is an answer.
+        reply = without_note_numbers(reply).replace(_WAY_OUT, "(an echo)")
         if self.answer is None:
             return _grade_absent(reply)
         if self.kind == "order":

@@ -4,8 +4,7 @@ import re
 import shutil
 from dataclasses import dataclass
 
-import anyio
-
+from soakd.daemon.sandbox.commands import CannotStart, run_command
 from soakd.daemon.secrets import environment_without_secrets
 from soakd.daemon.terminal import one_line
 from soakd.daemon.units import MIB
@@ -36,12 +35,25 @@ class Commands:
         values = {"text": text, "namespace": self.options.namespace or ""}
         arguments = [re.sub(r"\{(text|namespace)\}", lambda name: values[name[1]], part) for part in command]
         environment = environment_without_secrets() | {"SOAKD_NAMESPACE": values["namespace"]}
-        done = await anyio.run_process(arguments, input=text.encode(), env=environment, check=False)
-        if done.returncode:
-            raise StoreError(
-                f"{command[0]} ended with status {done.returncode}. {one_line(done.stderr.decode(), 200)}"
+        try:
+            done = await run_command(
+                arguments,
+                timeout_s=self.options.timeout,
+                environment=environment,
+                text=text,
+                kept_bytes=_MOST_OUTPUT_BYTES,
             )
-        return done.stdout.decode()
+        except CannotStart as error:
+            raise StoreError(str(error)) from None
+        if done.status is None:
+            raise TimeoutError
+        if done.status:
+            raise StoreError(
+                f"its command ended with status {done.status}. {one_line(done.errors[-200:], 200)}"
+            )
+        if len(done.output.encode()) >= _MOST_OUTPUT_BYTES:
+            raise StoreError("its command printed more than the limit of 256 KiB.")
+        return done.output
 
 
 def missing_program(options: RecallOptions) -> str | None:

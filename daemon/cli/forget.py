@@ -1,0 +1,43 @@
+"""`soakd forget`."""
+
+from typing import Annotated
+
+import anyio
+import typer
+
+from soakd.daemon.cli.options import ConfigOption, existing_config
+from soakd.daemon.fields import suggestion
+from soakd.daemon.plan import Plan
+from soakd.daemon.workloads.base import Ungraded
+from soakd.daemon.workloads.recall.memory import store_faults
+from soakd.daemon.workloads.recall.workload import Recalling
+from soakd.storage.errors import SoakdError
+
+app = typer.Typer()
+
+
+@app.command()
+def forget(
+    schedule: Annotated[str, typer.Argument(help="A `recall` schedule.")], config: ConfigOption = None
+) -> None:
+    """Erase the invented facts that a schedule has told its store. The measurements stay."""
+    plan = Plan.load(existing_config(config)[0])
+    stores = {name: workload for name, workload in plan.workloads.items() if isinstance(workload, Recalling)}
+    if schedule not in stores:
+        raise SoakdError(f"There is no recall schedule {schedule!r}. {suggestion(schedule, stores)}")
+    options = stores[schedule].options
+    if options.users_own and not options.forget:
+        raise SoakdError(
+            f"{schedule} has no `forget` command. Delete the namespace {options.namespace} yourself."
+        )
+    try:
+        anyio.run(_forget, stores[schedule], plan.config.schedules[schedule].tiers)
+    except Ungraded as failure:
+        raise SoakdError(failure.grade.explanation) from None
+    print(f"{schedule} has forgotten its facts. While it is scheduled, it will tell new ones.")
+
+
+async def _forget(workload: Recalling, tiers: list[str]) -> None:
+    for memory in {each.folder: each for each in map(workload.memory, tiers)}.values():
+        with store_faults(workload.options.timeout):
+            await memory.forget()

@@ -1,0 +1,5 @@
+"""`soakd study`."""
+
+import typer
+
+app = typer.Typer()
