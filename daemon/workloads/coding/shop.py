@@ -53,9 +53,9 @@ def receipt(texts):
 """
 _TASK = """\
 Add a {key} to the package `{package}`.
-- A line of text may have a fourth field: a whole percentage from 0 to {most}. `parse_line` returns it \
-under the key "{key}", which is 0 when the field is absent. It raises ValueError for any other percentage, and \
-for a fifth field.
+- A line of text may have a fourth field: a whole percentage from 0 to {most}. `parse_line` returns \
+it under the key "{key}", which is 0 when the field is absent. It raises ValueError for any other \
+percentage, and for a fifth field.
 - `line_total` takes that percentage off the whole line, but only if its count is at least {least}. The \
 amount taken off is rounded to the nearest cent, and halves go up.
 - `order_total` charges tax on what is left.

@@ -86,6 +86,8 @@ async def _converse(
         if len(calls) > _CALLS_IN_A_STEP:
             return _Ending("looping", f"one reply made {len(calls)} calls.")
         results = [(call, await toolbox.call(call.name, call.parsed_arguments())) for call in calls]
+        if ANSWER_FILE in toolbox.workspace.saved:
+            return _Ending("wrong", "the model removed it.")
         messages += [reply.as_message(), *(protocol.result(call, text) for call, text in results)]
         history.append([(call.name, call.arguments, text) for call, text in results])
         if history.count(history[-1]) == _REPEATS:

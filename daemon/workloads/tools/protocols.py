@@ -5,11 +5,11 @@ from typing import Protocol
 
 from soakd.daemon.providers.chat import Message, Reply, Request, Tool, ToolCall
 from soakd.daemon.workloads.grading import json_in
+from soakd.daemon.workloads.tools.puzzles import ANSWER_FILE
 from soakd.daemon.workloads.tools.toolbox import signature
 from soakd.storage.records import Json
 
-FINISH = "finish"
-_ROLE = "You do tasks in a workspace of files, with tools."
+_ROLE = f"You do tasks in a workspace of files, with tools. A task ends once {ANSWER_FILE} is written."
 
 
 class CallProtocol(Protocol):
@@ -20,7 +20,7 @@ class CallProtocol(Protocol):
     def request(self, messages: list[Message], tools: list[Tool], max_tokens: int) -> Request: ...
 
     def calls(self, reply: Reply) -> list[ToolCall]:
-        """None when the model has finished."""
+        """Empty when the model has stopped."""
 
     def result(self, call: ToolCall, text: str) -> Message: ...
 
@@ -29,7 +29,7 @@ class Native:
     name = "native"
 
     def system(self, tools: list[Tool]) -> str:
-        return f"{_ROLE} When the task is done, reply with the word: done"
+        return _ROLE
 
     def request(self, messages: list[Message], tools: list[Tool], max_tokens: int) -> Request:
         return Request(list(messages), max_tokens, tools=tools)
@@ -46,15 +46,15 @@ class ConstrainedJson:
 
     def system(self, tools: list[Tool]) -> str:
         how = 'Reply with one JSON object: "tool", and that tool\'s arguments. The tools:'
-        return "\n".join([f"{_ROLE} {how}", *map(signature, tools), f"{FINISH}(): Ends the task."])
+        return "\n".join([f"{_ROLE} {how}", *map(signature, tools)])
 
     def request(self, messages: list[Message], tools: list[Tool], max_tokens: int) -> Request:
         shapes = [_shape(tool.name, tool.parameters) for tool in tools]
-        return Request(list(messages), max_tokens, schema={"anyOf": [*shapes, _shape(FINISH, {})]})
+        return Request(list(messages), max_tokens, schema={"anyOf": shapes})
 
     def calls(self, reply: Reply) -> list[ToolCall]:
         found = json_in(reply.text)
-        if not isinstance(found, dict) or found.get("tool", FINISH) == FINISH:
+        if not isinstance(found, dict) or "tool" not in found:
             return []
         name = str(found.pop("tool"))
         # A server that ignores the schema lets a model nest them, as most were trained to.
@@ -67,7 +67,7 @@ class ConstrainedJson:
 def _shape(name: str, parameters: Json) -> Json:
     return {
         "type": "object",
-        "properties": {"tool": {"const": name}, **parameters.get("properties", {})},
-        "required": ["tool", *parameters.get("required", [])],
+        "properties": {"tool": {"const": name}, **parameters["properties"]},
+        "required": ["tool", *parameters["required"]],
         "additionalProperties": False,
     }

@@ -6,14 +6,12 @@ from soakd.daemon.providers.chat import Message
 from soakd.daemon.workloads.base import seeded
 from soakd.daemon.workloads.tools import puzzles
 from soakd.daemon.workloads.tools.options import ToolsOptions
-from soakd.daemon.workloads.tools.protocols import FINISH
 from soakd.daemon.workloads.tools.puzzles import ANSWER_FILE
 from soakd.daemon.workloads.tools.toolbox import Toolbox
 from soakd.daemon.workloads.tools.workspace import Failures, Workspace
 from soakd.storage.records import Json
 
 TOP_WALKED_LEVEL = 2
-_WROTE = f"Wrote {ANSWER_FILE}."
 
 
 async def walkthrough(level: int, options: ToolsOptions) -> list[Message]:
@@ -40,8 +38,8 @@ async def walkthrough(level: int, options: ToolsOptions) -> list[Message]:
             Message("assistant", json.dumps(call)),
             Message("user", await toolbox.call(call["tool"], call)),
         ]
-    return [*messages, Message("assistant", json.dumps({"tool": FINISH}))]
+    return messages[:-1]  # the task ended with that write
 
 
 async def _as_if_run(code: str, toolbox: Toolbox) -> str:
-    return _WROTE
+    return ""  # the last result is never shown

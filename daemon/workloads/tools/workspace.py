@@ -48,6 +48,7 @@ class Workspace:
     failures: Failures = field(default_factory=Failures)
     calls: int = 0
     failures_met: int = 0
+    saved: set[str] = field(default_factory=set)  # files written whole
     _written: bool = False
 
     def admit_call(self) -> None:
@@ -78,6 +79,7 @@ class Workspace:
             self.files[name] = text[: len(text) // 2]
             raise ToolError(f"only part of the text reached {name}. Write it again.")
         self.files[name] = text
+        self.saved.add(name)
         return f"Wrote {name}."
 
     def delete(self, file: str) -> str:
