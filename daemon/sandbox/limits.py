@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field
 from soakd.daemon.fields import Duration, Section, Size
 from soakd.daemon.units import GIB, HOUR, MIB, format_size
 
+LEAST_MEMORY = 48 * MIB  # Python itself needs about that much address space
+
 
 def _between(least: int, most: int) -> AfterValidator:
     def check(size: int) -> int:
@@ -17,9 +19,15 @@ def _between(least: int, most: int) -> AfterValidator:
     return AfterValidator(check)
 
 
+Time = Annotated[Duration, Field(le=HOUR)]
+Memory = Annotated[Size, _between(LEAST_MEMORY, 64 * GIB)]
+Processes = Annotated[int, Field(ge=1, le=4096)]  # threads count too
+Disk = Annotated[Size, _between(MIB, 64 * GIB)]
+
+
 class Limits(Section):
-    time: Annotated[Duration, Field(le=HOUR)] = 10
-    memory: Annotated[Size, _between(48 * MIB, 64 * GIB)] = 256 * MIB  # Python itself needs the least
-    processes: Annotated[int, Field(ge=1, le=4096)] = 8  # threads count too
-    disk: Annotated[Size, _between(MIB, 64 * GIB)] = 16 * MIB
+    time: Time = 10
+    memory: Memory = 256 * MIB
+    processes: Processes = 8
+    disk: Disk = 16 * MIB
     output: Annotated[Size, _between(1024, 4 * MIB)] = 64 * 1024

@@ -3,6 +3,7 @@
 from typing import Any
 
 from soakd.daemon.workloads.base import Workload
+from soakd.daemon.workloads.blast import Blast
 from soakd.daemon.workloads.canary import Canary
 from soakd.daemon.workloads.coding.workload import Coding
 from soakd.daemon.workloads.command import Command
@@ -21,4 +22,5 @@ WORKLOADS: dict[str, type[Workload[Any]]] = {
     "tools": Tools,
     "coding": Coding,
     "command": Command,
+    "blast": Blast,
 }
