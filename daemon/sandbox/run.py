@@ -58,8 +58,9 @@ async def run(files: dict[str, str], limits: Limits, answer: Answerer = lambda _
 
 async def problem(limits: Limits) -> str | None:
     """What keeps the sandbox from working here, and how to mend it."""
+    unhurried = limits.model_copy(update={"time": START_LIMIT_S})  # a busy machine is no broken sandbox
     try:
-        ran = await run({"main.py": "import ast, collections, math, re"}, limits)
+        ran = await run({"main.py": "import ast, collections, math, re"}, unhurried)
     except NoSandbox as error:
         return str(error)
     if ran.status == 0:

@@ -31,10 +31,11 @@ def _outcome(call: str, scope: dict[str, Any]) -> dict[str, Any]:
         return {"value": {"raises": "ValueError"}, "shown": f"raised {_described(error)}"}
     except BaseException as error:
         return {"shown": f"raised {_described(error)}"}
-    shown = {"shown": f"returned {value!r:.300}"}
+    shown = {"shown": "returned a value that cannot be shown"}
     try:
+        shown = {"shown": f"returned {value!r:.300}"}
         return shown | {"value": json.loads(json.dumps(value)[:2000])}
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         return shown
 
 

@@ -190,6 +190,8 @@ def exercise(chance: random.Random) -> Exercise:
         tidy = language.text(tree, tidy=True)
         cases.append(Case(f"evaluate({tidy.replace(' ', '')!r})", language.value(tree)))
         cases.append(Case(f"tidy({language.text(tree, tidy=False)!r})", tidy))
+    # Values alone would not show how `-29 * 4` was grouped.
+    cases += [Case(f"tidy({text!r})", text) for text in (language.text(t, tidy=True) for t in chains)]
     errors = ["", "-", "(1", "1)", "1 2", f"1 {left}", f"{right} 1", f"1 {lone} 2 {lone} 3", "1 ? 2"]
     cases += [Case(f"{function}({text!r})", REJECTED) for text in errors for function in ("evaluate", "tidy")]
     old = ["+", "-", "*", "(", ")"]

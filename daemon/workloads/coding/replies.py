@@ -5,8 +5,9 @@ import textwrap
 
 from soakd.daemon.workloads.coding.exercise import SOLUTION, Exercise
 
-_FENCE = re.compile(r"^[ \t]*```+(.*)\n", re.M)
-_FILE_NAME = re.compile(r"(?<![\w/])(?:\w{1,40}/){0,3}(\w{1,40}\.py)\b")
+_FENCE = re.compile(r"(?<!`)`{3,}+([^`\n]*+)\n")
+_FILE_NAME = re.compile(r"\b(\w{1,40}\.py)\b")
+_LABEL = re.compile(r"(?:# ?)?(?:[\w.]{1,40}/)?(\w{1,40}\.py):?")
 
 
 def files_in(text: str, exercise: Exercise) -> dict[str, str]:
@@ -21,9 +22,12 @@ def files_in(text: str, exercise: Exercise) -> dict[str, str]:
     package = next(iter(exercise.given)).partition("/")[0]
     files = {}
     for heading, code in blocks:
-        comment = code.partition("\n")[0] if code.startswith("#") else ""
-        named = _FILE_NAME.findall(comment) or _FILE_NAME.findall(heading)
-        if named:
+        first, _, rest = code.partition("\n")
+        if label := _LABEL.fullmatch(first.strip()):
+            files[f"{package}/{label[1]}"] = rest
+        elif named := _FILE_NAME.findall(heading) or _FILE_NAME.findall(
+            first if first.startswith("#") else ""
+        ):
             files[f"{package}/{named[-1]}"] = code
     return files
 

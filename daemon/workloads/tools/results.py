@@ -29,7 +29,7 @@ def _filtered(result: Lines, command: str, page: int | None, size: int) -> str:
         place = f"{shown[0].file}, lines {', '.join(str(line.number) for line in shown)}"
         rest = f"{len(result.lines) - len(shown)} other lines left out: see page 1 to {len(pages)}"
     else:
-        if not 1 <= (page := page or 1) <= len(pages):
+        if not 1 <= (page := 1 if page is None else page) <= len(pages):
             raise ToolError(f"the pages are 1 to {len(pages)}.")
         shown = pages[page - 1]
         span = f"{shown[0].file}, lines {shown[0].number}-{shown[-1].number}"
