@@ -1,5 +1,131 @@
 """`soakd study`."""
 
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from soakd.analysis.studies.baseline import moved
+from soakd.analysis.studies.table import JUDGES
+from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format
+from soakd.daemon.cli.options import ConfigOption, duration, existing_config
+from soakd.daemon.studies.course import Course
+from soakd.daemon.studies.file import bundled, load_study
+from soakd.daemon.studies.host import hosted
+from soakd.daemon.studies.order import order, statement
+from soakd.daemon.studies.receipt import receipt
+from soakd.daemon.studies.sizing import Step
+from soakd.daemon.terminal import printable
+from soakd.daemon.units import format_duration
+from soakd.exporters.output import replacing
+from soakd.exporters.study import StudyReport, read_baseline
+from soakd.storage.errors import SoakdError
+from soakd.storage.writer import beside
 
 app = typer.Typer()
+_LOG_EVERY_S = 30
+
+
+@app.command()
+def study(
+    name: Annotated[str | None, typer.Argument(help="A bundled study, or the path of your own file.")] = None,
+    list_: Annotated[bool, typer.Option("--list", help="Name the bundled studies.")] = False,
+    length: Annotated[str, typer.Option("--for", help="The most time that it may take.")] = "2h",
+    quick: Annotated[bool, typer.Option("--quick", help="Every arm, once for each seed.")] = False,
+    tier: Annotated[list[str] | None, typer.Option(help="Repeat for several. Default: the first.")] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="An earlier run's JSON report. Fail if a figure has moved.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an interrupted run.")] = False,
+    format_: FormatOption = None,
+    output: OutputOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Sweep one variable now, and end in a decision."""
+    if list_ or not name:
+        for each, path in bundled().items():
+            print(f"{each:14}{load_study(path).question}")
+        return
+    config_path, settings = existing_config(config)
+    asked = order(name, settings, tiers=tier or [], for_s=duration(length), quick=quick)
+    earlier = read_baseline(baseline, asked.name) if baseline else None
+    _tell(f"Database: {settings.database}")
+    with hosted(config_path, settings.database):
+        course = Course(asked, settings, fresh=fresh)
+        if course.resumed:
+            _tell(f"Resuming, with {len(course.agenda.done)} trials done. --fresh starts again.")
+        for line in [*asked.remarks, *statement(asked, settings, course.agenda, course.left_s())]:
+            _tell(line)
+        try:
+            with _progress(course) as show:
+                course.go(show)
+        except KeyboardInterrupt:
+            raise SoakdError("Interrupted. The same command resumes the study.") from None
+    options = ["--for", length, *["--quick"] * quick, *(f"--tier={each}" for each in asked.tiers)]
+    results = course.results
+    changes = None if earlier is None else moved(results, earlier)
+    report = StudyReport(
+        name=asked.name,
+        question=asked.study.question,
+        results=results,
+        findings=JUDGES[asked.study.judge].findings(results),
+        remarks=course.remarks,
+        moved=changes,
+        receipt=receipt(course, settings, shlex.join(["soakd", "study", name, *options])),
+    )
+    _publish(report, course.run, settings.database, chosen_format(format_, output), output)
+    if not any(row.figures.get("reliability") for row in results.rows):
+        raise SoakdError("No task of the study was graded.")
+    if earlier is not None and changes != []:
+        nothing = f"{baseline} has no tier, arm and items in common with this run."
+        raise SoakdError("\n".join(["Moved since the baseline:", *changes]) if changes else nothing)
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _progress(course: Course) -> Iterator[Callable[[Step], None]]:
+    console, agenda, logged = Console(stderr=True), course.agenda, -float("inf")
+    columns = (BarColumn(20), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=console, disable=not console.is_terminal, auto_refresh=False) as bar:
+        task = bar.add_task("warming up", total=None)
+
+        def show(step: Step) -> None:
+            nonlocal logged
+            ahead = agenda.forecast(course.left_s())
+            done, left = len(agenda.done), format_duration(round(min(agenda.cost_s(ahead), course.left_s())))
+            text = printable(
+                f"trial {done + 1} of about {done + max(1, len(ahead))}, {left} left: {step.arm.name}"
+            )
+            bar.update(task, completed=done, total=done + len(ahead), description=text, refresh=True)
+            if not console.is_terminal and time.monotonic() - logged > _LOG_EVERY_S:
+                logged = time.monotonic()
+                _tell(text)
+
+        bar.refresh()
+        yield show
+        bar.update(task, visible=False, refresh=True)
+
+
+def _publish(report: StudyReport, run: str, database: Path, chosen: Format, output: Path | None) -> None:
+    """The copies beside the database come first, so that a slip in --output cannot lose hours."""
+    texts = {Format.MD: report.markdown(), Format.HTML: report.html(), Format.JSON: report.json()}
+    (folder := beside(database, ".studies")).mkdir(exist_ok=True)
+    for kind, text in texts.items():
+        (folder / f"{report.name}-{run}.{kind}").write_text(text, "utf-8")
+    _tell(f"Saved {folder / f'{report.name}-{run}'}.md, .html (with plots) and .json (for --baseline).")
+    if output and str(output) != "-":
+        with replacing(output.expanduser(), database) as draft:
+            draft.write_text(texts[chosen], "utf-8")
+    else:
+        sys.stdout.buffer.write(texts[chosen].encode())
+        sys.stdout.flush()

@@ -123,6 +123,7 @@ class Load:
     prompt_tokens: float
     output_tokens: float
     cached_tokens: float = 0  # sent again besides: no work for a local server, but a paid one bills them
+    other_s: float = 0  # outside calls
 
 
 class Seeded(Section):

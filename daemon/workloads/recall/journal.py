@@ -64,13 +64,13 @@ class Journal:
         with self._open() as connection:
             connection.executemany("INSERT OR REPLACE INTO told VALUES (?, ?, ?, ?)", rows)
 
-    def one_of_each_age(self, now: float, draw: float) -> list[Told]:
+    def one_of_each_age(self, now: float, draw: float, before: int) -> list[Told]:
         """From each band of age that has any, the batch that lies `draw` of the way through it."""
-        band = "FROM told WHERE batch > 0 AND ts > ? AND ts <= ?"
+        band = "FROM told WHERE batch > 0 AND batch < ? AND ts > ? AND ts <= ?"
         found = []
         with self._open() as connection:
             for youngest, oldest in pairwise(_AGE_EDGES_S):
-                span = (now - oldest, now - youngest)
+                span = (before, now - oldest, now - youngest)
                 (count,) = connection.execute(f"SELECT count(*) {band}", span).fetchone()
                 query = f"SELECT batch, ts {band} ORDER BY ts, batch LIMIT 1 OFFSET ?"
                 found += [Told(*row) for row in connection.execute(query, (*span, int(draw * count)))]

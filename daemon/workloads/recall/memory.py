@@ -83,7 +83,8 @@ class Memory:
         return await anyio.to_thread.run_sync(self.journal.extent)
 
     async def one_of_each_age(self, draw: float) -> list[Told]:
-        return await anyio.to_thread.run_sync(self.journal.one_of_each_age, time.time(), draw)
+        before = self.options.ask_first // BATCH_SIZE
+        return await anyio.to_thread.run_sync(self.journal.one_of_each_age, time.time(), draw, before)
 
     async def note(self, batches: Mapping[int, Sequence[str]]) -> None:
         await anyio.to_thread.run_sync(self.journal.note, batches, time.time())

@@ -45,6 +45,7 @@ class RecallOptions(Seeded):
     timeout: Duration = 30
     preload: Annotated[int, Field(ge=0, le=BATCH_SIZE * MOST_BATCHES)] = 0
     grow: bool = True
+    ask_first: Annotated[int, Field(ge=2 * BATCH_SIZE, le=10**9)] = 10**9  # so that stores of any size pair
     note_size: Annotated[Size, Field(le=MIB)] = 0
     background: LocalPath | None = None
 

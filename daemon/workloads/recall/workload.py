@@ -19,7 +19,7 @@ from soakd.daemon.workloads.recall.stores.commands import missing_program
 from soakd.daemon.workloads.recall.stores.embeddings import Embeddings
 from soakd.storage.records import Recall
 
-_HAYSTACKS = 48
+_HAYSTACKS = 100
 _MORE_MEMORIES = {5: 20}  # by level, a factor
 _TOKENS_IN_A_MEMORY = 22
 

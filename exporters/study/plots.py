@@ -1,0 +1,59 @@
+"""Interval plots: a row for each arm, with a dot at its estimate. Places are percentages of the width."""
+
+import math
+from dataclasses import dataclass
+
+from soakd.analysis.studies.figures import figure
+from soakd.analysis.studies.results import Results
+from soakd.analysis.studies.sample import Estimate
+from soakd.exporters.study.tables import measured
+
+_TEXT_WIDTH = 40
+_WIDE_RANGE = 20  # beyond this, a linear axis would squeeze the small values into one spot
+
+
+@dataclass(frozen=True)
+class Mark:
+    label: str
+    said: str
+    at: float
+    low: float
+    high: float
+
+    @property
+    def bar(self) -> str:
+        at, low, high = (round(x * (_TEXT_WIDTH - 1) / 100) for x in (self.at, self.low, self.high))
+        return "".join("●" if n == at else "─" if low <= n <= high else "·" for n in range(_TEXT_WIDTH))
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    marks: list[Mark]
+
+
+def plots(results: Results) -> list[Plot]:
+    drawn = []
+    for name in results.design.figures:
+        if known := {label: e for label, _, _, own in measured(results) if (e := own.estimate(name))}:
+            drawn.append(_plot(name, known))
+    return drawn
+
+
+def _plot(name: str, estimates: dict[str, Estimate]) -> Plot:
+    shown, values = figure(name), [estimate.value for estimate in estimates.values()]
+    is_log = shown.scale != "share" and min(values) > 0 and max(values) > _WIDE_RANGE * min(values)
+    start = min(values) / 2 if is_log else min(0, 1.25 * min(values))
+    end = 1 if shown.scale == "share" else (2 if is_log else 1.25) * max(0, *values)
+    scale = math.log if is_log else float
+
+    def place(value: float | None, otherwise: float) -> float:
+        value = min(max(otherwise if value is None else value, start), end)
+        return round(100 * (scale(value) - scale(start)) / ((scale(end) - scale(start)) or 1), 1)
+
+    marks = [
+        Mark(label, shown.say(e.value), *(place(value, e.value) for value in (e.value, e.low, e.high)))
+        for label, e in estimates.items()
+    ]
+    axis = f"{shown.say(start)} to {shown.say(end)}{', on a log scale' if is_log else ''}"
+    return Plot(f"{shown.title[:1].upper()}{shown.title[1:]}: {axis}", marks)

@@ -1,0 +1,63 @@
+"""The tables that every study has."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from soakd.analysis.studies.figures import figure
+from soakd.analysis.studies.results import UNKNOWN, ArmPlace, Results, Table
+from soakd.analysis.wording import count, listing
+from soakd.storage.records import GRADED, Json
+
+
+def measured(results: Results) -> Iterator[tuple[str, str, ArmPlace, Results]]:
+    """Each tier and arm that has figures, with its label."""
+    tiers = results.design.tiers
+    for arm in results.design.arms:
+        for tier in tiers:
+            if any(row.figures for row in (rows := results.on(tier).of(arm.name)).rows):
+                yield f"{arm.name} on {tier}" if len(tiers) > 1 else arm.name, tier, arm, rows
+
+
+def by_arm(results: Results) -> Table:
+    figures = results.design.figures
+    rows = [[label, str(len(own.rows)), *map(own.said, figures)] for label, _, _, own in measured(results)]
+    return Table("Each arm, with 95% intervals", ["arm", "tasks", *(figure(n).title for n in figures)], rows)
+
+
+def estimates(results: Results) -> list[Json]:
+    return [
+        {"arm": arm.name, "tier": tier, "tasks": len(own.rows)}
+        | {
+            name: {"value": e.value, "low": e.low, "high": e.high, "n": e.n}
+            if (e := own.estimate(name))
+            else None
+            for name in results.design.figures
+        }
+        for _, tier, arm, own in measured(results)
+    ]
+
+
+def by_item(results: Results) -> Table:
+    """The numbers are task ids."""
+    arms = {label: own for label, _, _, own in measured(results)}
+    cells = defaultdict[str, dict[str, list[str]]](dict)
+    for label, own in arms.items():
+        for row in own.rows:
+            cells[row.item].setdefault(label, []).append(f"{row.reason or row.outcome} ({row.task_id})")
+    rows = [
+        [item, *(", ".join(each.get(label, [UNKNOWN])) for label in arms)] for item, each in cells.items()
+    ]
+    return Table("Each item, with the task ids for soakd trace", ["item", *arms], rows)
+
+
+def gaps(results: Results) -> list[str]:
+    ran = {row.arm for row in results.rows}
+    notes = []
+    if missing := [arm.name for arm in results.design.arms if arm.name not in ran]:
+        notes.append(f"Not run: {listing(missing)}.")
+    ungraded = [row for row in results.rows if row.outcome not in GRADED]
+    for reason, tasks in Counter(row.reason for row in ungraded).items():
+        arms = list(dict.fromkeys(row.arm for row in ungraded if row.reason == reason))
+        where = listing(arms) if len(arms) <= 3 else f"{len(arms)} arms"
+        notes.append(f"Not graded, for {reason}: {count(tasks, 'task')}, in {where}.")
+    return notes

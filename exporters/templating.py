@@ -1,0 +1,37 @@
+"""Templates in which every value stays text."""
+
+import re
+
+import jinja2
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word is not emphasis, and names such as rate_limited should stay readable.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|:(?=//)")
+
+
+def _visible(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _html_text(value: object) -> object:
+    return _visible(value) if type(value) is str else value
+
+
+def _markdown_text(value: object) -> str:
+    """Every value is escaped, so that a name or a note cannot add a link, a table cell or a heading."""
+    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", _visible(" ".join(str(value).split())))
+
+
+def environment(package: str, *, is_html: bool) -> jinja2.Environment:
+    """The package's own templates, and the report's style sheet and table."""
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(name) for name in (package, "soakd.exporters.report")]
+        ),
+        autoescape=is_html,
+        finalize=_html_text if is_html else _markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )

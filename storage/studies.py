@@ -1,0 +1,118 @@
+"""The tasks of one run of a study, each with the figures that it measured."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+import sqlalchemy as sa
+
+from soakd.storage import queries, schema
+from soakd.storage.records import GRADED, Call, Recall, Task
+
+RUN_KEY, TRIAL_KEY = "run", "trial"  # in a study task's detail
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    task_id: int
+    tier: str
+    arm: str
+    trial: int  # the same number is the same items, in every arm
+    item: str
+    outcome: str
+    reason: str | None
+    figures: dict[str, float]  # one that is unknown is left out
+    labels: dict[str, str]
+
+
+def observations(connection: sa.Connection, study: str, run: str, after_task: int = 0) -> list[Observation]:
+    tasks = schema.TABLES[Task].c
+    ours = sa.and_(tasks.id > after_task, tasks.study == study, tasks.detail[RUN_KEY].as_string() == run)
+    ids = sa.select(tasks.id).where(ours)
+    calls = defaultdict[int, list[Call]](list)
+    for call in queries.read(connection, Call, schema.TABLES[Call].c.task_id.in_(ids)):
+        calls[call.task_id].append(call)
+    recalls = queries.read(connection, Recall, schema.TABLES[Recall].c.task_id.in_(ids))
+    recall_of = {recall.task_id: recall for recall in recalls}
+    return [
+        _observe(task, calls[task.id], recall_of.get(task.id))
+        for task in queries.read(connection, Task, ours)
+    ]
+
+
+def _observe(task: Task, calls: list[Call], recall: Recall | None) -> Observation:
+    detail = dict(task.detail or {})
+    trial, _ = detail.pop(TRIAL_KEY), detail.pop(RUN_KEY)
+    figures = _of_task(task, calls) | (_of_calls(calls) if task.outcome in GRADED and calls else {})
+    figures |= _of_recall(recall) if recall else {}
+    figures |= {key: value for key, value in detail.items() if isinstance(value, int | float)}
+    return Observation(
+        task_id=task.id,
+        tier=task.tier,
+        arm=task.arm or "",
+        trial=trial,
+        item=task.item or "",
+        outcome=task.outcome,
+        reason=task.reason,
+        figures={name: float(value) for name, value in figures.items() if value is not None},
+        labels={key: str(value).lower() for key, value in detail.items() if isinstance(value, str | bool)},
+    )
+
+
+def _of_task(task: Task, calls: list[Call]) -> dict[str, float | None]:
+    graded = task.outcome in GRADED
+    timed = (graded or task.reason == "timeout") and not any(call.cold for call in calls)
+    return {
+        "pass_rate": task.outcome == "pass" if graded else None,
+        "reliability": None if task.outcome == "skipped" else graded,
+        "duration_s": task.duration_s if timed else None,
+        "busy_s": task.duration_s,
+        "cost_usd": task.cost_usd,
+        "tries": task.tries,
+        "peak_memory_bytes": task.peak_memory_bytes,
+    }
+
+
+def _total(calls: list[Call], column: str) -> float | None:
+    values = [getattr(call, column) for call in calls]
+    return None if None in values else sum(values)
+
+
+def _of_calls(calls: list[Call]) -> dict[str, float | None]:
+    first, longest = calls[0], max(calls, key=lambda call: call.output_tokens or 0)
+    prompt, cached = _total(calls, "prompt_tokens"), _total(calls, "cached_tokens")
+    return {
+        "calls": len(calls),
+        "ttft_s": None if first.cold else first.ttft_s,
+        "decode_tps": longest.decode_tps,
+        "context_tokens": first.prompt_tokens,
+        "window_tokens": first.context_tokens,
+        "prompt_tokens": prompt,
+        "output_tokens": _total(calls, "output_tokens"),
+        "cached_ratio": cached / prompt if prompt and cached is not None else None,
+    } | _of_branches(calls)
+
+
+def _of_branches(calls: list[Call]) -> dict[str, float | None]:
+    """How long a call waited for its first token since the task began, and how many generated at once."""
+    spans = sorted((c.ts + c.ttft_s, c.ts + c.total_s) for c in calls if c.ttft_s is not None and c.total_s)
+    if len(spans) < 2:
+        return {}
+    covered = reached = 0.0
+    for start, end in spans:
+        covered, reached = covered + max(0, end - max(start, reached)), max(reached, end)
+    began = min(call.ts for call in calls)
+    return {
+        "queue_delay_s": fmean(start for start, _ in spans) - began,
+        "generating_at_once": sum(end - start for start, end in spans) / covered if covered > 0 else None,
+    }
+
+
+def _of_recall(recall: Recall) -> dict[str, float | None]:
+    items, seconds = recall.store_items, recall.assemble_s
+    return {
+        "retrieved_ratio": recall.retrieved,
+        "assemble_s": seconds,
+        "store_items": items,
+        "assemble_per_item_s": seconds / items if seconds and items else None,
+    }
