@@ -90,6 +90,8 @@ def _from_folder(path: Path, info: ValidationInfo) -> Path:
 def _share(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d+)?\s*%\s*", value):
         return float(value.replace("%", "")) / 100
+    if isinstance(value, bool):
+        raise ValueError("is a share between 0 and 1, such as 0.1")
     if isinstance(value, int | float) and 1 < value <= 100:
         raise ValueError(f"is a share between 0 and 1. For {value:g}%, write {value / 100:g}")
     return value

@@ -18,13 +18,13 @@ from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.samplers.table import HostReader, host_readers
 from soakd.daemon.secrets import scrub
 from soakd.daemon.setup.impact import impact
+from soakd.daemon.setup.spending import CheckBudget
 from soakd.daemon.setup.trial import Trial, trial_request, try_tier
 from soakd.daemon.terminal import one_line, say
-from soakd.daemon.tiers.cost import BUDGET_PREFIX, spent_today_usd, worst_case_usd
+from soakd.daemon.tiers.cost import token_cost, worst_case_usd
 from soakd.daemon.tiers.speed import Speed
 from soakd.daemon.units import format_duration, format_size
-from soakd.storage import queries
-from soakd.storage.connection import reading, stored_revision
+from soakd.storage.connection import stored_revision
 from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
@@ -68,15 +68,14 @@ async def _check_tier(plan: Plan, name: str) -> Speed | None:
     if settings.billed and name not in plan.scheduled_tiers:
         _line("skip", name, "It is paid for, and no schedule lists it, so it was not called.")
         return Speed()
-    if not _affordable(plan.config, name):
-        _line("skip", name, "What is left of today's budget does not cover a call.")
-        return Speed()
     try:
-        on_download = ConsoleDisplay().download if sys.stdout.isatty() else lambda *_: None
-        trial = await try_tier(name, settings, on_download)
+        trial = await _try_within_budget(plan.config, name)
     except SoakdError as error:
         _line("FAIL", name, str(error))
         return None
+    if not trial:
+        _line("skip", name, "What is left of today's budget does not cover a call.")
+        return Speed()
     if fault := trial.reply.error:
         if fault.reason == "reasoning_only" and settings.billed:
             _line(
@@ -92,14 +91,21 @@ async def _check_tier(plan: Plan, name: str) -> Speed | None:
     return trial.speed
 
 
-def _affordable(config: Config, name: str) -> bool:
-    settings, spent = config.tiers[name], 0.0
-    if settings.daily_budget is None or not settings.price:
-        return True
-    if stored_revision(config.database):
-        with reading(config.database) as connection:
-            spent = spent_today_usd(queries.state(connection, f"{BUDGET_PREFIX}{name}"))
-    return spent + worst_case_usd(settings.price, trial_request(settings)) <= settings.daily_budget
+async def _try_within_budget(config: Config, name: str) -> Trial | None:
+    """None if what is left of today's budget does not cover the call."""
+    settings = config.tiers[name]
+    on_download = ConsoleDisplay().download if sys.stdout.isatty() else lambda *_: None
+    if settings.daily_budget is None or not settings.price or not settings.billed:
+        return await try_tier(name, settings, on_download)
+    settings.target()  # a missing key fails here, before anything is charged
+    budget, request = CheckBudget(config.database, name, settings.daily_budget), trial_request(settings)
+    if (worst_usd := worst_case_usd(settings.price, request)) > budget.left_usd:
+        return None
+    budget.charge(worst_usd)
+    trial = await try_tier(name, settings, on_download)
+    if (cost := token_cost(settings.price, request, trial.reply)).basis == "tokens":
+        budget.charge(cost.usd)
+    return trial
 
 
 def _describe(model: str, trial: Trial) -> str:

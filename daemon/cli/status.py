@@ -12,8 +12,8 @@ import typer
 from soakd.daemon import control
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.scheduling.pause import PAUSE_KEY, paused_for_s
+from soakd.daemon.setup.spending import spent_by_tier
 from soakd.daemon.terminal import local_time, one_line, print_table, say
-from soakd.daemon.tiers.cost import BUDGET_PREFIX, spent_today_usd
 from soakd.daemon.tiers.tier import SERVER_PREFIX
 from soakd.daemon.units import format_duration, format_size
 from soakd.storage import queries
@@ -35,10 +35,7 @@ def status(
     path = database_path(config, database)
     with reading(path) as connection:
         now = overview(connection)
-        budgets, servers = (
-            queries.states(connection, BUDGET_PREFIX),
-            queries.states(connection, SERVER_PREFIX),
-        )
+        servers = queries.states(connection, SERVER_PREFIX)
         live: Json = {
             "database": str(path),
             "running": _running(path),
@@ -46,7 +43,7 @@ def status(
             "down_since": {
                 tier: state["down_since"] for tier, state in servers.items() if state.get("down_since")
             },
-            "spent_today_usd": {tier: spent_today_usd(state) for tier, state in budgets.items()},
+            "spent_today_usd": spent_by_tier(connection),
         }
     if as_json:
         print(json.dumps(asdict(now) | live, indent=2))

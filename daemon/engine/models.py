@@ -37,6 +37,8 @@ def locate(model: str, folder: Path) -> Path | HubModel:
         return path
     name = re.sub(r"/(blob|resolve|tree)/main", "", _HUB_PREFIX.sub("", model)).rstrip("/")
     match = _HUB_NAME.fullmatch(name)
-    if not match or match["repo"].lower().endswith(".gguf"):
+    # `models/old/m.gguf` reads like a hub name too, but not where there is a folder `models`.
+    local = name.lower().endswith(".gguf") and (folder / model.partition("/")[0]).is_dir()
+    if not match or match["repo"].lower().endswith(".gguf") or local:
         raise ValueError(f"there is no file {path}. Name a GGUF file, or a hub repo as owner/name")
     return HubModel(match["repo"], match["file"])

@@ -34,14 +34,16 @@ def server_wait_s(reply: Reply) -> float:
     return reply.server_total_s - (reply.load_s or 0) - reply.server_prefill_s - reply.server_decode_s
 
 
+def _was_cut(sent: int, read: int, window: int | None) -> bool:
+    if window and (read == window or read < window < sent or read == window // 2 + 2 < sent):
+        return True  # Ollama cuts to its window, or to half of it and two tokens
+    return sent > _SMALLEST_CUT_PROMPT and read < _TRUNCATED_SHARE * sent
+
+
 def hidden_fault(request: Request, reply: Reply, window: int | None) -> CallError | None:
     """Faults that arrive looking like a success."""
     sent, read = request.estimated_tokens(), reply.prompt_tokens
-    if (
-        read
-        and sent > _SMALLEST_CUT_PROMPT
-        and (read < _TRUNCATED_SHARE * sent or read <= (window or 0) < sent)
-    ):
+    if read and _was_cut(sent, read, window):
         return CallError(
             "truncated",
             f"Sent at least {sent:,} tokens, and the server read {read:,}. {RAISE_THE_WINDOW}",

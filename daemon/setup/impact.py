@@ -54,7 +54,8 @@ def forecast(plan: Plan, speeds: Mapping[str, Speed]) -> list[Forecast]:
             demand = Demand(
                 speed.seconds(load.prompt_tokens, load.output_tokens), schedule.interval_s, not schedule.cron
             )
-            usd = tokens_usd(settings.price, load.prompt_tokens, load.output_tokens) if settings.price else 0
+            sent_tokens = load.prompt_tokens + load.cached_tokens
+            usd = tokens_usd(settings.price, sent_tokens, load.output_tokens) if settings.price else 0
             by_machine[settings.machine_name(tier)].append(Forecast(tier, load.tasks, usd, demand))
     for lanes in by_machine.values():
         factor = stretch((lane.demand for lane in lanes), config.max_busy)

@@ -1,6 +1,8 @@
 """The user's own tasks, one JSON object to a line."""
 
 import io
+import math
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -30,6 +32,8 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TASKS = 20_000
 _REGEX_LIMIT_S = 1
+_MOST_REPEATS = 100_000
+_ONE_TO_A_LINE = 'Each line is one task, such as {"prompt": "What is 8 + 9?", "expect": "17"}'
 _SYSTEM = "You are a helpful assistant. Answer briefly."
 
 
@@ -45,15 +49,21 @@ class Prompt(Section):
 
     @model_validator(mode="after")
     def _gradable(self) -> Self:
+        if self.tolerance and self.grade != "number":
+            raise mistake_at("tolerance", 'applies only with "grade": "number"')
         if self.as_json:
             if not isinstance(self.expected_json, dict | list):
                 raise mistake_at("expect", "should be a JSON object or list")
+        elif isinstance(self.expect, list) and any(isinstance(each, dict | list) for each in self.expect):
+            raise mistake_at("expect", 'lists answers, of which one is enough. For JSON, add "grade": "json"')
         elif not self.answers or not all(answer.strip() for answer in self.answers):
             raise mistake_at("expect", "is empty, so any reply would pass")
         elif self.grade == "number" and None in map(grading.as_number, self.answers):
             raise mistake_at("expect", "should be a number, such as 1234.5")
         elif self.grade == "regex":
             for pattern in self.answers:
+                if _unrolled(pattern) > _MOST_REPEATS:
+                    raise mistake_at("expect", f"asks for more than the limit of {_MOST_REPEATS:,} repeats")
                 _search(pattern, "")
         return self
 
@@ -114,6 +124,13 @@ _TESTS = {
 }
 
 
+def _unrolled(pattern: str) -> int:
+    """`regex` builds a copy for each required repeat, and those of groups may multiply."""
+    counts = [(group, max(1, int(count))) for group, count in re.findall(r"(\)?)\{(\d{1,12})", pattern)]
+    singles = (count for group, count in counts if not group)
+    return math.prod(count for group, count in counts if group) * max(singles, default=1)
+
+
 def _search(pattern: str, text: str) -> bool:
     import regex  # unlike `re`, it can be stopped; loaded only for those who use patterns
 
@@ -131,15 +148,14 @@ def _read_line(line: str, source: str) -> Prompt:
     if len(line) > MAX_LINE_CHARACTERS:
         raise SoakdError(f"{source}: is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
     try:
-        return Prompt.model_validate(from_json(line, allow_inf_nan=False))
+        if not isinstance(task := from_json(line, allow_inf_nan=False), dict):
+            raise SoakdError(f"{source}: is not a JSON object. {_ONE_TO_A_LINE}")
+        return Prompt.model_validate(task)
     except ValidationError as error:
         raise explain(source, error) from None
     except ValueError as error:
         cause = str(error).replace("line 1 ", "").replace("recursion limit exceeded", "nested too deeply")
-        example = '{"prompt": "What is 8 + 9?", "expect": "17"}'
-        raise SoakdError(
-            f"{source}: is not JSON ({cause}). Each line is one task, such as {example}"
-        ) from None
+        raise SoakdError(f"{source}: is not JSON ({cause}). {_ONE_TO_A_LINE}") from None
 
 
 def read_prompts(path: Path) -> list[Prompt]:
