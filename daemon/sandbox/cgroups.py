@@ -5,7 +5,6 @@ import re
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from soakd.daemon.samplers import files
@@ -28,26 +27,33 @@ def _marked_as_delegated(folder: Path) -> bool:
     return folder.name == "soakd.service" or "user.delegate" in os.listxattr(folder)
 
 
-@cache
 def delegated(root: Path = REAL_ROOT) -> Path | None:
     """soakd's own cgroup, made ready for children. One that it shares with others is left alone."""
     if not (own := re.search(r"^0::/(.+)$", files.text(root / "proc/self/cgroup"), re.M)):
         return None
     folder = root / "sys/fs/cgroup" / own[1]
+    if folder.name == _LEAF:
+        folder = folder.parent
     if not set(_CONTROLLERS) <= set(files.text(folder / "cgroup.controllers").split()):
         return None
-    members = set(map(int, files.text(folder / "cgroup.procs").split()))
-    ours = {process.pid for process in ProcessTable(root).with_descendants([Process(root, os.getpid())])}
     try:
-        if not _marked_as_delegated(folder) or any(Process(root, pid).alive for pid in members - ours):
+        if not _marked_as_delegated(folder) or not _vacate(folder, root):
             return None
-        # A cgroup that holds processes cannot hand controllers down.
-        (folder / _LEAF).mkdir(exist_ok=True)
-        _move(members | ours, folder / _LEAF)
         (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
     except OSError:
         return None
     return folder
+
+
+def _vacate(folder: Path, root: Path) -> bool:
+    """A cgroup that holds processes cannot hand controllers down."""
+    if members := set(map(int, files.text(folder / "cgroup.procs").split())):
+        ours = {process.pid for process in ProcessTable(root).with_descendants([Process(root, os.getpid())])}
+        if any(Process(root, pid).alive for pid in members - ours):
+            return False
+        (folder / _LEAF).mkdir(exist_ok=True)
+        _move(members, folder / _LEAF)
+    return True
 
 
 class Cgroup:

@@ -14,9 +14,13 @@ class TaskSandbox:
         self.limits = limits
         self._works = False
 
-    async def require(self) -> None:
+    async def require(self, agent: Agent) -> None:
         """Comes before the first call, so that no model writes code that cannot be run."""
-        if not self._works and (problem := await sandbox.problem(self.limits)):
+        if self._works:
+            return
+        async with agent.turn(2 * sandbox.START_LIMIT_S):
+            problem = await sandbox.problem(self.limits)
+        if problem:
             raise Ungraded("skipped", "no_sandbox", problem)
         self._works = True
 

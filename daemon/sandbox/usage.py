@@ -1,5 +1,6 @@
 """Follows what a child's descendants hold, for as long as it runs."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import anyio
 
 from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable, footprint
 
-_FIRST_LOOK_S, _SLOWEST_LOOK_S = 0.01, 0.2
+_LOOK_EVERY_S = ((1, 0.05), (30, 0.2), (math.inf, 1))  # up to each age: a look reads all of /proc
 
 
 def tree(pid: int) -> list[Process]:
@@ -33,12 +34,11 @@ class Usage:
 
         if not (REAL_ROOT / "proc").is_dir():
             return
-        pause_s, looked = _FIRST_LOOK_S, time.monotonic()
+        started = looked = time.monotonic()
         while True:
-            await anyio.sleep(pause_s)
+            await anyio.sleep(next(pause_s for age_s, pause_s in _LOOK_EVERY_S if looked - started < age_s))
             count, held = await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
             before, looked = looked, time.monotonic()
-            pause_s = min(1.5 * pause_s, _SLOWEST_LOOK_S)
             if held is not None:
                 self.peak_bytes = max(self.peak_bytes or 0, held)
                 self.peak_processes = max(self.peak_processes or 0, count)

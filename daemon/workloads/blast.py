@@ -185,7 +185,7 @@ class Blast(Workload[BlastOptions]):
 
     async def _attempt(self, round: Round, number: int, agent: Agent) -> Grade:
         options = self.options
-        await self._sandbox.require()
+        await self._sandbox.require(agent)
         before = await agent.ask(canary.copy_request(options.seed, number))  # it also loads the model
         cap = outer_cap(options.cap, meminfo(REAL_ROOT).get("MemAvailable", 0))
         trial = _Trial(options.program, within(options.limits, cap), cap)

@@ -78,7 +78,7 @@ class Coding(Workload[CodingOptions]):
         prompt, output = (
             mean(_USUAL_TOKENS[level][part] for level in self.options.levels) for part in (0, 1)
         )
-        return Load(tasks=1, prompt_tokens=prompt, output_tokens=output)
+        return Load(tasks=1, prompt_tokens=prompt, output_tokens=output, cached_tokens=prompt / 2)
 
     async def check(self) -> str | None:
         return await sandbox.problem(self.options.limits)
@@ -89,7 +89,7 @@ class Coding(Workload[CodingOptions]):
         await round.attempt(Item(f"coding-{seed}-{level}-{number}", attempt, level=level))
 
     async def _attempt(self, exercise: Exercise, max_tokens: int, agent: Agent) -> Grade:
-        await self._sandbox.require()
+        await self._sandbox.require(agent)
         messages, notes = _opening(exercise), agent.notes
         written: dict[str, str] = {}
         grade: Grade | None = None

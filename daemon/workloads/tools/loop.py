@@ -1,6 +1,6 @@
 """One task: the model calls, the tools answer, until it stops or is stopped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from soakd.daemon.providers.chat import Message, Reply
@@ -17,9 +17,9 @@ from soakd.daemon.workloads.tools.walkthrough import TOP_WALKED_LEVEL, walkthrou
 from soakd.daemon.workloads.tools.workspace import Failures, Workspace
 
 _MAX_TOKENS = {1: 256, 2: 256, 3: 512, 4: 2048, 5: 4096}
-_CALLS_IN_A_STEP = 20
+_CALLS_IN_A_STEP = 100
 _STEPS_FOR_LOADING = 3
-_REPEATS = 3  # of one call with one result
+_REPEATS = 3  # in a row, of one call with one result
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ async def attempt(
     puzzle: Puzzle, level: int, options: ToolsOptions, sandbox: TaskSandbox, agent: Agent
 ) -> Grade:
     if options.calling == "program":
-        await sandbox.require()
+        await sandbox.require(agent)
     native = await agent.has_native_tools() if options.protocol == "auto" else options.protocol == "native"
     protocol: CallProtocol = Native() if native else ConstrainedJson()
     workspace = Workspace(dict(puzzle.files), puzzle.failures if options.failures else Failures())
@@ -88,11 +88,17 @@ async def _converse(
         results = [(call, await toolbox.call(call.name, call.parsed_arguments())) for call in calls]
         if ANSWER_FILE in toolbox.workspace.saved:
             return _Ending("wrong", "the model removed it.")
-        messages += [reply.as_message(), *(protocol.result(call, text) for call, text in results)]
+        messages += [_as_history(reply), *(protocol.result(call, text) for call, text in results)]
         history.append([(call.name, call.arguments, text) for call, text in results])
-        if history.count(history[-1]) == _REPEATS:
+        if history[-_REPEATS:].count(history[-1]) == _REPEATS:
             return _Ending("looping", f"the model made the same call {_REPEATS} times, with the same result.")
     return _Ending("out_of_steps", f"the model used all of its {steps} steps.")
+
+
+def _as_history(reply: Reply) -> Message:
+    """Servers refuse a history with arguments that are not JSON, which would read as their own error."""
+    calls = [call if call.parsed_arguments() else replace(call, arguments="{}") for call in reply.tool_calls]
+    return Message("assistant", reply.text, calls)
 
 
 def _without_a_call(reply: Reply, protocol: CallProtocol, toolbox: Toolbox) -> _Ending:

@@ -8,9 +8,10 @@ from soakd.daemon.workloads.tools import loop
 from soakd.daemon.workloads.tools.options import ToolsOptions
 from soakd.daemon.workloads.tools.puzzles import puzzle
 
-# For each level: the prompt tokens that a server with a cache must read, and the output tokens.
-_TOKENS = {1: (450, 60), 2: (650, 70), 3: (1200, 250), 4: (2200, 600), 5: (5000, 2500)}
+# For each level: new prompt tokens, output tokens, and calls.
+_TOKENS = {1: (330, 40, 2), 2: (480, 50, 2.5), 3: (1200, 250, 8), 4: (2200, 600, 9), 5: (5000, 2500, 20)}
 _TOKENS_FOR_A_TOOL = 40
+_RESENT_SHARE = 0.7  # of the final prompt, on average over the later calls
 
 
 class Tools(Workload[ToolsOptions]):
@@ -23,9 +24,10 @@ class Tools(Workload[ToolsOptions]):
 
     def load(self) -> Load:
         options = self.options
-        prompt, output = (mean(_TOKENS[level][part] for level in options.levels) for part in (0, 1))
+        prompt, output, calls = (mean(_TOKENS[level][part] for level in options.levels) for part in range(3))
         more_tools = options.catalog - 5 if options.loading == "up_front" else 0
-        return Load(tasks=1, prompt_tokens=prompt + _TOKENS_FOR_A_TOOL * more_tools, output_tokens=output)
+        prompt += _TOKENS_FOR_A_TOOL * more_tools
+        return Load(1, prompt, output, cached_tokens=_RESENT_SHARE * prompt * (calls - 1))
 
     async def check(self) -> str | None:
         return await sandbox.problem(self.options.limits) if self.options.calling == "program" else None

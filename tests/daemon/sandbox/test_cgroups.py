@@ -31,6 +31,12 @@ def test_the_daemon_and_its_children_move_into_a_leaf(tmp_path):
     assert (folder / "cgroup.subtree_control").read_text() == "+memory +pids"
 
 
+def test_from_its_leaf_the_daemon_finds_the_same_cgroup(tmp_path):
+    folder = host(tmp_path, members=())
+    (tmp_path / "proc/self/cgroup").write_text("0::/system.slice/soakd.service/daemon\n")
+    assert cgroups.delegated(tmp_path) == folder
+
+
 @pytest.mark.parametrize(
     "difference",
     [

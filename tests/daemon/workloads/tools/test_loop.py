@@ -122,7 +122,7 @@ async def test_a_failed_write_that_is_not_repeated_fails(tmp_path):
         ("I cannot open files.", "abstain", "declined"),
         ("", "abstain", "empty"),
         (Reply(text="Let me think about", finish_reason="length"), "fail", "output_cap"),
-        (Reply(tool_calls=[ToolCall(name="read")] * 21), "fail", "looping"),
+        (Reply(tool_calls=[ToolCall(name="read")] * 101), "fail", "looping"),
     ],
 )
 async def test_a_reply_without_a_usable_call_says_why(tmp_path, reply, outcome, reason):
@@ -175,6 +175,14 @@ async def test_only_what_a_program_prints_reaches_the_model(tmp_path, code, resu
     require("bwrap")
     [task] = await play(tmp_path, script(("run", {"code": code})), calling="program")
     assert task.agent.requests[-1].messages[-1].content.startswith(result)
+
+
+async def test_broken_arguments_are_answered_and_not_sent_back(tmp_path):
+    broken = Reply(tool_calls=[ToolCall("1", "search", '{"text": "A')])
+    [task] = await play(tmp_path, lambda _: broken, native=True)
+    *_, said, result = task.agent.requests[1].messages
+    assert (said.tool_calls[0].arguments, result.answers.id) == ("{}", "1")
+    assert "not a JSON object" in result.content
 
 
 async def test_only_programs_need_the_sandbox(tmp_path, monkeypatch):
