@@ -42,7 +42,8 @@ def begin_run(config: Config, around: Surroundings) -> None:
             if last_samples
             else ""
         )
-        recorder.event(EventKind.UNCLEAN_STOP, "soakd", f"The last run was killed, or the power failed.{gap}")
+        message = f"The last run was killed, lost power or could not write its database.{gap}"
+        recorder.event(EventKind.UNCLEAN_STOP, "soakd", message)
     for name, (kind, subject, wording) in _RUN_CHANGES.items():
         if (before := last.get(name)) and (after := facts[name]) and before != after:
             recorder.event(

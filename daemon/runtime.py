@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from soakd.daemon.concurrency import task_group
+from soakd.daemon.concurrency import exit_despite_hung_threads, task_group
 from soakd.daemon.display import Display
 from soakd.daemon.notify import notify
 from soakd.daemon.operation import Operation
@@ -28,11 +28,16 @@ class Daemon:
     async def run(self, for_s: float | None, *, scheduled: bool = True) -> None:
         """Unless `scheduled`, it only samples and obeys the control socket: the host of a study."""
         sys.setswitchinterval(0.0005)  # another thread may delay a token's timestamp by this much
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-            async with task_group() as group:
-                group.start_soon(self._follow, signals, group.cancel_scope)
-                await self._operate(await self._count_history(), for_s, scheduled)
-                group.cancel_scope.cancel()
+        status = 1
+        try:
+            with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+                async with task_group() as group:
+                    group.start_soon(self._follow, signals, group.cancel_scope)
+                    await self._operate(await self._count_history(), for_s, scheduled)
+                    group.cancel_scope.cancel()
+            status = 0
+        finally:
+            exit_despite_hung_threads(status)
 
     async def _count_history(self) -> LiveMetrics:
         """Quick from a snapshot. An upgrade that changes the metrics has to read every row, once."""
@@ -74,7 +79,7 @@ class Daemon:
     async def _reload(self) -> None:
         notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            self._plan = await anyio.to_thread.run_sync(self._load_again)
+            self._plan = await anyio.to_thread.run_sync(self._load_again, abandon_on_cancel=True)
         except Exception as error:  # whatever is wrong with the new config, the old one works
             message = f"The old config stays in force. {error}"
             if self._operation:

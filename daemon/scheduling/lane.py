@@ -18,6 +18,7 @@ from soakd.daemon.scheduling.pace import Demand
 from soakd.daemon.scheduling.round import Labels, LadderRound
 from soakd.daemon.tiers.courtesy import Surroundings, wait_out_pause
 from soakd.daemon.tiers.tier import Tier
+from soakd.daemon.units import HOUR
 from soakd.daemon.workloads.base import Ungraded, Workload
 from soakd.storage.records import GRADED, State, Task
 
@@ -68,6 +69,9 @@ class Lane:
         scheduler.add_job(self._tick, id=self.key, replace_existing=True, **timing)
 
     async def _tick(self) -> None:
+        repeated_hour = datetime.fromtimestamp(time.time()).fold  # noqa: DTZ006 - cron lines are in local time
+        if repeated_hour and self._schedule.cron and self._schedule.interval_s > HOUR:
+            return  # as daylight saving ends, a nightly line's time comes twice
         self._missed += 1
         self._due.set()
 

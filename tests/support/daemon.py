@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 import signal
 import sqlite3
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +33,19 @@ def empty_database():
     with tempfile.TemporaryDirectory() as folder:
         migrate(path := Path(folder) / "empty.db")
         return path.read_bytes()
+
+
+def gone(processes):
+    """Whether they all end. An orphan may stay a zombie, where nothing reaps it."""
+
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + PATIENCE_S / 4
+    while any(map(running, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return not any(map(running, processes))
 
 
 class Row(dict):
@@ -178,3 +192,10 @@ class DaemonProcess:
         """Returns when that long has passed on the daemon's clock."""
         end = self.clock.wind(seconds)
         self.wait_until(lambda: self.clock.monotonic() >= end, f"{seconds} s to pass")
+
+    def run_until(self, table, count=1, **equal):
+        """`wait_for`, with the daemon's waits skipped. Some more time may have passed by then."""
+        self.clock.wind(math.inf)
+        rows = self.wait_for(table, count, **equal)
+        self.clock.wind(0)
+        return rows
