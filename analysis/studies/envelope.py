@@ -27,8 +27,8 @@ def judge(results: Results) -> Findings:
         (size for size in sizes if scores[size]), key=lambda size: scores[size] or 0, default=None
     ):
         findings.conclusions.append(
-            f"The envelope score (context × decode speed × pass rate × reliability) peaks at {best:,} tokens, "
-            f"with {scores[best]:,.0f}."
+            f"The envelope score (context × decode speed × pass rate × reliability) peaks at "
+            f"{best:,} tokens, with {scores[best]:,.0f}."
         )
     heads = ["context", "tokens read", *(figure(name).title for name in _SHOWN), "score"]
     rows = [

@@ -29,7 +29,7 @@ def judge(results: Results) -> Findings:
         findings.conclusions.append(
             "The server is serial: it never generated for two branches at once. "
             "Run branches one by one, or give it more slots (OLLAMA_NUM_PARALLEL, --parallel, or an embedded "
-            "tier's `parallel`)."
+            "tier's parallel key)."
         )
     elif real:
         top = max(gain.value for gain in real.values())

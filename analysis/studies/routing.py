@@ -81,7 +81,8 @@ def _weigh_top_tier(results: Results, findings: Findings) -> None:
         return
     needed = share(np.array([passed[top][i] and not any(passed[tier][i] for tier in lower) for i in items]))
     assert needed
-    here = f"only {top} passes {percent(needed.rate)} ({percent(needed.low)} to {percent(needed.high)}) of {count(len(items), 'item')}"
+    interval = f"{percent(needed.low)} to {percent(needed.high)}"
+    here = f"only {top} passes {percent(needed.rate)} ({interval}) of {count(len(items), 'item')}"
     near = needed.low <= _REPORTED_TOP_SHARE <= needed.high
     findings.weigh(
         "10% of tasks need the top tier",

@@ -35,7 +35,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Contrast:
-    """For a share, a difference; for the rest, a ratio, or a difference where the baseline is not positive."""
+    """A ratio; but a difference for a share, and where the baseline is not positive."""
 
     figure: Figure
     is_ratio: bool
@@ -83,7 +83,8 @@ class Sample:
         if self.figure.scale == "share" and np.isin(self.values, (0, 1)).all():
             codes = np.repeat(np.arange(len(self.units)), [len(each) for each in self.units.values()])
             wilson = share(self.values > 0, codes)
-            return wilson and Estimate(self.figure, wilson.rate, wilson.low, wilson.high, n)
+            assert wilson
+            return Estimate(self.figure, wilson.rate, wilson.low, wilson.high, n)
         means = self._means(self.units, log=self.is_log)
         value, low, high = (math.exp(min(x, 700)) if self.is_log else x for x in _interval(means))
         if len(means) < FEWEST_UNITS:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 from soakd.analysis.studies.results import ArmPlace, Findings, Results
 from soakd.analysis.wording import figure as significant
@@ -27,19 +26,19 @@ class _Sweep:
 
     def stall(self) -> Results | None:
         """The first step that times out, or that slows far more than it grew."""
-        for before, step in pairwise([None, *self.steps]):
+        for before, step in zip([self.steps[0], *self.steps], self.steps, strict=False):
             if any(row.reason == "store_timeout" for row in step.rows):
                 return step
-            slowing = before and step.against(before, "assemble_s")
-            if before and slowing and slowing.low > _STALL * self.amount(step) / self.amount(before):
+            slowing = step.against(before, "assemble_s")
+            if slowing and slowing.low > _STALL * self.amount(step) / self.amount(before):
                 return step
         return None
 
     def exponent(self) -> float | None:
         """Of search time in the variable, over the largest step: 1 is in proportion."""
         before, last = self.steps[-2:]
-        slowing = last.against(before, "assemble_s")
-        return slowing and math.log(slowing.value) / math.log(self.amount(last) / self.amount(before))
+        slowing, growth = last.against(before, "assemble_s"), self.amount(last) / self.amount(before)
+        return math.log(slowing.value) / math.log(growth) if slowing and growth > 1 else None
 
 
 def _sweep(results: Results, arms: list[ArmPlace]) -> _Sweep:
@@ -70,7 +69,7 @@ def judge(results: Results) -> Findings:
     for arm in arms:
         if not arm.swept and (own := results.of(arm.name)).value("assemble_s"):
             findings.conclusions.append(
-                f"{arm.name}: with {own.value('store_items'):,.0f} files, search takes {own.said('assemble_s')}."
+                f"{arm.name}: search takes {own.said('assemble_s')}, among {own.said('store_items')} files."
             )
     if by_files:
         _weigh_stall(by_files, findings)

@@ -72,9 +72,7 @@ def statement(order: Order, config: Config, agenda: Agenda, left_s: float) -> li
     if len(planned & {arm.name for arm in order.arms}) < min(2, len(order.arms)):
         costs = sorted(sum(agenda.timing.seconds(arm, tier) for tier in order.tiers) for arm in order.arms)
         needed = format_duration(math.ceil(1.25 * SEEDS * sum(costs[:2]) / 60) * 60)
-        raise SoakdError(
-            f"{format_duration(order.for_s)} is too short to compare two arms. Give --for {needed!r}."
-        )
+        raise SoakdError(f"That is too little time to compare two arms. Give --for {needed!r}.")
     lines = [
         f"{order.name}: {count(len(steps), 'trial')} of {count(len(planned), 'arm')} on {listing(order.tiers)}, "
         f"over {SEEDS} seeds. It will take about {format_duration(min(agenda.cost_s(steps), left_s))}, "

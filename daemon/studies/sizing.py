@@ -91,7 +91,8 @@ class Agenda:
 
     def forecast(self, left_s: float) -> list[Step]:
         steps: list[Step] = []
-        for stage in self.stages(lambda: left_s):
+        spent_s: list[float] = []
+        for stage in self.stages(lambda: left_s - sum(spent_s)):
             steps += stage
-            left_s -= self.cost_s(stage)
+            spent_s.append(self.cost_s(stage))
         return steps

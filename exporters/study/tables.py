@@ -14,7 +14,8 @@ def measured(results: Results) -> Iterator[tuple[str, str, ArmPlace, Results]]:
     tiers = results.design.tiers
     for arm in results.design.arms:
         for tier in tiers:
-            if any(row.figures for row in (rows := results.on(tier).of(arm.name)).rows):
+            rows = results.on(tier).of(arm.name)
+            if any(row.figures for row in rows.rows):
                 yield f"{arm.name} on {tier}" if len(tiers) > 1 else arm.name, tier, arm, rows
 
 
