@@ -18,6 +18,7 @@ SHAPE_PENALTY: dict[Shape, float] = {"step": 0.0, "creep": 0.0, "plateau": 8.0}
 # Candidates within this of the best are in the 95% interval. A step's is the change-point law's.
 INTERVAL_MISFIT: dict[Shape, float] = {"step": 7.35, "creep": 5.0, "plateau": 6.0}
 
+PLAIN_CHANGE = 0.3
 SHORTEST_CREEP_DAYS = 3
 SHORTEST_TOP_DAYS = 2
 PLATEAU_GRID = 70
@@ -49,12 +50,17 @@ class Tracer:
     logarithmic: bool = False
 
     def measure_noise(self, levels: Floats, assumed_wander: float = 0.0) -> Noise:
-        """About the best single change, so that a change does not hide behind the noise it would cause."""
+        """About the best single change, or several plain ones, which would else pass for noise."""
         fitter = RampFitter(self.slots.times, levels)
         margin = min(self.slots.hold, len(levels) // 2)
         ends = np.union1d(np.arange(margin, len(levels) - margin + 1), self.jumps).astype(np.intp)
         best = min(fitter.steps(ends), fitter.creeps(margin), key=lambda ramps: ramps.misfit)
-        return measure_noise(levels - best.fitted(self.slots.times), self.slots.day, assumed_wander)
+        shortest = self.slots.shortest_level
+        plain = find_stretches(levels, self.jumps, shortest, PLAIN_CHANGE**2 * shortest / 2)
+        residuals, of_stairs = levels - best.fitted(self.slots.times), levels - stair_levels(levels, plain)
+        if len(plain) > 2 and of_stairs @ of_stairs < best.misfit / 2:
+            residuals = of_stairs
+        return measure_noise(residuals, self.slots.day, assumed_wander)
 
     def stretches(self, levels: Floats, noise: Noise) -> list[slice]:
         penalty = CUT_PENALTY * noise.long_run_variance
@@ -101,7 +107,7 @@ class Tracer:
         return straight, replace(found, baseline=baseline, change=change, error=course.error)
 
     def _stairs(self, levels: Floats, noise: Noise, stretches: list[slice], ramp: Course) -> Course:
-        """The change runs from the first stretch to the last, and dates from the first that was part of it."""
+        """The change runs from the first stretch to the last, and dates from the first rise in it."""
         heights = np.array([levels[part].mean() for part in stretches])
         change = float(heights[-1] - heights[0])
         rises = np.diff(heights) * change > 0

@@ -18,7 +18,8 @@ from soakd.analysis.drift.verdict import Drift
 # Far beyond a single test's, since every onset and shape is tried at every look, for a month.
 ALARM_SIGMAS = 4.0
 # A change must also clear the smallest that matters by this much, or half of a 9% change would alarm.
-MARGIN_SIGMAS = 1.3
+MARGIN_SIGMAS = 1.6
+IMPROVEMENT_SIGMAS = 1.0  # more for a change for the better, which a few busy days at the start can mimic
 INTERVAL_SIGMAS = 2.1  # for 95%, with a little for the onset having been chosen from the same data
 POWER_SIGMAS = 1.645
 RECOVERY_SIGMAS = 3.0
@@ -39,6 +40,8 @@ class Finding:
         """The smallest difference between two stretches that counts."""
         matters = self.scale.difference(math.copysign(self.min_change, direction))
         beyond_chance = max(self.noise.widen(ALARM_SIGMAS) * error, matters + MARGIN_SIGMAS * error)
+        if direction * self.worse < 0:
+            beyond_chance += IMPROVEMENT_SIGMAS * error
         return beyond_chance + (cycle_allowance(self.slots, before, after) if self.cyclic else 0.0)
 
     def is_clear(self, course: Course) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from soakd.analysis.drift.cycle import cycle_allowance
 from soakd.analysis.drift.noise import short_range_noise
-from soakd.analysis.drift.robust import median, prefix_sums, sigma
+from soakd.analysis.drift.robust import median, prefix_sums, quantile, sigma
 from soakd.analysis.drift.samples import Floats
 from soakd.analysis.drift.slots import FEWEST_HELD_SLOTS, Slots
 
@@ -15,17 +15,34 @@ SMALLEST_OPENING_JUMP = math.log(1.2)
 PLAIN_JUMP = math.log(1.7)  # needs half the evidence, since a day's data gives only a rough error
 JUMP_SIGMAS = 3.5
 STRAGGLERS = 0.11  # the share of a jump's slots that may lie nearer the old level
+STRAGGLERS_AFTER_SHORT_OPENING = 0.03
+QUIET_OPENING_SHARE = 1 / 3
 
 
-def jumps_near_ends(slots: Slots, levels: Floats, worse: int) -> list[int]:
-    """The first slot of each. Further in, a running median keeps a step without being told of it."""
+def jumps_near_ends(slots: Slots, levels: Floats, at_worst: Floats, worse: int) -> list[int]:
+    """The first slot of each. Further in, a running median keeps a step without being told of it.
+
+    `levels` have lost their cycle and spells, which can make a lull of an ordinary opening. So a
+    third of an opening must look as good in `at_worst`, where nothing was taken off.
+    """
     zone, count = 2 * slots.day, len(levels)
+    windows = {
+        (0, min(count, slots.shortest_level)),
+        (0, min(count, 2 * zone)),
+        (max(0, count - 2 * zone), count),
+    }
     jumps: list[int] = []
-    for start, end in sorted({(0, min(count, 2 * zone)), (max(0, count - 2 * zone), count)}):
+    for start, end in sorted(windows, key=lambda window: (window[0], -window[1])):
         for onset in _likely_onsets(levels, start, end):
-            near_end = onset < zone or count - onset < zone
-            apart = all(abs(onset - other) >= slots.hold for other in jumps)
-            if near_end and apart and _lasts(slots, levels, slice(start, onset), slice(onset, end), worse):
+            if zone <= onset <= count - zone or any(abs(onset - other) < slots.hold for other in jumps):
+                continue
+            before = slice(max(0, min(start, onset - zone)), onset)
+            after = slice(onset, min(count, max(end, onset + zone)))
+            versions = [levels]
+            if onset <= slots.day:
+                quiet = worse * quantile(worse * at_worst[:onset], QUIET_OPENING_SHARE)
+                versions.append(np.append(np.full(onset, quiet), levels[onset:]))
+            if all(_lasts(slots, version, before, after, worse) for version in versions):
                 jumps.append(onset)
     return sorted(jumps)
 
@@ -67,7 +84,9 @@ def _lasts(slots: Slots, levels: Floats, before: slice, after: slice, worse: int
     # Between two busy spells the level drops back. After a jump it does not.
     bad, bad_level, good_level = (new, new_level, old_level) if worsened else (old, old_level, new_level)
     stragglers = np.count_nonzero(np.abs(bad - good_level) < np.abs(bad - bad_level))
-    if stragglers > STRAGGLERS * (len(bad) - 1):
+    # A few good hours are no baseline on a machine that has such hours now and then.
+    allowed = STRAGGLERS if len(old) >= FEWEST_HELD_SLOTS else STRAGGLERS_AFTER_SHORT_OPENING
+    if stragglers > allowed * (len(bad) - 1):
         return False
     residuals = np.concatenate([old - old_level, new - new_level])
     noise = short_range_noise(np.where(np.abs(residuals) > 2.5 * sigma(residuals), 0.0, residuals))

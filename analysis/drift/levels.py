@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from soakd.analysis.drift.course import Course, Tracer, without_episodes
-from soakd.analysis.drift.cycle import daily_cycle
+from soakd.analysis.drift.cross_checks import is_borne_out
+from soakd.analysis.drift.cycle import cycle_allowance, daily_cycle
 from soakd.analysis.drift.finding import Finding, too_early
 from soakd.analysis.drift.items import repeated, without_item_effects
 from soakd.analysis.drift.jumps import SMALLEST_JUMP, jumps_near_ends, unproven_jump
 from soakd.analysis.drift.rates import judge_outcomes, judge_rate
-from soakd.analysis.drift.robust import median, midmeans, quantile
+from soakd.analysis.drift.robust import median, midmeans, running_mean
 from soakd.analysis.drift.samples import (
     DAY,
+    MIN_CHANGE,
     PROVISIONAL_S,
-    Floats,
     Labels,
     Numbers,
     Samples,
@@ -23,7 +24,14 @@ from soakd.analysis.drift.samples import (
     worse_sign,
 )
 from soakd.analysis.drift.scale import Scale
-from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_verdict
+from soakd.analysis.drift.slots import (
+    FEWEST_SLOTS,
+    TRIAL_SPAN_S,
+    Slots,
+    cut_into_slots,
+    wait_for_slots,
+    wait_for_verdict,
+)
 from soakd.analysis.drift.spells import shave_spells, without_spells
 from soakd.analysis.drift.verdict import Direction, Drift
 
@@ -31,8 +39,7 @@ ASSUMED_WANDER = 0.04  # between whole days, until the run shows that it is stea
 TALLER_THAN_CYCLE = 0.45
 TALLER_THAN_NOISE = 0.15
 TRIAL_CAUTION = 1.5  # a trial has seen too little of the machine to vouch for the smallest changes
-UNSETTLED_CHANGE = 0.5
-QUARTILE_SHARE = 0.4  # of the change, which both quartiles must show
+UNSETTLED_CHANGE = 0.25
 HIDDEN_BY_TIMEOUTS = 0.25  # with more timeouts than this, they reach the middle half of a slot
 FEWEST_TIMEOUTS = 5
 
@@ -44,7 +51,7 @@ def judge(
     worse: Direction = "up",
     items: Labels | None = None,
     censored: Numbers | None = None,
-    min_change: float = 0.10,
+    min_change: float = MIN_CHANGE,
 ) -> Drift:
     """Has the series moved for good from where it began?
 
@@ -59,7 +66,7 @@ def judge(
         return judge_rate(times, values, worse=worse, items=items, min_change=min_change)
     if not np.isfinite(samples.values).any():
         return too_early(samples, None)
-    samples = _with_timeouts_valued(samples, sign)
+    samples = _with_timeouts_valued(_without_stray_zeros(samples, sign), sign)
     drift = judge_levels(samples, sign, min_change)
     return _with_timeouts_counted(drift, samples, sign, min_change) if samples.censored.any() else drift
 
@@ -73,7 +80,7 @@ def judge_levels(samples: Samples, worse: int, min_change: float, *, allow_trial
         return too_early(samples, wait_s)
     slots = cut_into_slots(comparable, allow_trial=allow_trial)
     if len(slots) < FEWEST_SLOTS:
-        return too_early(samples, (FEWEST_SLOTS - len(slots)) * slots.spacing_s)
+        return too_early(samples, wait_for_slots(comparable, slots))
     scale = Scale.of(comparable.values)
     levels = scale.levels(comparable.values)
     if comparable.items is not None:
@@ -84,16 +91,18 @@ def judge_levels(samples: Samples, worse: int, min_change: float, *, allow_trial
 
 def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_change: float) -> Drift:
     measured = midmeans(slots.of_sample, samples.values)
-    cycle = daily_cycle(slots, shave_spells(slots, measured, worse, TALLER_THAN_CYCLE))
+    cycle = daily_cycle(slots, shave_spells(slots, measured, worse, TALLER_THAN_CYCLE), worse)
     measured -= cycle
     shaved = shave_spells(slots, measured, worse, TALLER_THAN_NOISE)
-    tracer = Tracer(slots, jumps_near_ends(slots, shaved, worse), scale.logarithmic and scale.unit > 0)
-    levels = without_spells(slots, measured, shaved, tracer.jumps)
+    at_worst = np.where(worse * cycle > 0, measured + cycle, measured)
+    jumps = jumps_near_ends(slots, shaved, at_worst, worse)
+    tracer = Tracer(slots, jumps, scale.logarithmic and scale.unit > 0)
+    levels = without_spells(slots, measured, shaved, worse, jumps)
     noise = tracer.measure_noise(levels, ASSUMED_WANDER)
     stretches = tracer.stretches(levels, noise)
     mended = without_episodes(levels, stretches, min_change)
     if mended is not None:
-        shaved, levels = shaved + mended - levels, mended
+        shaved, measured, levels = shaved + mended - levels, measured + mended - levels, mended
         stretches = tracer.stretches(levels, noise)
     finding = Finding(
         samples=replace(samples, values=samples.values - cycle[slots.of_sample]),
@@ -104,7 +113,8 @@ def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_c
         min_change=min_change,
     )
     course = tracer.trace(levels, noise, stretches)
-    if course and (_is_jump(course, tracer, finding) or _is_shift(course, shaved, finding)):
+    is_change = course and (_is_jump(course, tracer, finding) or _is_shift(course, finding))
+    if course and is_change and is_borne_out(course, slots, measured, shaved, worse):
         if finding.has_recovered(course, median(measured[-slots.day :])):
             return finding.stable(measured, [stretches[0], slice(len(slots) - slots.day, len(slots))])
         return finding.drifting(course, levels)
@@ -112,10 +122,11 @@ def _judge_slots(samples: Samples, slots: Slots, scale: Scale, worse: int, min_c
     if slots.trial or not samples.provisional:
         return stable
     # A young run that looks far from stable is not called so.
-    onset = unproven_jump(slots, measured, worse) if samples.span_s < DAY else None
+    onset = unproven_jump(slots, measured, worse)
     if onset is not None:
         return too_early(samples, (onset + slots.hold_after(onset) - len(slots)) * slots.spacing_s)
-    if abs(stable.change or 0) > UNSETTLED_CHANGE:
+    half = len(slots) // 2
+    if abs(stable.change or 0) > UNSETTLED_CHANGE + cycle_allowance(slots, slice(half), slice(half, None)):
         return too_early(samples, min(DAY, PROVISIONAL_S - samples.span_s))
     return stable
 
@@ -126,18 +137,25 @@ def _is_jump(course: Course, tracer: Tracer, finding: Finding) -> bool:
     return bool(tracer.jumps) and abs(course.change) > smallest
 
 
-def _is_shift(course: Course, shaved: Floats, finding: Finding) -> bool:
-    """Any other change must last, be beyond chance, and move the quiet hours as well as the busy ones."""
-    if len(shaved) - course.onset < finding.slots.shortest_level or not finding.is_clear(course):
-        return False
-    before, after = shaved[course.before], shaved[course.after]
-    moves = [quantile(after, share) - quantile(before, share) for share in (0.25, 0.75)]
-    return all(move / course.change > QUARTILE_SHARE for move in moves)
+def _is_shift(course: Course, finding: Finding) -> bool:
+    """Any other change must last, and be beyond chance."""
+    return len(finding.slots) - course.onset >= finding.slots.shortest_level and finding.is_clear(course)
 
 
 def _is_binary(samples: Samples) -> bool:
     ones, zeros = samples.values == 1, samples.values == 0
     return bool(ones.any() and zeros.any() and (ones | zeros).all() and not samples.censored.any())
+
+
+def _without_stray_zeros(samples: Samples, worse: int) -> Samples:
+    """A latency of zero is a failed reading, unless zero is a level that the series keeps for long."""
+    zeros = (samples.values == 0) & ~samples.censored
+    if worse < 0 or not zeros.any() or (samples.values < 0).any():
+        return samples
+    a_day = round(len(samples) * min(1, DAY / max(samples.span_s, 1e-9)))
+    window = a_day if samples.span_s > TRIAL_SPAN_S else len(samples) // 4
+    is_level = running_mean(zeros.astype(float), max(1, window)).max() >= 0.5
+    return samples if is_level else samples[~zeros]
 
 
 def _with_timeouts_valued(samples: Samples, worse: int) -> Samples:

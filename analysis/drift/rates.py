@@ -10,6 +10,7 @@ from soakd.analysis.drift.finding import ALARM_SIGMAS, Finding, too_early
 from soakd.analysis.drift.items import repeated, without_item_effects
 from soakd.analysis.drift.robust import means, prefix_sums, running_mean
 from soakd.analysis.drift.samples import (
+    MIN_CHANGE,
     Floats,
     Indices,
     Labels,
@@ -20,7 +21,7 @@ from soakd.analysis.drift.samples import (
     worse_sign,
 )
 from soakd.analysis.drift.scale import Scale
-from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_verdict
+from soakd.analysis.drift.slots import FEWEST_SLOTS, Slots, cut_into_slots, wait_for_slots, wait_for_verdict
 from soakd.analysis.drift.verdict import Direction, Drift
 
 POINTS = Scale(1.0, logarithmic=False)
@@ -37,7 +38,7 @@ def judge_rate(
     worse: Direction = "down",
     items: Labels | None = None,
     strata: Labels | None = None,
-    min_change: float = 0.10,
+    min_change: float = MIN_CHANGE,
 ) -> Drift:
     """Has the share of true outcomes moved for good? `baseline` and `current` are rates from 0 to 1.
 
@@ -63,7 +64,7 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
         return too_early(samples, wait_s)
     slots = cut_into_slots(samples, equal_counts=True)
     if len(slots) < FEWEST_SLOTS:
-        return too_early(samples, (FEWEST_SLOTS - len(slots)) * slots.spacing_s)
+        return too_early(samples, wait_for_slots(samples, slots))
     adjusted = samples.values
     if samples.items is not None:
         adjusted = without_item_effects(adjusted, samples.items, means)
@@ -89,9 +90,9 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
         if finding.has_recovered(course, float(levels[-slots.day :].mean())):
             stretches = [stretches[0], slice(len(slots) - slots.day, len(slots))]
         elif _is_beyond_luck(course, slots, samples):
-            across_items = _error_across_items(course, slots, samples) if clustered else 0.0
-            if abs(course.change) > ITEM_SIGMAS * across_items:
-                course = replace(course, error=max(course.error, across_items))
+            change, error = _across_items(course, slots, samples) if clustered else (course.change, 0.0)
+            if math.copysign(1, course.change) * change > ITEM_SIGMAS * error:
+                course = replace(course, error=max(course.error, error))
                 return _within_bounds(finding.drifting(course, levels))
     drift = finding.stable(levels, stretches)
     return _within_bounds(_with_item_limit(drift, samples) if clustered else drift)
@@ -160,21 +161,19 @@ def _is_beyond_luck(course: Course, slots: Slots, samples: Samples) -> bool:
     return math.sqrt(max(deviance, 0.0)) > ALARM_SIGMAS - 0.5
 
 
-def _error_across_items(course: Course, slots: Slots, samples: Samples) -> float:
-    """The standard error of the change if each item is one witness."""
-    if samples.items is None:
-        return 0.0
+def _across_items(course: Course, slots: Slots, samples: Samples) -> tuple[float, float]:
+    """The change and its standard error if each item is one witness, however often it was asked."""
+    if samples.items is None or len(np.unique(samples.items)) == 1:
+        return course.change, 0.0
     items, size = samples.items, int(samples.items.max()) + 1
     parts = [_within(slots, course.before), _within(slots, course.after)]
     n1, n2 = (np.bincount(items[part], minlength=size) for part in parts)
     k1, k2 = (np.bincount(items[part], samples.values[part], size) for part in parts)
     both = (n1 > 0) & (n2 > 0)
-    if not both.any():
-        return math.inf
+    if both.sum() < 2:
+        return 0.0, math.inf
     changes = k2[both] / n2[both] - k1[both] / n1[both]
-    if len(changes) == 1:
-        return 0.0 if len(np.unique(items)) == 1 else math.inf
-    return float(changes.std(ddof=1)) / math.sqrt(len(changes))
+    return float(changes.mean()), float(changes.std(ddof=1)) / math.sqrt(len(changes))
 
 
 def _with_item_limit(drift: Drift, samples: Samples) -> Drift:

@@ -19,8 +19,8 @@ def quantile(values: Floats, share: float) -> float:
     return float(np.sort(values)[round(share * (len(values) - 1))])
 
 
-def midmeans(groups: Indices, values: Floats) -> Floats:
-    """The mean of the middle half of each group, numbered from 0. An empty group gives 0."""
+def midmeans(groups: Indices, values: Floats, below: float = 0.25, above: float = 0.25) -> Floats:
+    """The mean of each group, numbered from 0, less a share at each end. An empty group gives 0."""
     counts = np.bincount(groups)
     by_value = np.argsort(values)
     # NumPy has a linear-time stable sort for 16-bit integers.
@@ -28,9 +28,10 @@ def midmeans(groups: Indices, values: Floats) -> Floats:
     order = by_value[np.argsort(keys, kind="stable")]
     group = groups[order]
     rank = np.arange(len(values)) - (np.cumsum(counts) - counts)[group]
-    trimmed = (counts + 1) // 4
-    middle = (rank >= trimmed[group]) & (rank < (counts - trimmed)[group])
-    return np.bincount(group, values[order] * middle) / np.maximum(counts - 2 * trimmed, 1)
+    first = ((counts + 1) * below).astype(np.intp)
+    end = np.maximum(counts - ((counts + 1) * above).astype(np.intp), first + 1)
+    middle = (rank >= first[group]) & (rank < end[group])
+    return np.bincount(group, values[order] * middle) / (end - first)
 
 
 def means(groups: Indices, values: Floats) -> Floats:

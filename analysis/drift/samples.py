@@ -18,6 +18,8 @@ Labels = Sequence[Hashable] | NDArray[Any]
 HOUR = 3600.0
 DAY = 24 * HOUR
 PROVISIONAL_S = 3 * DAY
+LATEST_TIME = 1e100  # beyond any clock, and small enough to square
+MIN_CHANGE = 0.10  # a smaller one does not matter
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ def read_samples(
     if censored is not None:
         cut_short |= floats("censored", censored, len(at)) > 0
     codes = None if items is None else label_codes("items", items, len(at))
-    usable = np.flatnonzero(np.isfinite(at) & (cut_short | ~np.isnan(measured)))
+    usable = np.flatnonzero((np.abs(at) < LATEST_TIME) & (cut_short | ~np.isnan(measured)))
     return Samples(at, measured, cut_short, codes)[usable[np.argsort(at[usable], kind="stable")]]
 
 

@@ -9,6 +9,7 @@ from soakd.analysis.drift.robust import median
 from soakd.analysis.drift.samples import Floats
 
 MOST_ZEROS_FOR_LOGS = 0.02
+SMALLEST_BASELINE = 0.02  # of the typical value; a share of less says nothing
 WIDEST_RATIO = 1e9  # to the typical value; anything further out is as good as infinite
 
 
@@ -38,13 +39,13 @@ class Scale:
         return self._side * np.log(np.maximum(ratios, lowest))
 
     def value(self, level: float) -> float:
-        return self.unit * (math.exp(self._side * level) if self.logarithmic else level)
+        return self.unit * (math.exp(self._side * level) if self.logarithmic else round(level, 12) + 0.0)
 
     def share(self, baseline: float, difference: float) -> float | None:
         """A difference in level as a share of the baseline's value."""
         if self.logarithmic:
             return self._side * math.expm1(min(self._side * difference, 2 * math.log(WIDEST_RATIO)))
-        return difference / abs(baseline) if abs(baseline) > 1 / WIDEST_RATIO else None
+        return difference / abs(baseline) if abs(baseline) > SMALLEST_BASELINE else None
 
     def difference(self, share: float) -> float:
         """How far apart two levels are when the second is `share` above the first (below, if negative)."""

@@ -42,6 +42,11 @@ class Slots:
         return len(self.times)
 
     @property
+    def hours_of_day(self) -> Indices:
+        """Counted from the hour at which the run began."""
+        return (np.floor(self.times / HOUR + 0.25) % 24).astype(np.intp)
+
+    @property
     def shortest_level(self) -> int:
         """How long any other change must last."""
         return round(1.5 * self.day)
@@ -103,6 +108,11 @@ def wait_for_verdict(samples: Samples, *, allow_trial: bool = True) -> float | N
     if allow_trial:
         for_span = min(for_span, (PLENTY_OF_SAMPLES - len(samples)) * gap_s)
     return max(0.0, for_span, (FEWEST_SAMPLES - len(samples)) * gap_s)
+
+
+def wait_for_slots(samples: Samples, slots: Slots) -> float:
+    """Seconds until a few bursts of samples have grown to enough slots, if the run now goes on."""
+    return (FEWEST_SLOTS - len(slots)) * max(HOUR, median(np.diff(samples.times)))
 
 
 def _is_fast(samples: Samples) -> bool:

@@ -3,11 +3,14 @@
 import numpy as np
 
 from soakd.analysis.drift.robust import median, running_median, sigma
-from soakd.analysis.drift.samples import Floats
+from soakd.analysis.drift.samples import Flags, Floats
 from soakd.analysis.drift.slots import Slots
 
 SPELL_SIGMAS = 2.5
+FLANK_SIGMAS = 1.25
 SMALLEST_SPELL = 0.05
+ROUNDS = 2  # what is left of the spells pulls each round's level toward itself
+DEEPEST_DIP = 0.3
 
 
 def shave_spells(slots: Slots, levels: Floats, worse: int, height: float) -> Floats:
@@ -17,7 +20,7 @@ def shave_spells(slots: Slots, levels: Floats, worse: int, height: float) -> Flo
         return levels
     badness = worse * levels
     windows = np.lib.stride_tricks.sliding_window_view
-    floors = windows(badness, width).min(axis=1)
+    floors = windows(_without_dips(badness), width).min(axis=1)
     edge = np.full(width - 1, -np.inf)
     ground = windows(np.concatenate([edge, floors, edge]), width).max(axis=1)
     bumps = badness - ground
@@ -25,11 +28,26 @@ def shave_spells(slots: Slots, levels: Floats, worse: int, height: float) -> Flo
     return np.where(bumps > max(height, 5 * usual), worse * (ground + usual), levels)
 
 
-def without_spells(slots: Slots, levels: Floats, shaved: Floats, jumps: list[int]) -> Floats:
+def _without_dips(badness: Floats) -> Floats:
+    """One freak good slot would make a bump of all the ordinary ones next to it."""
+    padded = np.pad(badness, 1, mode="reflect")
+    neighbours = np.minimum(padded[:-2], padded[2:])
+    return np.where(neighbours - badness > DEEPEST_DIP, neighbours, badness)
+
+
+def without_spells(slots: Slots, levels: Floats, shaved: Floats, worse: int, jumps: list[int]) -> Floats:
     """Slots far from the level of the two days around them are replaced by that level."""
     calm = shaved
-    for _ in range(2):  # what is left of the spells pulls the first round's level toward itself
+    for _ in range(ROUNDS):
         usual = np.concatenate([running_median(piece, slots.day) for piece in np.split(calm, jumps)])
-        limit = max(SMALLEST_SPELL, SPELL_SIGMAS * sigma(levels - usual))
-        calm = np.where(np.abs(levels - usual) > limit, usual, levels)
+        excess = worse * (levels - usual)
+        noise = max(SMALLEST_SPELL / SPELL_SIGMAS, sigma(excess))
+        busy = _with_flanks(excess > SPELL_SIGMAS * noise, excess > FLANK_SIGMAS * noise)
+        calm = np.where(busy | (excess < -SPELL_SIGMAS * noise), usual, levels)
     return calm
+
+
+def _with_flanks(peaks: Flags, raised: Flags) -> Flags:
+    """Each unbroken run of raised slots that has a peak in it."""
+    run = np.cumsum(~raised)
+    return raised & (np.bincount(run, peaks)[run] > 0)

@@ -11,9 +11,10 @@ ASSUMED_ZRAM_COST = 0.4
 FEWEST_STORED_BYTES = 64 * MIB  # the ratio of a device that is nearly empty means nothing
 WORST_ZRAM_COST = 0.9  # leaked tensors may hardly compress, whatever today's pages do
 USABLE_SHARE = 0.9  # a host stalls before its last page is gone
+MOST_SWAPPED = 0.75
 PACE_MARGIN = 0.1  # the pace to come is never known as well as the pace so far
 SLOWEST_PACE = 0.25
-RESTART_SHARE = 0.75  # of the shortest time from a fresh start to the wall
+RESTART_SHARE = 0.75  # of the shortest time from a fresh start until RAM is full
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,7 +35,7 @@ class Wall:
     expected: float
     latest: float
     room_bytes: float  # the growth that RAM and swap can still take
-    restart_every_s: float  # stays clear of the earliest wall
+    restart_every_s: float  # stays out of swap, which slows a model long before the wall
     cache_fills_first: bool = False  # if the growth is the prompt cache, it stops short of the wall
 
 
@@ -50,17 +51,22 @@ def forecast_wall(lifetime: Lifetime, headroom: Headroom) -> Wall | None:
     room = _room(headroom, held, cost)
     least_room = USABLE_SHARE * _room(headroom, held, max(cost, WORST_ZRAM_COST))
     most_room = _room(headroom, held, cost / 2)
-    given_back = max(0.0, held - (lifetime.baseline_bytes or held))
-    # What a restart frees from zram is worth only the RAM that it took there.
-    given_back -= min(given_back, headroom.zram_stored_bytes or 0.0) * (1 - WORST_ZRAM_COST)
     return Wall(
         earliest=now + least_room / fastest * HOUR,
         expected=now + room / rate * HOUR,
         latest=now + most_room / slowest * HOUR,
         room_bytes=room,
-        restart_every_s=RESTART_SHARE * (least_room + given_back) / fastest * HOUR,
+        restart_every_s=RESTART_SHARE * _room_in_ram(lifetime, headroom) / fastest * HOUR,
         cache_fills_first=lifetime.cache_room_bytes is not None and lifetime.cache_room_bytes < least_room,
     )
+
+
+def _room_in_ram(lifetime: Lifetime, headroom: Headroom) -> float:
+    """The growth that a restarted process could take before the host swaps."""
+    grown = max(0.0, (lifetime.current_bytes or 0.0) - (lifetime.baseline_bytes or 0.0))
+    # Swap may hold other programs' pages, so it is not all this growth.
+    swapped = min((headroom.swap_used_bytes or 0.0) - (headroom.zram_ram_bytes or 0.0), MOST_SWAPPED * grown)
+    return USABLE_SHARE * (max(0.0, headroom.mem_available_bytes) + grown - max(0.0, swapped))
 
 
 def _zram_cost(headroom: Headroom) -> float:

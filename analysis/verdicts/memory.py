@@ -193,7 +193,7 @@ def _wall(wall: Wall, now: float) -> Iterator[str]:
     latest = say(wall.latest) if wall.latest < now + _FAR_OFF_S else "a year or more from now"
     start = "If not," if wall.cache_fills_first else "At this rate"
     yield f"{start} RAM and swap run out between {say(wall.earliest)} and {latest}"
-    yield f"A restart every {duration(wall.restart_every_s)} would stay clear of that"
+    yield f"A restart every {duration(wall.restart_every_s)} would stay clear of that, and out of swap"
 
 
 def _restored(what: str, effect: RestartEffect, unit: Unit) -> str | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from soakd.analysis import judge
 from soakd.analysis.arrays import median
+from soakd.analysis.drift.samples import MIN_CHANGE
 from soakd.analysis.verdicts import cause
 from soakd.analysis.verdicts import like_for_like as like
 from soakd.analysis.verdicts.finding import Finding, observed
@@ -15,6 +16,8 @@ from soakd.analysis.wording import DAY, count, percent, speed
 from soakd.storage.columns import Floats
 from soakd.storage.history import Attempts, History
 
+# An install has dozens of series, so one that moves while the canary does not has more to prove.
+MIN_CHANGE_ALONE = 0.15
 _FEWEST_DECODED_TOKENS = 4
 _USEFUL_REUSE = 0.3  # below this the server had no cache to lose
 _LOST_REUSE = 0.25
@@ -35,7 +38,8 @@ def findings(controls: cause.Controls, tier: Tier, every: list[Series]) -> list[
             found.append(reuse)
             if reuse.state == "degrading":
                 continue  # the repeat is slower because the cache is gone, and not because the model is
-        for finding in _judge(tier, series, rows):
+        is_alone = not series.is_canary and canaries and not any(f.moved for f in canaries.values())
+        for finding in _judge(tier, series, rows, MIN_CHANGE_ALONE if is_alone else MIN_CHANGE):
             control = None if series.is_canary else canaries.get(finding.signal, canaries.get("ttft"))
             controls.explain_speed(finding, tier, rows, control)
             found.append(finding)
@@ -46,21 +50,21 @@ def findings(controls: cause.Controls, tier: Tier, every: list[Series]) -> list[
     return found
 
 
-def _judge(tier: Tier, series: Series, rows: Attempts) -> list[Finding]:
+def _judge(tier: Tier, series: Series, rows: Attempts, min_change: float) -> list[Finding]:
     if not series.is_canary and series.workload != "command":
         rows = like.seen_before(rows)
     items = None if series.is_canary else like.same_work(rows)
     times = rows.ts
     if series.workload == "command":
-        drift = judge(times, rows.duration_s, items=items, censored=rows.timed_out)
+        drift = judge(times, rows.duration_s, items=items, censored=rows.timed_out, min_change=min_change)
         return [DURATION.finding(tier.name, series.name, drift, times, rows.duration_s)]
     waits, censored = like.first_token(rows)
-    drift = judge(times, waits, items=items, censored=censored)
+    drift = judge(times, waits, items=items, censored=censored, min_change=min_change)
     found = [TTFT.finding(tier.name, series.name, drift, times, waits)]
     speeds = decode_speeds(rows)
     if not series.is_cache_hit and np.isfinite(speeds).any():
         stalled = rows.timed_out & ~censored  # the first token came, and the last never did
-        drift = judge(times, speeds, worse="down", items=items, censored=stalled)
+        drift = judge(times, speeds, worse="down", items=items, censored=stalled, min_change=min_change)
         found.append(DECODE.finding(tier.name, series.name, drift, times, speeds))
     return found
 

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from soakd.analysis import judge, judge_rate
+from tests.support import months
+from tests.support.series import DAY, HOUR
+
+KINDS = {
+    "pool": months.pass_rate(HOUR, pool=20),
+    "new items": months.pass_rate(HOUR),
+    "recall": months.recall(1200),
+}
+TIMES = np.arange(0, 20 * DAY, 900.0)
+ITEMS = np.arange(len(TIMES)) % 20
+LATE = TIMES > 12 * DAY
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", (1, 2, 3))
+def test_a_healthy_rate_is_stable_and_a_halving_is_found(kind, seed):
+    healthy = KINDS[kind](np.random.default_rng(seed))
+    assert {healthy.until(at).judged().state for at in months.DAILY_LOOKS[::2]} == {"stable"}
+    drift = KINDS[kind](np.random.default_rng(seed), 12 * DAY, 0.5).until(19 * DAY).judged()
+    assert drift.state == "degrading"
+    assert drift.since == pytest.approx(12 * DAY, abs=3 * DAY)
+
+
+def test_one_item_is_one_witness_however_often_it_is_asked():
+    items = np.where(np.arange(len(TIMES)) % 3 == 0, 0, ITEMS)
+    passed = ~(LATE & (items == 0))
+    assert judge_rate(TIMES, passed).state == "degrading"
+    assert judge_rate(TIMES, passed, items=items).state == "stable"
+
+
+def test_a_loss_across_items_is_sized_and_dated():
+    drift = judge_rate(TIMES, ~(LATE & (ITEMS % 3 == 0)), items=ITEMS)
+    assert (drift.state, drift.shape) == ("degrading", "step")
+    assert (drift.baseline, drift.current) == pytest.approx((1, 0.65), abs=0.02)
+    assert drift.since == pytest.approx(12 * DAY, abs=2 * HOUR)
+
+
+@pytest.mark.parametrize("label", ["items", "strata"])
+def test_a_shift_toward_hard_questions_is_no_decline(label):
+    is_hard = np.random.default_rng(0).random(len(TIMES)) < np.where(LATE, 0.8, 0.1)
+    assert judge_rate(TIMES, ~is_hard).state == "degrading"
+    assert judge_rate(TIMES, ~is_hard, **{label: is_hard}).state == "stable"
+
+
+def test_a_small_pool_says_how_little_it_can_show():
+    passed = np.ones(len(TIMES))
+    few, many = (judge_rate(TIMES, passed, items=ITEMS % count).detectable_change for count in (4, 20))
+    assert few > 0.5 > many
+
+
+def test_eight_hours_of_failures_are_not_drift():
+    passed = (TIMES < 12 * DAY) | (TIMES > 12 * DAY + 8 * HOUR)
+    for day in (12.3, 12.5, 13, 14, 20):
+        seen = day * DAY > TIMES
+        assert judge_rate(TIMES[seen], passed[seen]).state == "stable"
+
+
+def test_a_collapse_is_found_in_a_day_at_24_a_day():
+    times = np.arange(0, 11 * DAY, HOUR)
+    drift = judge_rate(times, times < 10 * DAY)
+    assert (drift.state, drift.current, drift.change) == ("degrading", 0, -1)
+
+
+def test_too_early_says_when_it_will_know():
+    early = judge_rate(np.arange(10) * HOUR, [1] * 10)
+    assert (early.state, early.expected_by) == ("too_early", pytest.approx(47 * HOUR))
+
+
+def test_judge_takes_zeros_and_ones_for_a_rate():
+    passed = np.random.default_rng(0).random(len(TIMES)) < np.where(LATE, 0.75, 0.98)
+    assert judge(TIMES, passed, worse="down") == judge_rate(TIMES, passed)
+    assert judge_rate(TIMES, passed).state == "degrading"
+
+
+def test_other_outcomes_are_refused():
+    with pytest.raises(ValueError, match="true or false"):
+        judge_rate([1, 2], [1, 0.5])
