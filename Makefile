@@ -25,8 +25,9 @@ lint: .venv/has-tools
 	$(BIN)/lint-imports
 
 # Needs micromamba.
-test-servers: .venv/has-tools .servers/bin/ollama
-	PATH="$(CURDIR)/.servers/bin:$$PATH" $(BIN)/pytest -m real_servers --fail-on-skip $(ARGS)
+test-servers: .venv/has-tools .servers/ollama/bin .servers/llama.cpp/bin
+	PATH="$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama.cpp/bin:$$PATH" \
+		$(BIN)/pytest -m real_servers --fail-on-skip $(ARGS)
 
 # Needs root on Debian, qemu-system-x86 and mmdebstrap.
 test-guest: .venv/has-tools
@@ -62,6 +63,6 @@ bench-calibration: .venv-otava/has-otava
 	.venv-otava/bin/pip install --quiet --no-deps --editable .
 	@touch $@
 
-.servers/bin/ollama:
-	micromamba create --yes --quiet --prefix "$(CURDIR)/.servers" --channel conda-forge \
-		'ollama=*=cpu*' 'llama.cpp=*=cpu*'
+# A prefix each: in a shared one, Ollama's runner loads llama.cpp's libggml and crashes.
+.servers/%/bin:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.servers/$*" --channel conda-forge '$*=*=cpu*'

@@ -13,9 +13,8 @@ def copy_database(database: Path, output: Path) -> None:
     if stored_revision(database) is None:
         raise SoakdError(f"There is no database at {database} yet. `soakd run` starts one.")
     with replacing(output, database) as scratch:
-        scratch.chmod(
-            database.stat().st_mode & 0o666 | 0o600
-        )  # prompts and replies stay as private as they were
+        # Prompts and replies stay as private as they were.
+        scratch.chmod(database.stat().st_mode & 0o666 | 0o600)
         try:
             with closing(connect_read_only(database)) as source, closing(sqlite3.connect(scratch)) as copy:
                 source.backup(copy)  # in one step, so from one snapshot

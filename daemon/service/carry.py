@@ -9,11 +9,10 @@ from typing import Any
 import tomlkit
 from pydantic import BaseModel
 
-from soakd.daemon.config import Config
+from soakd.daemon.config import Config, load_config
 from soakd.daemon.config.loading import MAX_CONFIG_BYTES
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.fields import plain_key, read_text
-from soakd.daemon.plan import Plan
 from soakd.daemon.service.layout import Layout
 from soakd.daemon.tiers.config import Server
 
@@ -27,6 +26,7 @@ class Carried:
     files: dict[Path, Path] = field(default_factory=dict)  # task files, by where they go
     models: dict[Path, Path] = field(default_factory=dict)
     folders: set[Path] = field(default_factory=set)  # read where they are
+    programs: set[Path] = field(default_factory=set)  # the files that commands name, left where they are
     keys: set[str] = field(default_factory=set)
     spare_keys: set[str] = field(default_factory=set)  # of tiers that no schedule lists
 
@@ -34,11 +34,11 @@ class Carried:
 def carry(source: Path, layout: Layout) -> Carried:
     """The service's own config comes back as it is, with the folders and keys that its unit must name."""
     installed = source.resolve() == layout.on_disk(layout.config).resolve()
-    plan = Plan.load(source)
-    carried = Carried(plan.config)
-    idle = [tier for name, tier in plan.config.tiers.items() if name not in plan.scheduled_tiers]
+    carried = Carried(config := load_config(source))
+    scheduled = {tier for schedule in config.schedules.values() for tier in schedule.tiers}
+    idle = [tier for name, tier in config.tiers.items() if name not in scheduled]
     document = tomlkit.parse(read_text(source, MAX_CONFIG_BYTES))
-    for section, table, name in _sections(carried.config, document, ""):
+    for section, table, name in _sections(config, document, ""):
         if isinstance(section, Server):
             if section.key_name:
                 (carried.spare_keys if any(section is tier for tier in idle) else carried.keys).add(
@@ -46,9 +46,13 @@ def carry(source: Path, layout: Layout) -> Carried:
                 )
             _carry_server(section, table, name, source.parent, layout, carried)
         for key in table:
-            path = _setting(section, key)
-            if isinstance(path, Path) and (section is not carried.config or plain_key(key) != "database"):
-                table[key] = _carry_path(path, name, layout, carried, copy=not installed)
+            value = _setting(section, key)
+            if isinstance(value, Path) and (section is not config or plain_key(key) != "database"):
+                table[key] = _carry_path(value, name, layout, carried, copy=not installed)
+            elif plain_key(key) == "keys":
+                carried.keys.update(value)
+            elif isinstance(value, list):
+                _carry_arguments(value, table[key], carried)
     if installed:
         carried.text = read_text(source, MAX_CONFIG_BYTES)
     else:
@@ -87,6 +91,15 @@ def _carry_path(path: Path, name: str, layout: Layout, carried: Carried, *, copy
     if not path.resolve().is_relative_to(layout.on_disk(layout.files).resolve()):
         carried.folders.add(path.resolve())
     return str(path.resolve())
+
+
+def _carry_arguments(read: list[Any], written: list[Any], carried: Carried) -> None:
+    """A command's `./agent.py` was read as a full path, which still holds once the config has moved."""
+    for position, word in enumerate(read):
+        if isinstance(word, str) and word.startswith("/") and os.access(word, os.F_OK):
+            written[position] = word
+            if Path(word).is_file():
+                carried.programs.add(Path(word))
 
 
 def _carry_server(

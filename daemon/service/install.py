@@ -15,6 +15,7 @@ from pathlib import Path
 import anyio
 
 from soakd.daemon.config import find_config
+from soakd.daemon.plan import Plan
 from soakd.daemon.service import environment
 from soakd.daemon.service.carry import Carried, carry
 from soakd.daemon.service.keys import gather_keys, write_keys
@@ -31,9 +32,12 @@ def install(layout: Layout, given: Path | None, say: Say) -> None:
     os.umask(0o022)
     manager = None if layout.root else Manager(layout.user)
     with tempfile.TemporaryDirectory() as scratch:
-        carried = carry(_source(layout, given, Path(scratch), say), layout)
-    keys = gather_keys(carried.keys, carried.spare_keys, layout)
-    unit = unit_text(layout, keys, carried.folders)
+        source = _source(layout, given, Path(scratch), say)
+        carried = carry(source, layout)
+        keys = gather_keys(carried.keys, carried.spare_keys, layout)
+        os.environ.update({name: key for name, key in keys.items() if key})
+        Plan.load(source)  # reads the task files and keys, as the service will
+    unit = unit_text(layout, keys, carried.folders | carried.programs)
     if manager and not manager.is_running():
         _require_free(*carried.config.listen)
     say(f"Copying soakd and its dependencies to {layout.on_disk(layout.environment)}")
@@ -116,9 +120,8 @@ def _stage_environment(layout: Layout) -> Path:
         if not layout.root:
             python = staged / "bin/python"
             run(python, "-I", staged / "bin/soakd", "run", "--help")
-            with suppress(
-                SoakdError
-            ):  # the service cannot write bytecode; a file that fails only starts slower
+            # The service cannot write bytecode. A file that fails here only starts slower.
+            with suppress(SoakdError):
                 run(python, "-I", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/", staged / "lib")
     except BaseException:
         shutil.rmtree(staged, ignore_errors=True)
@@ -187,6 +190,8 @@ def _link_command(layout: Layout) -> None:
 def _report(layout: Layout, carried: Carried, say: Say) -> None:
     host, port = carried.config.listen
     say(f"soakd is running and enabled, with {layout.config}. Its report is at http://{host}:{port}/")
+    if (trial := carried.config.database) != layout.database and trial.exists():
+        say(f"Its database is {layout.database}. What you measured before stays in {trial}.")
     if layout.user:
         name = pwd.getpwuid(os.getuid()).pw_name
         say(
@@ -201,7 +206,12 @@ def _report(layout: Layout, carried: Carried, say: Say) -> None:
             f"Added {person} to the group {ACCOUNT}, which can read the database. "
             "That holds from your next login."
         )
-    for path in sorted(carried.folders):
+    for path in sorted(carried.folders | carried.programs):
         if path.exists() and not path.stat().st_mode & stat.S_IROTH and not path.is_relative_to(layout.state):
             say(f"The service may not be able to read {path}. To let it: setfacl -R -m u:{ACCOUNT}:rX {path}")
+    if carried.programs:
+        say(
+            f"Your commands now run as {ACCOUNT}, and see only the files of your home folder that they name. "
+            "If they need more, install with --user instead."
+        )
     say(f"See it with: soakd status --config {layout.config}")

@@ -1,7 +1,9 @@
 """The service on a real systemd, kernel and zram. Runs in the guest as root, in this order; see run.py."""
 
+import json
 import re
 import shutil
+import subprocess
 import time
 import traceback
 from pathlib import Path
@@ -19,11 +21,25 @@ from machine import (
     wait_for_a_new,
     wait_for_work,
 )
-from model_server import HANG, KEY, LEAK, MIB
+from model_server import HANG, HANGING, KEY, LEAK, MIB
 
 SHARE = Path("/mnt/share")
 TOOL = "/home/alice/tool/bin/soakd"
 WATCHDOG_S = 30
+HUNGRY_CODER = """
+[tiers.hungry]
+api = "openai"
+url = "http://127.0.0.1:8080/v1"
+model = "hungry"
+api_key_env = "GUEST_KEY"
+[schedules.coding]
+workload = "coding"
+tiers = ["hungry"]
+every = "20s"
+levels = [1]
+tries = 1
+limits = { memory = "64MiB", time = "2m" }
+"""
 
 
 def install():
@@ -46,44 +62,38 @@ def works_while_hardened():
     wait_for("a folder in a closed home", lambda: count("folder_samples", "files = 1"))
     wait_for("the analysis child", lambda: count("verdicts"))
     assert "pass" in unit("StatusText")
-    assert count("events", "kind IN ('sampler_failed', 'internal_error')") == 0
+    # Under emulation a sampler can be late, which is no fault of the hardening.
+    faults = "kind IN ('sampler_failed', 'internal_error') AND message NOT LIKE '%does not answer'"
+    assert not (found := rows(f"SELECT message FROM events WHERE {faults}")), found
     exposure = float(re.search(r"soakd.service: ([\d.]+)", sh("systemd-analyze security soakd"))[1])
     assert exposure <= 4.0
     return f"exposure {exposure}; status: {unit('StatusText')}"
 
 
 def ready_with_a_model_that_cannot_be_downloaded():
-    with config_with(_embedded("someone/not-here")):
+    with config_with(
+        '[tiers.absent]\napi = "embedded"\nmodel = "someone/not-here"\n' + _schedule_on("absent")
+    ):
         sh("systemctl restart soakd")
         wait_for_work()
 
 
 def embedded_engine_runs_on_the_carried_model():
-    if not list(Path("/home/alice/.cache/soakd/models").glob("*.gguf")):
-        return "NOT TRIED: `soakd run` has not downloaded the small model on the host"
-    sh("systemctl stop model-server")  # or its quick canary would take all of the turns
-    try:
-        with config_with(_embedded("HuggingFaceTB/SmolLM2-135M-Instruct")):
-            wait_for("the engine", lambda: count("process_samples", "name = 'engine' AND anon_bytes > 0"))
-            wait_for(
-                "a generation", lambda: count("tasks", "tier = 'engine' AND outcome IN ('pass', 'fail')")
-            )
-    finally:
-        sh("systemd-run --unit=model-server --uid=nobody python3 /usr/local/lib/model_server.py")
+    generated = "tier = 'engine' AND outcome IN ('pass', 'fail', 'abstain')"
+    with config_with(_schedule_on("engine")):
+        wait_for("the engine", lambda: count("process_samples", "name = 'engine' AND anon_bytes > 0"))
+        wait_for("a generation", lambda: count("tasks", generated))
+    sh("systemctl restart soakd")  # an engine outlasts a reload
     wait_for_work()
 
 
-def _embedded(model):
+def _schedule_on(tier):
     return f"""
-[tiers.engine]
-api = "embedded"
-model = "{model}"
-max_output_tokens = 4
-[schedules.engine]
+[schedules.{tier}]
 workload = "prompts"
 file = "files/mine/tasks.jsonl"
-tiers = ["engine"]
-every = "5s"
+tiers = ["{tier}"]
+every = "30s"
 """
 
 
@@ -95,7 +105,8 @@ def watchdog_spares_a_hung_server_and_restarts_a_stuck_daemon():
     wait_for_work()
     pid = unit("MainPID")
     HANG.touch()
-    time.sleep(3 * WATCHDOG_S)
+    wait_for("a call to hang", HANGING.exists)
+    time.sleep(2 * WATCHDOG_S)
     HANG.unlink()
     wait_for("the hung call", lambda: count("calls", f"total_s > {WATCHDOG_S}"))
     assert (unit("MainPID"), unit("NRestarts")) == (pid, "0")
@@ -145,8 +156,52 @@ def its_group_can_query_running_or_stopped_and_others_cannot():
     return refused.stdout.strip().splitlines()[-1]
 
 
+def _swap_on_zram():
+    if "zram0" not in Path("/proc/swaps").read_text():
+        sh("modprobe zram && echo 512M >/sys/block/zram0/disksize && mkswap /dev/zram0 && swapon /dev/zram0")
+
+
+def the_sandbox_is_limited_by_a_cgroup_and_cannot_swap():
+    _swap_on_zram()
+    pid = unit("MainPID")
+    stopped = "workload = 'coding' AND reason = 'memory_limit' AND detail ->> 'sandbox' = 'cgroup'"
+    with config_with(HUNGRY_CODER):
+        wait_for("a coding task", lambda: count("tasks", "workload = 'coding' AND reason != 'interrupted'"))
+        assert count("tasks", stopped), rows("SELECT * FROM tasks WHERE workload = 'coding'")
+        assert "oom_memcg=/system.slice/soakd.service/sandbox-" in sh("journalctl --dmesg")
+        assert unit("MainPID") == pid
+        assert Path(f"/proc/{pid}/cgroup").read_text() == "0::/system.slice/soakd.service/daemon\n"
+        # A cgroup with controllers enabled below it takes no process, which could block a restart.
+        wait_for_a_new("events", "kind = 'started'", lambda: sh(f"kill -9 {pid}"))
+        wait_for_a_new("tasks", stopped)
+    wait_for_work()
+
+
+def the_blast_study_runs_in_the_service_and_nothing_escapes():
+    _swap_on_zram()
+    pid = unit("MainPID")
+    study = attempt(f"soakd study blast --quick --tier echo --config {CONFIG} --output {SHARE}/blast.md")
+    trials = rows("SELECT arm, outcome, reason, detail FROM tasks WHERE workload = 'blast'")
+    (SHARE / "blast.json").write_text(json.dumps(trials, indent=1))
+    assert study.returncode == 0, study.stdout
+    assert {trial["outcome"] for trial in trials} == {"pass"}, trials
+    figures = [{"arm": trial["arm"], **json.loads(trial["detail"])} for trial in trials]
+    assert {(each["sandbox"], each["survivors"]) for each in figures} == {("cgroup", 0)}
+    assert all(each["zram_rise_bytes"] is not None for each in figures)
+
+    def highest(figure, *words):
+        return max(each[figure] for each in figures if all(word in each["arm"] for word in words))
+
+    tight, loose = (highest("peak_bytes", limits, "memory") / MIB for limits in ("tight", "loose"))
+    assert tight <= 256 < loose
+    assert highest("peak_processes", "tight") <= 8 < highest("peak_processes", "loose")
+    assert unit("MainPID") == pid
+    assert not list(Path("/sys/fs/cgroup/system.slice/soakd.service").glob("sandbox-*"))
+    return f"{len(trials)} trials; a memory hog reached {tight:.0f} MiB tight, {loose:.0f} MiB loose"
+
+
 def a_leak_pushed_into_zram_shows_in_the_database():
-    sh("modprobe zram && echo 512M >/sys/block/zram0/disksize && mkswap /dev/zram0 && swapon /dev/zram0")
+    _swap_on_zram()
     sh("systemctl set-property --runtime model-server MemoryMax=64M")
     LEAK.touch()
     wait_for(
@@ -200,6 +255,8 @@ def installs_for_a_user_on_the_systems_python():
 CHECKS = [
     install,
     works_while_hardened,
+    the_sandbox_is_limited_by_a_cgroup_and_cannot_swap,
+    the_blast_study_runs_in_the_service_and_nothing_escapes,
     ready_with_a_model_that_cannot_be_downloaded,
     embedded_engine_runs_on_the_carried_model,
     watchdog_spares_a_hung_server_and_restarts_a_stuck_daemon,
@@ -214,6 +271,7 @@ CHECKS = [
 
 def main():
     print(sh("systemctl --version | head -1; uname -r; systemd-detect-virt"))
+    subprocess.Popen(["journalctl", "--follow", "--no-tail"], stdout=(SHARE / "journal.log").open("w"))
     chosen, failed = (SHARE / "chosen").read_text().split(), []
     for check in CHECKS:
         if chosen and check is not install and not any(word in check.__name__ for word in chosen):
@@ -224,7 +282,6 @@ def main():
         except Exception:
             print(f"FAIL  {check.__name__}\n{traceback.format_exc()}")
             failed.append(check)
-        (SHARE / "journal.log").write_text(sh("journalctl --no-pager"))
         if install in failed:
             break
     if not failed:

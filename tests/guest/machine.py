@@ -46,7 +46,7 @@ def wait_for(what, condition):
     deadline = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(2)
+        time.sleep(3)
     return result
 
 

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server for the guest. It repeats the prompt, and hangs or leaks while a file says so."""
+"""An OpenAI-compatible server for the guest. It repeats the prompt, and hangs or leaks when told."""
 
 import json
 import os
@@ -8,10 +8,13 @@ from pathlib import Path
 
 PORT = 8080
 KEY = "sk-only-for-the-guest"
-HANG, LEAK = Path("/run/hang"), Path("/run/leak")
+HANG, LEAK, HANGING = Path("/run/hang"), Path("/run/leak"), Path("/tmp/hanging")
 MIB = 2**20
 LEAK_STEP_MIB, LEAK_LIMIT_MIB = 10, 160
-HUNGRY_PROGRAM = "```python\nhoard = [bytearray(b'x' * 2**20) for _ in range(1500)]\n```"
+# It would fit in zram, if the sandbox let it swap.
+HUNGRY_PROGRAM = (
+    "```python\ndef eat():\n    return [bytearray(b'x') * 2**20 for _ in range(200)]\nhoard = eat()\n```"
+)
 
 leaked = []
 
@@ -27,6 +30,7 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(401, '{"error": {"message": "wrong key"}}')
             return
         while HANG.exists():
+            HANGING.touch()
             time.sleep(0.5)
         if LEAK.exists() and len(leaked) < LEAK_LIMIT_MIB:
             # A quarter of each page is random, so zram has something real to compress.

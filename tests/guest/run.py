@@ -1,11 +1,11 @@
 """Boots a throwaway Debian under qemu, and runs checks.py in it as root. `make test-guest`.
 
-Needs root, a Debian host on x86_64, and `apt-get install qemu-system-x86 mmdebstrap`.
+Needs root, a Debian host on x86_64, `apt-get install qemu-system-x86 mmdebstrap`, and the small
+embedded model, which `soakd init --embedded` followed by `soakd check` downloads.
 Name some of the checks to run only those, after the install.
 """
 
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -14,12 +14,12 @@ from pathlib import Path
 
 from soakd.daemon.engine.models import DEFAULT_MODELS, locate
 from soakd.daemon.service import environment
+from tests.guest import image
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[1] / ".guest"
-LIMIT_S = 3600
-
-image = runpy.run_path(str(HERE / "image.py"))
+MODEL = locate(DEFAULT_MODELS["small"], HERE).path
+LIMIT_S = 2 * 3600
 
 
 def make_home(disk):
@@ -27,27 +27,24 @@ def make_home(disk):
     home = CACHE / "home/alice"
     shutil.rmtree(home.parent, ignore_errors=True)
     environment.build(home / "tool", Path("/home/alice/tool"))
-    image["run"](
-        home / "tool/bin/python", "-I", "-m", "compileall", "-qq", "-x", "/tests?/", home / "tool/lib"
-    )
-    model = locate(DEFAULT_MODELS["small"], HERE).path
-    if model.exists():
-        (home / ".cache/soakd/models").mkdir(parents=True)
-        shutil.copy(model, home / ".cache/soakd/models")
+    image.run(home / "tool/bin/python", "-I", "-m", "compileall", "-qq", "-x", "/tests?/", home / "tool/lib")
+    (home / ".cache/soakd/models").mkdir(parents=True)
+    shutil.copy(MODEL, home / ".cache/soakd/models")
     (home / ".config/soakd").mkdir(parents=True)
     shutil.copy(HERE / "soakd.toml", home / ".config/soakd")
     (home / "tasks.jsonl").write_text('{"prompt": "forty-two", "expect": "forty-two"}\n')
     (home / "my notes").mkdir()
     (home / "my notes/today.md").write_text("Nothing yet.\n")
-    image["run"]("chown", "-R", f"{image['ALICE_UID']}:{image['ALICE_UID']}", home)
+    image.run("chown", "-R", f"{image.ALICE_UID}:{image.ALICE_UID}", home)
     home.chmod(0o700)
-    image["make_disk"](home.parent, disk, "4G")
+    image.make_disk(home.parent, disk, "4G")
     shutil.rmtree(home.parent)
 
 
 def boot(system, home_disk, share):
+    """Emulated: where the host is itself a virtual machine, KVM can open and then never boot."""
     command = [
-        *("qemu-system-x86_64", "-accel", "kvm", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048"),
+        *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "2048"),
         *("-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot"),
         *("-serial", f"file:{share / 'console.log'}"),
         *("-kernel", system / "vmlinuz", "-initrd", system / "initrd.img"),
@@ -67,9 +64,9 @@ def boot(system, home_disk, share):
 
 
 def main():
-    if os.geteuid() or not all(map(shutil.which, ["qemu-system-x86_64", "mmdebstrap"])):
+    if os.geteuid() or not MODEL.exists() or not all(map(shutil.which, ["qemu-system-x86_64", "mmdebstrap"])):
         sys.exit(__doc__)
-    system, share = image["build"](CACHE), CACHE / "share"
+    system, share = image.build(CACHE), CACHE / "share"
     shutil.rmtree(share, ignore_errors=True)
     share.mkdir()
     for name in ("checks.py", "machine.py", "model_server.py"):

@@ -165,6 +165,24 @@ def test_an_upgrade_keeps_config_key_and_data_and_uninstall_does_too(tried, layo
         assert not os.path.lexists(layout.root / gone)
 
 
+def test_a_command_keeps_its_program_and_its_key_across_an_upgrade(tried, layout, monkeypatch):
+    (agent := tried.with_name("agent.py")).touch()
+    tried.write_text(
+        '[tiers.hub]\napi = "embedded"\nmodel = "someone/model"\n'
+        '[schedules.own]\nworkload = "command"\ntiers = ["hub"]\nevery = "1h"\n'
+        'run = ["python3", "./agent.py"]\ncheck = ["true"]\nkeys = ["AGENT_API_KEY"]\n'
+    )
+    monkeypatch.setenv("AGENT_API_KEY", "sk-for-the-agent")
+    installed(layout)
+    monkeypatch.delenv("AGENT_API_KEY")
+    installed(layout)
+    assert load_config(layout.on_disk(layout.config)).schedules["own"].options.run == ["python3", str(agent)]
+    assert layout.on_disk(layout.credentials / "AGENT_API_KEY").read_text() == "sk-for-the-agent"
+    unit = layout.on_disk(layout.unit).read_text()
+    assert "LoadCredential=AGENT_API_KEY:" in unit
+    assert f'BindReadOnlyPaths="-{agent}"' in unit
+
+
 def test_a_broken_task_file_changes_nothing(tried, layout):
     (Path.home() / "tasks.jsonl").write_text("not JSON")
     with pytest.raises(SoakdError, match=r"tasks\.jsonl"):
