@@ -44,9 +44,10 @@ def load_toml(path: Path, shape: type[S]) -> S:
     except RecursionError:
         raise SoakdError(f"{path} is nested too deeply.") from None
     except ValueError as error:
-        raise SoakdError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in every = "2m".'
-        ) from None
+        hint = 'Text needs straight quotes, as in every = "2m".'
+        if "\xa0" in text:
+            hint = "It holds no-break spaces, as text copied from a web page does: retype them."
+        raise SoakdError(f"{path} is not valid TOML: {error}. {hint}") from None
 
 
 def load_config(path: Path) -> Config:

@@ -26,6 +26,10 @@ def parse_json(data: bytes | bytearray) -> Any:
         return text
 
 
+def _begins_a_frame(scrap: bytearray) -> bool:
+    return scrap.startswith(b"{") or b"data:".startswith(scrap) or b"event:".startswith(scrap)
+
+
 class StreamReader:
     """Any split of the same bytes gives the same reply. Raises only `CallError`."""
 
@@ -60,7 +64,7 @@ class StreamReader:
         self._read_line(self._partial)
         if isinstance(whole := parse_json(self._stray), dict):
             self._read_frame(whole)
-        elif strays_before or (self._stray and not self._frames and not self._stray.startswith(b"{")):
+        elif strays_before or (not self._frames and not _begins_a_frame(self._stray.strip())):
             raise CallError("server_error", f"Not a stream of this API: {excerpt(str(whole))}")
         if not self.complete:
             raise self.cut("ended")

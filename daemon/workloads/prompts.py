@@ -150,7 +150,7 @@ def _read_line(line: str, source: str) -> Prompt:
     try:
         if not isinstance(task := from_json(line, allow_inf_nan=False), dict):
             raise SoakdError(f"{source}: is not a JSON object. {_ONE_TO_A_LINE}")
-        return Prompt.model_validate(task)
+        return Prompt.model_validate({key: value for key, value in task.items() if value is not None})
     except ValidationError as error:
         raise explain(source, error) from None
     except ValueError as error:

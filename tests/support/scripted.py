@@ -92,7 +92,7 @@ class ScriptedServer:
 
     def start(self):
         """After `stop`, it comes back on the same port."""
-        self._http = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        self._http = _Server(("127.0.0.1", self.port), _Handler)
         self._http.script, self._http.stopped, self.port = self, False, self._http.server_port
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -202,6 +202,10 @@ def _bearer(asked):
 
 def _error(status, message):
     return Raw([{"error": message}], status)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # past it, a connection waits a second or more
 
 
 class _Handler(BaseHTTPRequestHandler):

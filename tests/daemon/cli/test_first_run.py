@@ -12,7 +12,7 @@ import pytest
 from soakd.daemon.config import load_config
 from soakd.daemon.config.loading import user_config
 from soakd.daemon.setup import first_config
-from tests.support.daemon import SOAKD, DaemonProcess
+from tests.support.daemon import SOAKD
 from tests.support.scripted import Answer, Raw
 from tests.support.scripted_cli import soakd
 from tests.support.scripted_host import Host
@@ -34,10 +34,9 @@ def host(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def daemon(tmp_path):
-    with DaemonProcess(tmp_path) as process:
-        process.environment["PAID_KEY"] = KEY
-        yield process
+def daemon(daemon):
+    daemon.environment["PAID_KEY"] = KEY
+    return daemon
 
 
 def test_version_and_help():

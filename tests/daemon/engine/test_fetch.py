@@ -16,7 +16,6 @@ from soakd.daemon.engine.fetch import choose_gguf
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.engine.server import lacks_avx2
 from soakd.storage.errors import SoakdError
-from tests.support.daemon import DaemonProcess
 from tests.support.scripted_cli import soakd
 
 WIDTH = 32
@@ -88,13 +87,11 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
-def daemon(tmp_path, monkeypatch):
+def daemon(daemon, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     canary = {"workload": "canary", "tiers": "small", "every": "1h"}
-    with DaemonProcess(tmp_path) as process:
-        yield process.configure(
-            tiers={"small": {"api": "embedded", "model": "someone/tiny"}}, schedules={"canary": canary}
-        )
+    tier = {"api": "embedded", "model": "someone/tiny"}
+    return daemon.configure(tiers={"small": tier}, schedules={"canary": canary})
 
 
 MODEL = HubModel("someone/tiny", None)

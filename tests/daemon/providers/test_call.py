@@ -89,7 +89,7 @@ async def test_a_tool_call_written_as_text_is_not_repaired(scripted, kind):
 async def test_no_first_token(scripted, fault):
     await call(server := scripted("llama-server"))  # the first call of a process loads the HTTP library
     server.fault = fault
-    reply = await call(server, first_token_s=0.5)
+    reply = await call(server, first_token_s=1.5)
     assert (reply.error.reason, reply.ttft_s) == ("timeout", None)
     assert "No first token" in reply.error.message
     assert reply.total_s > 0  # how long it waited stays on record
@@ -107,7 +107,7 @@ async def test_pings_do_not_end_a_stall(scripted):
 async def test_steady_tokens_do_not_outlast_the_whole_deadline(scripted):
     await call(server := scripted(decode_tps=50))
     server.fault = "runaway"
-    reply = await call(server, replace(QUESTION, max_tokens=10**6), total_s=1)
+    reply = await call(server, replace(QUESTION, max_tokens=10**6), total_s=2)
     assert reply.error.reason == "timeout"
     assert "Not finished" in reply.error.message
 

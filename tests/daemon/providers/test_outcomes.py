@@ -88,3 +88,24 @@ def test_the_trace_says_what_came_and_what_to_change(finished):
     assert "the server read 258" in shown
     assert "OLLAMA_CONTEXT_LENGTH" in shown
     assert RIGHT in shown
+
+
+def _first_canaries(daemon, server, count):
+    schedule = {"workload": "canary", "tiers": "local", "every": "50ms", "repeat": False}
+    daemon.configure(server.tier(), schedules={"canary": schedule}).start().wait_for("tasks", count)
+    return daemon.sql("SELECT * FROM tasks JOIN calls ON task_id = id ORDER BY id")[:count]
+
+
+def test_the_call_after_a_runaway_may_have_queued_behind_it(daemon, scripted):
+    server = scripted(
+        reply=lambda asked: Answer(asked.prompt, fault="runaway" if asked.number == 1 else None)
+    )
+    runaway, after = _first_canaries(daemon, server, 2)
+    assert (runaway.reason, after.outcome, after.contended) == ("runaway", "pass", True)
+
+
+def test_a_model_that_is_seen_to_reason_gets_the_whole_output_cap(daemon, scripted):
+    server = scripted(reply=lambda asked: Answer(asked.prompt, reasoning="Hm " * 300))
+    starved, fed = _first_canaries(daemon, server, 2)
+    assert (starved.reason, fed.outcome) == ("reasoning_only", "pass")
+    assert [asked.max_tokens for asked in server.calls[:2]] == [48, 1024]

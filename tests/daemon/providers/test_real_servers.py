@@ -16,7 +16,7 @@ from soakd.daemon.engine.fetch import fetch
 from soakd.daemon.engine.models import DEFAULT_MODELS, HubModel
 from soakd.daemon.samplers.processes import Process, ProcessTable
 from soakd.daemon.setup import first_config
-from tests.support.daemon import PATIENCE_S, DaemonProcess
+from tests.support.daemon import PATIENCE_S
 from tests.support.programs import require
 from tests.support.scripted_cli import soakd
 
@@ -87,10 +87,9 @@ def llama_server(gguf, port):
 
 
 @pytest.fixture
-def daemon(tmp_path):
+def daemon(daemon, tmp_path):
     (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, TASKS)))
-    with DaemonProcess(tmp_path) as process:
-        yield process
+    return daemon
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ def test_text_survives_arriving_byte_by_byte(api, pieces, crlf):
 def test_a_stream_cut_anywhere_before_its_end_marker_is_no_success(api):
     frames = FRAMES[api]
     before_end = frames.start(USAGE) + frames.text("17") + frames.end("stop", USAGE)[:40]
-    for length in [0, *range(len("event:"), len(before_end))]:
+    for length in range(len(before_end)):
         reply = read(api, before_end[:length])
         assert reply.error.reason == "cut_stream", before_end[:length]
         assert reply.output_tokens is figures.decode_tps(reply) is None

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.prompts import Prompt, read_prompts
 from soakd.storage.errors import SoakdError
-from tests.support.daemon import DaemonProcess
 
 TASKS = '{"prompt": "What is 8 + 9?", "expect": "17"}\n{"prompt": "Capital of Peru?", "expect": "Lima"}\n'
 
@@ -96,6 +95,7 @@ def read(tmp_path):
         TASKS.replace("\n", "\r"),
         "\n \n" + TASKS.replace("\n", " \n\n\t"),
         TASKS.strip(),
+        TASKS.replace("}", ', "grade": null, "tolerance": null}'),
         TASKS.replace('"prompt"', '"Prompt"'),
     ],
 )
@@ -121,7 +121,7 @@ def test_a_moved_task_keeps_its_name_and_an_edited_one_does_not(read):
         '{"prompt": "a", "expected": "a"}': "Did you mean `expect`?",
         '{"prompt": "a", "expect": ""}': "any reply would pass",
         '{"prompt": "a", "expect": []}': "any reply would pass",
-        '{"prompt": "a", "expect": null}': "any reply would pass",
+        '{"prompt": "a", "expect": null}': "expect: is missing",
         '{"prompt": "a", "expect": [{"a": 1}]}': '"grade": "json"',
         '{"prompt": "a", "expect": "1,5", "grade": "number"}': "should be a number",
         '{"prompt": "a", "expect": "(", "grade": "regex"}': "regular expression",
@@ -151,13 +151,12 @@ def test_an_empty_file(read):
         read("\n")
 
 
-def test_the_daemon_takes_the_tasks_in_turn(tmp_path, scripted):
+def test_the_daemon_takes_the_tasks_in_turn(tmp_path, scripted, daemon):
     own = {"id": "own", "prompt": "Go", "expect": "^17$", "grade": "regex", "system": "Be", "max_tokens": 5}
     (tmp_path / "tasks.jsonl").write_text(TASKS + json.dumps(own | {"level": 3}))
     server = scripted(reply="17")
     schedule = {"workload": "prompts", "file": "tasks.jsonl", "tiers": "local", "every": "1h", "batch": 4}
-    with DaemonProcess(tmp_path) as daemon:
-        tasks = daemon.configure(server.tier(), schedules={"mine": schedule}).start().wait_for("tasks", 4)
+    tasks = daemon.configure(server.tier(), schedules={"mine": schedule}).start().wait_for("tasks", 4)
     assert [task.outcome for task in tasks] == ["pass", "fail", "pass", "pass"]
     assert (tasks[2].item, tasks[2].level, tasks[3].item) == ("own", 3, tasks[0].item)
     assert (server.calls[2].text, server.calls[2].max_tokens) == ("Be\nGo", 5)
