@@ -1,9 +1,11 @@
 """Whether a server gains from running branches at once."""
 
+from statistics import median
+
 from soakd.analysis.studies.results import UNKNOWN, Findings, Results, Table
 from soakd.analysis.studies.sample import FEWEST_UNITS
 
-_OVERLAP = 1.1  # calls generating at once, on average; a little comes from timing alone
+_OVERLAP = 1.3  # calls generating at once, on average; some comes from reading their tokens late
 
 
 def _arms(results: Results) -> dict[int, Results]:
@@ -12,10 +14,10 @@ def _arms(results: Results) -> dict[int, Results]:
 
 
 def proves_serial(results: Results) -> bool:
-    """Told from when each call's tokens came, which a busy machine cannot blur as it does a speed-up."""
+    """Told from when each call's tokens came, which a busy machine blurs less than it does a speed-up."""
     parallel = [rows for at_once, rows in _arms(results).items() if at_once > 1]
     overlaps = [value for rows in parallel for value in rows.sample("generating_at_once").values]
-    return len(overlaps) >= FEWEST_UNITS and max(overlaps) < _OVERLAP
+    return len(overlaps) >= FEWEST_UNITS and median(overlaps) < _OVERLAP
 
 
 def judge(results: Results) -> Findings:
@@ -27,7 +29,7 @@ def judge(results: Results) -> Findings:
     real = {n: gain for n, gain in gains.items() if gain and gain.value > 1 and gain.found(len(arms) - 1)}
     if proves_serial(results):
         findings.conclusions.append(
-            "The server is serial: it never generated for two branches at once. "
+            "The server is serial: it generates for one branch at a time. "
             "Run branches one by one, or give it more slots (OLLAMA_NUM_PARALLEL, --parallel, or an embedded "
             "tier's parallel key)."
         )

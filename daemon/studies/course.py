@@ -100,7 +100,8 @@ class Course:
             rows = self._send(replace(trial, first_round=first_round, rounds=rounds))
             if step.key in self.agenda.done:
                 futile = 0
-                self.agenda.timing.seen[step.arm.name, step.tier].append(time.monotonic() - started)
+                tasks_s = sum(row.figures.get("busy_s", 0) for row in rows)
+                self.agenda.timing.observe(step, time.monotonic() - started, tasks_s)
             elif (futile := futile + 1) == _GIVE_UP_AFTER:
                 raise self._stuck(step.tier, rows)
         self._learn_tiers()

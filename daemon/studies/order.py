@@ -74,7 +74,8 @@ def statement(order: Order, config: Config, agenda: Agenda, left_s: float) -> li
         needed = format_duration(math.ceil(1.25 * SEEDS * sum(costs[:2]) / 60) * 60)
         raise SoakdError(f"That is too little time to compare two arms. Give --for {needed!r}.")
     lines = [
-        f"{order.name}: {count(len(steps), 'trial')} of {count(len(planned), 'arm')} on {listing(order.tiers)}, "
+        f"{order.name}: {count(len(steps), 'trial')} of {count(len(planned), 'arm')} "
+        f"on {listing(order.tiers)}, "
         f"over {SEEDS} seeds. It will take about {format_duration(min(agenda.cost_s(steps), left_s))}, "
         f"and at most {format_duration(order.for_s)}."
     ]

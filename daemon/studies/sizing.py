@@ -32,10 +32,16 @@ class Timing:
     speeds: dict[str, Speed]
     windows: dict[str, float | None]
     rounds: int
-    seen: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    seen: defaultdict[tuple[str, str, bool], list[float]] = field(default_factory=lambda: defaultdict(list))
 
-    def seconds(self, arm: StudyArm, tier: str) -> float:
-        if seen := self.seen.get((arm.name, tier)):
+    def observe(self, step: Step, wall_s: float, tasks_s: float) -> None:
+        """A seed's first trial may fill a store, which says nothing about the trials after it."""
+        self.seen[step.arm.name, step.tier, step.trial < SEEDS].append(wall_s)
+        if step.trial == 0:
+            self.seen[step.arm.name, step.tier, False].append(tasks_s + _OVERHEAD_S)
+
+    def seconds(self, arm: StudyArm, tier: str, trial: int = 0) -> float:
+        if seen := self.seen.get((arm.name, tier, trial < SEEDS)):
             return median(seen)
         load, window = arm.workload.load(), self.windows.get(tier)
         if window and arm.place.swept.get("context", 0) > window:
@@ -63,7 +69,7 @@ class Agenda:
         ]
 
     def cost_s(self, steps: Sequence[Step]) -> float:
-        return sum(self.timing.seconds(step.arm, step.tier) for step in steps)
+        return sum(self.timing.seconds(step.arm, step.tier, step.trial) for step in steps)
 
     def _that_fit(self, arms: Sequence[StudyArm], left_s: float) -> list[StudyArm]:
         costs = {arm.name: sum(self.cost_s(self._steps([arm], n)) for n in range(SEEDS)) for arm in arms}

@@ -136,9 +136,12 @@ def codes_in(text: str) -> set[Decimal]:
 def grade_code(text: str, code: int, stale: int | None = None) -> Grade:
     """A reply that lists several codes has not answered, though it may tell the old one with the new."""
     codes, expected = codes_in(text), str(code)
-    if codes - {stale} == {code}:
+    said_to_be_current = re.search(
+        rf"\b(now|currently|changed to|moved to)\W+([a-z]+ ){{0,3}}{stale}\b", normalize(text)
+    )
+    if codes - {stale} == {code} and not said_to_be_current:
         return passed("The reply gives the right number.", expected)
-    if codes == {stale}:
+    if codes - {code} == {stale}:
         return missed(text, "The reply gives the value from before the update.", expected, "stale")
     if code in codes:
         return missed(text, "The reply lists the right number among others.", expected, "ambiguous")

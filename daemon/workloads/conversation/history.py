@@ -70,9 +70,6 @@ class History(BaseModel):
             messages += [turn.message, Message("assistant", turn.reply)]
         return messages
 
-    def still_says(self, code: int) -> bool:
-        return any(str(code) in message.content for message in self.messages())
-
     def begin_again(self) -> None:
         self.conversation, self.first_turn = self.conversation + 1, self.next_turn
         self.compactions, self.compacted_at, self.observations, self.turns = 0, None, [], []

@@ -1,8 +1,8 @@
 """The user's side of the conversation. Each turn tells something new, and asks about something old."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from soakd.daemon.workloads import words
@@ -41,7 +41,7 @@ class Question:
     text: str
     grade: Callable[[str], Grade]
     age_turns: int | None = None
-    evidence: tuple[int, ...] = ()  # the codes that must still be in the prompt
+    evidence: Mapping[str, int] = field(default_factory=dict)  # the codes that it needs, by whose they are
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,17 @@ class Script:
         ages = [age for age in _AGES.get(level, _USUAL_AGES) if turn - age >= first_turn] or [0]
         if form == "sum":
             told = [turn - age for age in (ages if level == 5 else chance.sample(ages, min(2, len(ages))))]
-            codes = tuple(self._locker(each, turn)[0] for each in told)
-            text = f"What is the sum of the present locker numbers of {', '.join(map(self._whose, told))}?"
-            return Question(form, text, partial(grade_sum, total=sum(codes)), turn - min(told), codes)
+            codes = {self._whose(each): self._locker(each, turn)[0] for each in told}
+            text = f"What is the sum of the present locker numbers of {', '.join(codes)}?"
+            return Question(
+                form, text, partial(grade_sum, total=sum(codes.values())), turn - min(told), codes
+            )
         asked = turn - chance.choice(ages)
         if form == "tool_result":
             code, text = self._code("parcel", asked), f"What is the parcel number of {self._whose(asked)}?"
-            return Question(form, text, partial(grade_code, code=code), turn - asked, (code,))
+            return Question(
+                form, text, partial(grade_code, code=code), turn - asked, {self._whose(asked): code}
+            )
         if form == "updated":
             latest = min(asked, turn - _UPDATE_AFTER)
             if (moved := latest - latest % _UPDATE_EVERY) >= first_turn:
@@ -109,7 +113,7 @@ class Script:
         code, stale = self._locker(asked, turn)
         text = f"In which locker is {self._whose(asked)} now?"
         grade = partial(grade_code, code=code, stale=stale)
-        return Question("updated" if stale else "fact", text, grade, turn - asked, (code,))
+        return Question("updated" if stale else "fact", text, grade, turn - asked, {self._whose(asked): code})
 
 
 def _grade_rules(answer: str, reply: str) -> Grade:

@@ -64,9 +64,6 @@ class Conversation(Workload[ConversationOptions]):
         script, number = Script(self.options.seed), history.next_turn
         turn = Turn(note=script.note(number), tool_result=script.tool_result(number), question=question.text)
         request = Request([*history.messages(), turn.message], _MAX_TOKENS)
-        lost = [
-            code for code in question.evidence if not history.still_says(code) and str(code) not in turn.told
-        ]
         agent.notes.records.append(row := _row(history, question, agent.task_id))
         agent.notes.detail |= {"question": question.form, "after_compaction": history.compactions > 0}
         try:
@@ -84,7 +81,7 @@ class Conversation(Workload[ConversationOptions]):
         await self._compact(history, agent)
         await anyio.to_thread.run_sync(history.write, path)
         grade = question.grade(_without_news(reply.text, turn, question))
-        if lost and grade.outcome == "fail":
+        if grade.outcome == "fail" and not _holds_evidence(request, question):
             return Grade("fail", "compacted_away", "Compaction had removed the fact.", grade.expected)
         return grade
 
@@ -111,9 +108,18 @@ class Conversation(Workload[ConversationOptions]):
             history.count_compaction()
 
 
+def _holds_evidence(request: Request, question: Question) -> bool:
+    """By the owner's name, since a summary may word the rest in its own way."""
+    lines = [line for m in request.messages if m.role == "user" for line in m.content.splitlines()]
+    return all(
+        any(whose.partition("'")[0] in line and str(code) in line for line in lines)
+        for whose, code in question.evidence.items()
+    )
+
+
 def _without_news(reply: str, turn: Turn, question: Question) -> str:
     """A reply may acknowledge what this turn told, and that is no second answer."""
-    news = set(re.findall(r"\d{4}", turn.told)) - set(map(str, question.evidence))
+    news = set(re.findall(r"\d{4}", turn.told)) - set(map(str, question.evidence.values()))
     return re.sub(r"\b\d{4}\b", lambda code: "that" if code[0] in news else code[0], reply)
 
 

@@ -1,0 +1,190 @@
+"""Each judge finds an effect that was planted, and none where none was."""
+
+import math
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from soakd.analysis.studies.baseline import moved
+from soakd.analysis.studies.results import Claim, Design, Results
+from soakd.analysis.studies.table import JUDGES
+from soakd.daemon.config import Config
+from soakd.daemon.studies.arms import study_arms
+from soakd.daemon.studies.file import find_study, load_study
+from soakd.storage.studies import Observation
+
+SEEDS = range(12)
+
+
+def simulate(name, measure, seed=0, *, trials=30, tiers=("small",)):
+    """`measure` gives the figures of one task, from its arm, its tier and a source of chance."""
+    study, chance = load_study(find_study(name)), random.Random(seed)
+    arms = [arm.place for arm in study_arms(Path(), study, Config())]
+    claims = [Claim(**claim.model_dump()) for claim in study.claims]
+    design = Design(arms=arms, figures=study.figures, tiers=list(tiers), bars=study.bars, claims=claims)
+    rows = []
+    for trial, arm, tier in ((t, arm, tier) for t in range(trials) for arm in arms for tier in tiers):
+        if figures := measure(arm, tier, chance):
+            outcome = "pass" if figures.get("pass_rate", 1) else "fail"
+            place = {"task_id": len(rows), "tier": tier, "arm": arm.name, "trial": trial, "item": f"i{trial}"}
+            rows.append(
+                Observation(
+                    **place, outcome=outcome, reason=None, figures={"reliability": 1} | figures, labels={}
+                )
+            )
+    return Results(design, rows), JUDGES[study.judge]
+
+
+def said(name, measure, seed=0, **options):
+    results, judge = simulate(name, measure, seed, **options)
+    findings = judge.findings(results)
+    return "\n".join(findings.conclusions + findings.hypotheses)
+
+
+def noise(chance, spread=0.15):
+    return math.exp(chance.gauss(0, spread))
+
+
+def envelope(rate, first_token_s=lambda size: 1):
+    def measure(arm, _, chance):
+        size, position = arm.swept["context"], arm.swept["position"]
+        return {
+            "pass_rate": float(chance.random() < rate(size, position)),
+            "ttft_s": first_token_s(size) * noise(chance),
+            "decode_tps": 20 * noise(chance),
+            "context_tokens": size,
+            "window_tokens": 32768,
+        }
+
+    return measure
+
+
+def test_a_knee_in_recall_is_found():
+    text = said("envelope", envelope(lambda size, _: 0.97 if size < 3000 else 0.4))
+    assert "meets every bar is 1,800 tokens. The first to fail, at 3,700 tokens: pass rate" in text
+    assert "Recall first falls at 3,700 tokens" in text
+    assert "far below the advertised one. It holds here" in text
+
+
+def test_the_bar_that_fails_first_is_named():
+    text = said("envelope", envelope(lambda *_: 1, first_token_s=lambda size: size / 200))
+    assert "meets every bar is 3,700 tokens. The first to fail, at 7,700 tokens: first token" in text
+
+
+def test_a_u_curve_is_found():
+    assert "U-shaped. It holds here" in said("envelope", envelope(lambda _, at: 0.6 if at == 0.5 else 0.9))
+
+
+def test_a_slope_is_no_u_curve():
+    assert "U-shaped. It does not hold" in said("envelope", envelope(lambda _, at: 0.3 + 0.6 * at))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_flat_envelope_has_no_knee_and_no_u(seed):
+    text = said("envelope", envelope(lambda *_: 0.7), seed)
+    assert "does not fall measurably" in text
+    assert "U-shaped. It holds" not in text
+
+
+def store(search_s):
+    def measure(arm, _, chance):
+        files = arm.swept.get("preload", 384)
+        size = {"256B": 2**8, "1KiB": 2**10, "4KiB": 2**12, "16KiB": 2**14, "64KiB": 2**16}[
+            arm.swept["note_size"]
+        ]
+        seconds = search_s(files / (80 if arm.group == "shards" else 1), size) * noise(chance)
+        return {
+            "assemble_s": seconds,
+            "store_items": files,
+            "store_bytes": files * size,
+            "assemble_per_item_s": seconds / files,
+        }
+
+    return measure
+
+
+def test_a_stall_is_found_with_its_variable():
+    text = said("store", store(lambda files, _: 1e-3 * files * (20 if files > 1000 else 1)), trials=6)
+    assert "count: search stalls at 1,536 files" in text
+    assert "The stall follows file count." in text
+    assert "near 1,500 files. It holds here" in text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_growth_in_proportion_is_no_stall(seed):
+    text = said("store", store(lambda files, size: files * (1e-4 + 1e-8 * size)), seed, trials=3)
+    assert "stalls at" not in text
+    assert "near 1,500 files. It does not hold here" in text
+
+
+def layout(rates):
+    return lambda arm, _, chance: {
+        "pass_rate": float(chance.random() < rates[arm.name]),
+        "ttft_s": noise(chance),
+    }
+
+
+def test_a_better_arm_is_found():
+    text = said("layout", layout({"buried": 0.4, "first": 0.85, "last": 0.4}), trials=90)
+    assert "first, beside buried: pass rate +" in text
+    assert "last, beside buried: no measurable difference" in text
+    assert "It holds here" in text
+
+
+@pytest.mark.parametrize("trials", [3, 10, 90])
+def test_equal_arms_are_seldom_told_apart(trials):
+    texts = [
+        said("layout", layout(dict.fromkeys(["buried", "first", "last"], 0.5)), seed, trials=trials)
+        for seed in range(40)
+    ]
+    assert sum(text.count("buried: no measurable difference") < 2 for text in texts) <= 2
+
+
+def test_three_items_that_all_flip_prove_nothing():
+    assert "It holds" not in said("layout", layout({"buried": 0, "first": 1, "last": 0}), trials=3)
+
+
+def test_a_model_that_passes_nothing_is_called_too_weak():
+    assert "too weak" in said("layout", layout({"buried": 0, "first": 0, "last": 0}))
+
+
+@pytest.mark.parametrize(("slots", "says"), [(1, "The server is serial"), (4, "Run 4 at once")])
+def test_fork_join(slots, says):
+    def measure(arm, _, chance):
+        together = min(slots, arm.swept["at_once"])
+        return {"duration_s": 8 / together * noise(chance, 0.05), "generating_at_once": together}
+
+    results, judge = simulate("fork-join", measure, trials=6)
+    assert judge.settled(results) == (slots == 1)
+    assert says in (text := said("fork-join", measure, trials=6))
+    assert ("It holds here" in text) == (slots == 4)
+
+
+def test_routing_takes_the_cheap_tier_only_where_it_loses_nothing():
+    def measure(arm, tier, chance):
+        rate = 0.2 if (arm.name, tier) == ("coding", "small") else 0.95
+        cost = {"small": 0.001, "cloud": 0.04}[tier]
+        return {"pass_rate": float(chance.random() < rate), "cost_usd": cost, "busy_s": 2, "duration_s": 2}
+
+    text = said("tiers", measure, tiers=("small", "cloud"))
+    assert "triage: use small" in text
+    assert "coding: use cloud" in text
+
+
+def timed(first_token_s):
+    return lambda arm, _, chance: {"pass_rate": 1.0, "ttft_s": first_token_s(arm) * noise(chance, 0.05)}
+
+
+@pytest.mark.parametrize(("factor", "found"), [(1, 0), (1.07, 0), (1.3, 1), (0.7, 1)])
+def test_a_baseline_fails_only_for_a_figure_that_moved_by_over_a_tenth(factor, found):
+    before, _ = simulate("layout", timed(lambda _: 1), seed=1)
+    now, _ = simulate("layout", timed(lambda arm: factor if arm.name == "last" else 1), seed=2)
+    changes = moved(now, before.rows)
+    assert [change.startswith("last on small: first token went") for change in changes] == [True] * found
+
+
+def test_a_baseline_with_nothing_in_common_is_not_a_pass():
+    now, _ = simulate("layout", timed(lambda _: 1))
+    assert moved(now, [replace(row, tier="other") for row in now.rows]) is None
