@@ -19,14 +19,14 @@ from soakd.daemon.setup.speeds import guess_speed
 from soakd.daemon.setup.trial import quick_speed
 from soakd.daemon.tiers.config import TierConfig
 from soakd.daemon.tiers.speed import Speed
-from soakd.daemon.units import format_duration, parse_duration
+from soakd.daemon.units import parse_duration
 from soakd.daemon.workloads.base import Place
 from soakd.daemon.workloads.table import WORKLOADS
 from soakd.storage.records import Json
 
 MAX_BUSY = 0.10
 _MEASURE_LIMIT_S = 30
-_MOST_FOR_AN_OPTIONAL_SCHEDULE = MAX_BUSY / 5  # on one tier, or it would crowd out the canary
+_MOST_STRETCH = 2  # for one tier; beyond it, optional schedules would crowd out the canary
 
 
 @dataclass(frozen=True)
@@ -94,16 +94,23 @@ def _tier_keys(model: Model) -> Json:
     return keys | ({"think": False} if model.thinks else {})
 
 
+def _busy_share(speed: Speed) -> float:
+    """Of all the default schedules on one tier, before any stretching."""
+    share = 0.0
+    for default in _SCHEDULES:
+        workload = WORKLOADS[default.workload]
+        load = workload(workload.Options(), Place(default.workload, Path())).load()
+        share += speed.seconds(load.prompt_tokens, load.output_tokens) / parse_duration(default.every)
+    return share
+
+
 def _schedule(default: _Default, speeds: dict[str, Speed]) -> str:
-    workload = WORKLOADS[default.workload]
-    load = workload(workload.Options(), Place(default.workload, Path())).load()
-    takes = {tier: speed.seconds(load.prompt_tokens, load.output_tokens) for tier, speed in speeds.items()}
-    longest = _MOST_FOR_AN_OPTIONAL_SCHEDULE * parse_duration(default.every)
-    slow = [tier for tier in speeds if default.optional and takes[tier] > longest]
+    shares = {tier: _busy_share(speed) for tier, speed in speeds.items()}
+    slow = [tier for tier in speeds if default.optional and shares[tier] > _MOST_STRETCH * MAX_BUSY]
     able = [tier for tier in speeds if tier not in slow]
     reasons = "".join(
-        f"# Left out on {tier}, which is too slow: a task would take about {format_duration(takes[tier])}, "
-        "too much of max_busy.\n"
+        f"# Left out on {tier}, which is too slow: the default schedules would keep it busy "
+        f"{min(1, shares[tier]):.0%} of the time, far over max_busy.\n"
         for tier in slow
     )
     keys = {"workload": default.workload, "tiers": able or slow, "every": default.every}

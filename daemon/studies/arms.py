@@ -13,7 +13,7 @@ from soakd.analysis.studies.table import JUDGES
 from soakd.daemon.config.model import Arm, Config
 from soakd.daemon.fields import AnyCase, OneOrMore, Section, explain, plain_key, suggestion
 from soakd.daemon.studies.file import SEEDS, Options, StudyFile
-from soakd.daemon.workloads.base import Place, Workload
+from soakd.daemon.workloads.base import Place, Seeded, Workload
 from soakd.daemon.workloads.table import WORKLOADS
 from soakd.storage.errors import SoakdError
 
@@ -41,11 +41,12 @@ class StudyArm:
         return self.place.name
 
     def seeded(self, trial: int, rounds: int) -> tuple[Options, int]:
-        """The options and the first round of a trial. Trials take the seeds in turn."""
-        if "seed" not in type(self.workload.options).model_fields:
+        """The options and the first round of a trial."""
+        if not isinstance(options := self.workload.options, Seeded):
             return self.table, trial * rounds
         lap, offset = divmod(trial, SEEDS)
-        return self.table | {"seed": getattr(self.workload.options, "seed") + offset}, lap * rounds  # noqa: B009
+        # Each seed starts a round later, so that even three trials meet three levels.
+        return self.table | {"seed": options.seed + offset}, (lap + offset) * rounds
 
 
 def _merged(*tables: Options) -> Options:
