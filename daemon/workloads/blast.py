@@ -171,7 +171,8 @@ class Blast(Workload[BlastOptions]):
         self._sandbox = TaskSandbox(options.limits)
 
     def load(self) -> Load:
-        return Load(tasks=1, prompt_tokens=340, output_tokens=60)
+        held_s = within(self.options.limits, self.options.cap).time
+        return Load(tasks=1, prompt_tokens=340, output_tokens=60, other_s=held_s)
 
     async def check(self) -> str | None:
         return await sandbox.problem(self.options.limits)

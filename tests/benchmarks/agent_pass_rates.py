@@ -46,13 +46,15 @@ def summary(tasks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--items", type=int, nargs="+", default=[12, 12, 3, 2, 2], help="for each level")
+    parser.add_argument(
+        "--items", type=int, nargs="+", default=[12, 12, 3, 2, 2], help="for each level; 0 skips it"
+    )
     parser.add_argument("--keep", type=Path, help="a new folder for the databases, to read their traces")
     arguments = parser.parse_args()
     print("| Workload | Model | Level | Passes (95% Wilson) | Median time | Other results |")
     with tempfile.TemporaryDirectory() as scratch:
         for level, items in enumerate(arguments.items, 1):
-            for tier, model in DEFAULT_MODELS.items():
+            for tier, model in DEFAULT_MODELS.items() if items else ():
                 folder = (arguments.keep or Path(scratch)) / f"{tier}-{level}"
                 for workload, done in run_level(folder, model, level, items).items():
                     print(f"| `{workload}` | {model} | {level} | {summary(done)} |", flush=True)
