@@ -2,13 +2,11 @@
 
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zlib import crc32
 
 import gguf
 import numpy as np
-import psutil
 import pytest
 
 from soakd.daemon.engine import convert
@@ -16,6 +14,7 @@ from soakd.daemon.engine.fetch import choose_gguf
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.engine.server import lacks_avx2
 from soakd.storage.errors import SoakdError
+from tests.support.daemon import gone
 from tests.support.scripted_cli import soakd
 
 WIDTH = 32
@@ -66,7 +65,8 @@ class HubHandler(BaseHTTPRequestHandler):
         name, content = self.do_HEAD()
         self.server.fetched.append(name)
         stalls = name == self.server.stalls_in
-        self.wfile.write(content[: len(content) // 2] if stalls else content)
+        drops = name == self.server.drops_in and self.server.fetched.count(name) == 1
+        self.wfile.write(content[: len(content) // 2] if stalls or drops else content)
         if stalls:
             self.rfile.read()  # until the client is gone
 
@@ -77,7 +77,7 @@ class HubHandler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as server:
-        server.files, server.fetched, server.stalls_in = repo(), [], None
+        server.files, server.fetched, server.stalls_in, server.drops_in = repo(), [], None, None
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -102,8 +102,7 @@ def test_a_download_that_is_cut_off_leaves_no_model_and_is_taken_up_again(hub, d
     daemon.start().wait_until(lambda: hub.stalls_in in hub.fetched)
     (downloader,) = daemon.inspected.children()
     daemon.kill()
-    while downloader.is_running() and downloader.status() != psutil.STATUS_ZOMBIE:
-        time.sleep(0.05)
+    assert gone([downloader])
     assert not MODEL.path.exists()
 
     hub.stalls_in = None
@@ -118,6 +117,13 @@ def test_a_download_that_is_cut_off_leaves_no_model_and_is_taken_up_again(hub, d
     assert str(MODEL.path) in failure.message
     assert daemon.wait_for("tasks")[0].reason == "unreachable"
     daemon.stop()
+
+
+def test_a_download_that_the_hub_drops_is_finished_with_no_restart(hub, daemon):
+    hub.files, hub.drops_in = {"tiny.gguf": QUERY.tobytes()}, "tiny.gguf"
+    daemon.start().wait_until(MODEL.path.exists)
+    assert hub.fetched.count("tiny.gguf") == 2
+    assert MODEL.path.read_bytes() == QUERY.tobytes()
 
 
 def test_a_conversion_that_fails_halfway_leaves_no_model(hub, daemon):
