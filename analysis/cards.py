@@ -9,7 +9,7 @@ from soakd.analysis.shares import Share, share
 from soakd.analysis.verdicts import like_for_like as like
 from soakd.analysis.verdicts.like_for_like import Tier
 from soakd.analysis.verdicts.speed import decode_speeds
-from soakd.storage.history import Attempts, History
+from soakd.storage.history import Attempts, Calls, History
 from soakd.storage.records import Decision
 
 
@@ -89,7 +89,7 @@ def _card(history: History, tier: Tier) -> Card:
         launch_flags=_launch_flags(history, tier, state.get("model")),
         workloads=[_workload(history, schedule, own[-1:]) for schedule, own in rows.by("schedule")],
         timed_on=timed_on,
-        cold_start_s=median(calls.ttft_s[calls.cold]),
+        cold_start_s=_cold_start(tier, calls[calls.cold]),
         cold_starts=int(calls.cold.sum()),
         p50_ttft_s=median(waits),
         p95_ttft_s=quantile(waits, 0.95),
@@ -103,6 +103,11 @@ def _card(history: History, tier: Tier) -> Card:
         skipped=int(history.attempts.has("tier", tier.name).sum()) - len(rows),
         decision=last_decisions(history).get(tier.name),
     )
+
+
+def _cold_start(tier: Tier, cold: Calls) -> float | None:
+    """A server loads within the call. The embedded engine has loaded before the call's clock starts."""
+    return median(cold.ttft_s + cold.load_s if tier.api == "embedded" else cold.ttft_s)
 
 
 def _timed(rows: Attempts) -> tuple[str | None, Attempts]:

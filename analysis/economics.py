@@ -86,7 +86,8 @@ def _compare(schedule: str, arm: str, rows: Attempts, listed: list[str]) -> Comp
         escalation = _escalation(rows, (listed or list(tiers))[-1])
     elif len(scores) > 1 and rivals:
         rates = {score.tier: score.pass_rate.rate for score in rivals if score.pass_rate}
-        scores = [replace(score, on_front=_on_front(score.tier, rates, costs)) for score in scores]
+        if all(score.pass_rate.n >= FEWEST_PAIRS for score in rivals if score.pass_rate):
+            scores = [replace(score, on_front=_on_front(score.tier, rates, costs)) for score in scores]
         choice = _choose(tiers, rates, costs)
     return Comparison(
         schedule=schedule,

@@ -177,7 +177,8 @@ def _reader(tier: str, rows: Recalls) -> Reader:
         rows.has("arm", "control"),
         rows.has("kind", "absent"),
     )
-    placed = (rows.retrieved != 0) & np.isfinite(rows.position)
+    # A control's one or two facts lie at the ends of an easy prompt, and would flatter those places.
+    placed = (rows.retrieved != 0) & np.isfinite(rows.position) & ~control
     thirds = np.clip(rows.position[placed] * 3, 0, 2).astype(np.intp)
     return Reader(
         tier=tier,

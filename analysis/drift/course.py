@@ -159,6 +159,7 @@ def _course_of(ramps: Ramps, slots: Slots, noise: Noise) -> Course:
     else:
         error = math.sqrt(noise.long_run_variance / ramps.information[best])
     third = (top - onset) // 3
+    between_candidates = count // PLATEAU_GRID if ramps.shape == "plateau" else 0
     return Course(
         shape=ramps.shape,
         baseline=float(ramps.baselines[best]),
@@ -167,8 +168,8 @@ def _course_of(ramps: Ramps, slots: Slots, noise: Noise) -> Course:
         before=slice(0, onset + 1 + third),
         after=slice(top - third, count),
         onset=onset,
-        earliest_onset=int(ramps.starts[near].min()),
-        latest_onset=int(ramps.starts[near].max()),
+        earliest_onset=max(0, int(ramps.starts[near].min()) - between_candidates),
+        latest_onset=int(ramps.starts[near].max()) + between_candidates,
         top=top,
         slope_factors=(
             float((slopes[near] / unit - margins).min()),

@@ -71,7 +71,7 @@ class Finding:
     def drifting(self, course: Course, levels: Floats) -> Drift:
         since = self._time(course.onset) if course.shape != "step" else self._step_time(course)
         drift = replace(
-            self._sized(course.baseline, course.change, course.error),
+            self._sized(course.baseline, self._reached(course, levels), course.error),
             state="degrading" if course.change * self.worse > 0 else "improving",
             shape=course.shape,
             since=since,
@@ -84,6 +84,17 @@ class Finding:
         slope = drift.change * DAY / max(self._time(course.top) - since, 1e-9)
         low, high = sorted(slope * factor for factor in course.slope_factors)
         return replace(drift, slope_per_day=slope, slope_low=low, slope_high=high)
+
+    def _reached(self, course: Course, levels: Floats) -> float:
+        """A straight line overshoots a rise that is slowing, so the last day may overrule its end."""
+        day = self.slots.day
+        if course.shape != "creep" or course.top - course.onset <= day:
+            return course.change
+        last, previous = float(levels[-day:].mean()), float(levels[-2 * day : -day].mean())
+        seen = last + (last - previous) / 2 - course.baseline
+        overshoot = math.copysign(1, course.change) * (course.change - seen)
+        is_plain = math.sqrt(self.noise.variance_of_mean(day)) < overshoot < abs(course.change) / 2
+        return seen if is_plain else course.change
 
     def _detectable(self, after: slice) -> float:
         """The step at the start of `after` that would have been found 19 times in 20."""

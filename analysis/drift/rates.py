@@ -100,7 +100,7 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
 
 def _pairable(samples: Samples) -> Samples:
     """Items seen once cannot be paired. If most are such, every outcome is a witness of its own."""
-    if samples.items is None or not len(samples):
+    if samples.items is None or len(samples) < FEWEST_OUTCOMES:
         return samples
     again = repeated(samples.items)
     return samples[again] if again.mean() >= 0.5 else replace(samples, items=None)

@@ -1,12 +1,13 @@
 """From a run's history to verdicts: is it degrading, since when, why, and how long until the wall?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from soakd.analysis import retrieval
 from soakd.analysis.verdicts import host, like_for_like, memory, quality, server, speed, stores, streaks
 from soakd.analysis.verdicts.cause import Controls
 from soakd.analysis.verdicts.finding import Finding
 from soakd.analysis.verdicts.like_for_like import Tier
+from soakd.analysis.verdicts.measures import expectation
 from soakd.analysis.verdicts.streaks import Incident
 from soakd.analysis.wording import DAY, moment
 from soakd.storage.history import History
@@ -46,8 +47,19 @@ def judge_history(history: History) -> Judgement:
         if len(rows := every.between(start)):
             described.append(retrieval.describe(schedule, store, rows))
             found += stores.findings(described[-1], rows)
+    for finding in found:
+        if finding.state == "too_early" and finding.signal != "memory":  # a process may end before then
+            _say_when(finding, history.end)
     found.sort(key=lambda finding: _STATES.index(finding.state))
     return Judgement(found, sorted(incidents, key=lambda incident: incident.start), described)
+
+
+def _say_when(finding: Finding, now: float) -> None:
+    """One burst of samples, or a series that has stopped, gives a pace that was not kept up."""
+    if (finding.drift.expected_by or now) < now:
+        finding.drift = replace(finding.drift, expected_by=None)
+    if finding.drift.expected_by or not finding.notes:
+        finding.notes.insert(0, expectation(finding.drift.expected_by))
 
 
 def _note_growing_servers(found: list[Finding], tiers: list[Tier]) -> None:

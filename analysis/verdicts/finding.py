@@ -25,6 +25,7 @@ class Finding:
     wall: Wall | None = None
     detail: Json = field(default_factory=dict)
     curve: Curve | None = None
+    is_stand_in: bool = False  # about a store that soakd brought along, and nothing of the user's
 
     @property
     def state(self) -> State:

@@ -8,7 +8,7 @@ from soakd.analysis.curves import curve
 from soakd.analysis.verdicts import cause
 from soakd.analysis.verdicts.finding import Finding
 from soakd.analysis.verdicts.like_for_like import baseline_start
-from soakd.analysis.verdicts.measures import PROBE, expectation
+from soakd.analysis.verdicts.measures import PROBE
 from soakd.analysis.wording import count, listing, moment, percent, size
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.history import History, HostSamples
@@ -89,8 +89,6 @@ def pressure(history: History) -> list[Finding]:
         headline=headlines[judged.state],
         curve=curve("Available memory", size, rows.ts, rows.available_bytes),
     )
-    if judged.state == "too_early":
-        finding.note(expectation(judged.expected_by))
     if judged.state == "degrading" and judged.signs:
         finding.note(f"It shows as {listing([_SIGNS[sign] for sign in judged.signs])}")
     finding.note(_now(room, history.host[-_RECENT_SAMPLES:]), *_casualties(history, rows))

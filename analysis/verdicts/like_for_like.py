@@ -48,7 +48,7 @@ class Series:
 
 def tiers(history: History) -> list[Tier]:
     attempts = history.attempts[~history.attempts.has("outcome", "skipped")]
-    names = dict.fromkeys([*history.tiers, *(name for name, _ in history.attempts.by("tier"))])
+    names = dict.fromkeys([*(name for name, _ in history.attempts.by("tier")), *history.tiers])
     found = []
     for name in names:
         state = history.tiers.get(name, {})

@@ -58,7 +58,7 @@ class Measure:
 
     def _notes(self, drift: Drift, series: str | None, times: Floats) -> list[str]:
         if drift.state == "too_early":
-            return [expectation(drift.expected_by)]
+            return []
         if drift.state == "stable":
             seen = drift.detectable_change
             if seen is None or (self.worse == "down" and abs(seen) >= 1):

@@ -10,6 +10,7 @@ from soakd.analysis.retrieval import Store
 from soakd.analysis.verdicts.finding import Finding, observed
 from soakd.analysis.verdicts.measures import RECALL, RECALL_TIME
 from soakd.analysis.wording import HOUR, count, duration, moment, percent, seconds
+from soakd.storage.columns import Floats
 from soakd.storage.history import Recalls
 
 _FRESH_S = HOUR
@@ -24,6 +25,7 @@ def findings(store: Store, rows: Recalls) -> list[Finding]:
     if np.isfinite(rows.assemble_s).any() or store.errors:
         found.append(_search_time(store, rows))
     for finding in found:
+        finding.is_stand_in = store.owner == "soakd"
         if finding.state == "degrading" and not store.is_opaque:
             finding.cause = "store"
         if finding.state != "too_early":
@@ -45,6 +47,21 @@ def _growth(rows: Recalls, since: float | None) -> str | None:
     return f"The store grew from about {before:,.0f} to {now:,.0f} items meanwhile"
 
 
+def _only_kind(rows: Recalls, found: Floats, since: float) -> str | None:
+    """Names the kind of question that bears the loss, if the others have kept their rate."""
+    before, now = rows.ts < since, rows.ts >= (since + rows.ts[-1]) / 2
+    rates = {}
+    for kind, _ in rows.by("kind"):
+        old, new = (found[rows.has("kind", kind) & part] for part in (before, now))
+        if min(len(old), len(new)) >= _FEWEST_IN_A_BAND:
+            rates[kind] = float(old.mean()), float(new.mean())
+    fallen = [kind for kind, (old, new) in rates.items() if old - new > _LEAST_LOSS / 2]
+    if len(rates) < 2 or len(fallen) != 1:
+        return None
+    old_rate, new_rate = map(percent, rates[fallen[0]])
+    return f"Only “{fallen[0]}” questions fell, from {old_rate} to {new_rate}"
+
+
 def _over_time(store: Store, every: Recalls) -> Finding:
     rows, found = retrieval.searches(every)
     alike = strata(retrieval.age_band(rows.fact_age_s), rows.packed("kind"))
@@ -60,7 +77,8 @@ def _over_time(store: Store, every: Recalls) -> Finding:
     if finding.curve and measure is RECALL:
         finding.curve = replace(finding.curve, title=f"{finding.curve.title}, all ages together")
     if finding.state == "degrading":
-        finding.note("Facts are compared at equal age", _growth(rows, drift.since))
+        finding.note("Facts are compared at equal age", _only_kind(rows, found, drift.since or 0))
+        finding.note(_growth(rows, drift.since))
         if store.is_opaque:
             finding.note("This store shows only its answers, so the cause may be the store or its reader")
         else:

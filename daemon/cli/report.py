@@ -4,12 +4,11 @@ import math
 import sys
 import time
 from datetime import datetime
-from enum import StrEnum, auto
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.config import find_config
 from soakd.daemon.demo import DEFAULT_DATABASE
@@ -20,30 +19,17 @@ from soakd.storage.writer import beside
 
 app = typer.Typer()
 
-
-class Format(StrEnum):
-    MD = auto()
-    HTML = auto()
-    JSON = auto()
-
-
 _RENDERERS = {Format.MD: formats.as_markdown, Format.HTML: formats.as_html, Format.JSON: formats.as_json}
-_BY_SUFFIX = {".html": Format.HTML, ".htm": Format.HTML, ".json": Format.JSON}
 
 
 @app.command()
 def report(
-    format_: Annotated[
-        Format | None,
-        typer.Option("--format", case_sensitive=False, help="Default: as --output is named, else md."),
-    ] = None,
+    format_: FormatOption = None,
     since: Annotated[
         str | None,
         typer.Option(help="Look only at the last 7d, or from 2027-01-14. Baselines start there too."),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write this file, and not stdout.")
-    ] = None,
+    output: OutputOption = None,
     config: ConfigOption = None,
     database: DatabaseOption = None,
 ) -> None:
@@ -54,8 +40,7 @@ def report(
     path = database_path(config, database)
     if output and output.expanduser().resolve() in {beside(path, suffix) for suffix in ("", "-wal", "-shm")}:
         raise SoakdError(f"{output} is the database itself. Give --output another file.")
-    chosen = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.MD)
-    text = _RENDERERS[chosen](contents.build(path, start))
+    text = _RENDERERS[chosen_format(format_, output)](contents.build(path, start))
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(text.encode())
         return

@@ -72,17 +72,18 @@ def summarise(findings: list[Finding]) -> Summary:
     states = {subject: own[0].state for subject, own in by_subject.items()} | {
         c.subject: c.state for c in calm
     }
-    degrading = list(dict.fromkeys(c.lead.subject for c in conclusions if c.lead.state == "degrading"))
-    if degrading:
-        state, headline = (
-            "degrading",
-            f"{listing(degrading)} {'is' if len(degrading) == 1 else 'are'} degrading",
-        )
-    elif any(finding.state != "too_early" and not _is_observation(finding) for finding in findings):
-        state, headline = "stable", "Nothing is degrading" + (" so far" if _is_young(findings) else "")
-    else:
-        state, headline = "too_early", "Too early to tell" if findings else "Nothing has been measured yet"
+    state, headline = _headline(findings, [c.lead for c in conclusions if c.lead.state == "degrading"])
     return Summary(headline=headline, state=state, conclusions=conclusions, calm=calm, states=states)
+
+
+def _headline(findings: list[Finding], degrading: list[Finding]) -> tuple[str, str]:
+    if degrading and all(finding.is_stand_in for finding in degrading):
+        return "degrading", "Only soakd's built-in memory store is degrading"
+    if subjects := list(dict.fromkeys(finding.subject for finding in degrading)):
+        return "degrading", f"{listing(subjects)} {'is' if len(subjects) == 1 else 'are'} degrading"
+    if any(finding.state != "too_early" and not _is_observation(finding) for finding in findings):
+        return "stable", "Nothing is degrading" + (" so far" if _is_young(findings) else "")
+    return "too_early", "Too early to tell" if findings else "Nothing has been measured yet"
 
 
 def _family(finding: Finding) -> tuple[str | None, ...]:

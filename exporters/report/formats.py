@@ -5,16 +5,12 @@ import re
 from dataclasses import asdict
 from importlib.metadata import version
 
-import jinja2
-
 from soakd.analysis import wording
 from soakd.analysis.verdicts.finding import Finding
+from soakd.exporters import templating
 from soakd.exporters.report import charts, tables
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# An underscore inside a word is not emphasis, and names such as rate_limited should stay readable.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|:(?=//)")
 _CARD_CHARTS = ("ttft", "decode", "duration")
 _MACHINE_CHARTS = ("pressure", "memory", "probe")
 
@@ -70,30 +66,8 @@ def _card_charts(findings: list[Finding], tier: str, schedule: str | None) -> li
     return [finding for signal in _CARD_CHARTS for finding in own if finding.signal == signal]
 
 
-def _visible(text: str) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def _html_text(value: object) -> object:
-    return _visible(value) if type(value) is str else value
-
-
-def _markdown_text(value: object) -> str:
-    """Every value is escaped, so that a name or a note cannot add a link, a table cell or a heading."""
-    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", _visible(" ".join(str(value).split())))
-
-
 def _render(template: str, report: Report, **extras: object) -> str:
-    is_html = template.endswith(".html")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=is_html,
-        finalize=_html_text if is_html else _markdown_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templating.environment(__package__, is_html=template.endswith(".html"))
     environment.globals.update(say=wording, tables=tables, report=report, **extras)
     return environment.get_template(template).render(
         verdicts=report.judgement.verdicts(report.ts),

@@ -85,7 +85,7 @@ def facts(report: Report, card: Card) -> list[Fact]:
         Fact("Launch flags", card.launch_flags or "not visible to soakd", is_code=bool(card.launch_flags)),
         Fact("Workloads", "; ".join(map(_workload, card.workloads)) or "none run yet"),
         *_speeds(card),
-        Fact("Peak memory", _or(card.peak_memory_bytes, size, wording.UNKNOWN)),
+        Fact("Peak memory", _or(card.peak_memory_bytes, _held, wording.UNKNOWN)),
         Fact("Peak power", _or(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")),
         Fact("Spent", _or(card.cost_usd, dollars, "unknown: the tier has no price")),
         Fact("Passed", f"{percent(passed.rate)} of {count(passed.n, 'graded task')}" if passed else BLANK),
@@ -95,6 +95,10 @@ def facts(report: Report, card: Card) -> list[Fact]:
         *([Fact("Skipped by soakd", count(card.skipped, "task"))] if card.skipped else []),
         decision,
     ]
+
+
+def _held(peak_bytes: float) -> str:
+    return f"{size(peak_bytes)}, not counting mapped files or the GPU"
 
 
 def _workload(run: Workload) -> str:
@@ -221,9 +225,9 @@ def margins(verdict: Verdict) -> str:
     detail = verdict.detail or {}
     parts = []
     if verdict.change_low is not None and verdict.change_high is not None:
-        parts.append(f"change {verdict.change_low:+.0%} to {verdict.change_high:+.0%}")
+        parts.append(f"change {verdict.change_low:+z.0%} to {verdict.change_high:+z.0%}")
     if verdict.shape in ("creep", "plateau") and {"slope_low", "slope_high"} <= detail.keys():
-        parts.append(f"slope {detail['slope_low']:+.1%} to {detail['slope_high']:+.1%} a day")
+        parts.append(f"slope {detail['slope_low']:+z.1%} to {detail['slope_high']:+z.1%} a day")
     if {"since_earliest", "since_latest"} <= detail.keys():
         parts.append(
             f"onset {wording.moment(detail['since_earliest'])} to {wording.moment(detail['since_latest'])}"

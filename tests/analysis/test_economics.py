@@ -82,6 +82,12 @@ def test_a_few_items_recommend_nothing(run):
     assert compare(run).choice is None
 
 
+def test_one_task_each_draws_no_pareto_front(run):
+    attempt(run, "a", 1, True)
+    attempt(run, "b", 1, False)
+    assert not any(score.on_front for score in compare(run).scores)
+
+
 def test_an_escalation_pays_for_every_rung(run):
     for item in range(10):
         first = attempt(run, "small", item, item < 6, cost_usd=1, route="escalate")

@@ -84,7 +84,7 @@ def alarm(state_at, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--installs", type=int, default=35, help="how many installs' worth of series")
+    parser.add_argument("--installs", type=int, default=30, help="how many installs' worth of series")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     print("| Series | In an install | Months that alarm | Caught | Hours in alarm, a month |")
@@ -101,8 +101,8 @@ def main():
         alarm_hours += kind.in_an_install * in_alarm
     print(
         f"\nIf every series had noise of its own, {1 - quiet:.0%} of installs (standard error "
-        f"{quiet * math.sqrt(variance):.0%}) would see an alarm in a month, and {alarm_hours / len(HOURS):.1%} "
-        "of reports would show one."
+        f"{quiet * math.sqrt(variance):.0%}) would see an alarm in a month, "
+        f"and {alarm_hours / len(HOURS):.1%} of reports would show one."
     )
 
 

@@ -1,4 +1,4 @@
-"""The CPU time of each judge on a month's series, beside sorting the same values, and at ten times the length."""
+"""Each judge's CPU time on a month's series and on ten, beside sorting the month's values."""
 
 from functools import partial
 
@@ -47,9 +47,7 @@ CASES = {
 
 def main():
     missed = []
-    print(
-        f"{'':36}{'samples':>9}{'30 days, ms':>13}{'/ sorted()':>12}{f'{LONG_DAYS} days, ms':>14}{'growth':>9}"
-    )
+    print(f"{'':36}{'samples':>9}{'month, ms':>13}{'/ sorted()':>12}{'ten, ms':>14}{'growth':>9}")
     for name, make in CASES.items():
         (month, values), (long, _) = (
             make(np.random.default_rng(0), days) for days in (MONTH_DAYS, LONG_DAYS)

@@ -59,6 +59,12 @@ def test_a_creep_is_found_in_twelve_days_with_its_slope(seed):
     assert drift.slope_low < 0.02 < drift.slope_high
 
 
+def test_a_rise_that_is_slowing_is_not_overstated():
+    elapsed, values = plain(days=30)
+    drift = judge(elapsed, values * (1 + 0.7 * np.sqrt(np.maximum(0, elapsed / DAY - 25) / 5)))
+    assert drift.change_low < 0.7 < drift.change_high
+
+
 def test_a_creep_that_stops_is_a_plateau():
     elapsed, values = plain(days=25)
     drift = judge(elapsed, values * creep(elapsed, 5 * DAY, 0.05, days=10))

@@ -113,6 +113,16 @@ def test_too_early_says_when_it_expects_to_know(run):
     assert "expect a verdict by" in ttft.explanation
 
 
+def test_a_verdict_is_never_expected_in_the_past(run):
+    for second in range(4):
+        run.task(day(0) + second, item=str(max(1, second)))
+    run.host(day(0.1))
+    verdicts = run.judge()
+    assert verdicts.one("pass_rate").samples == 4
+    for verdict in (verdicts.one("ttft"), verdicts.one("pass_rate")):
+        assert (verdict.detail, "too little yet to say when" in verdict.explanation) == (None, True)
+
+
 def test_a_series_that_fell_silent_says_so(run):
     doubled(run)
     run.host(day(20))

@@ -3,6 +3,7 @@
 import pytest
 
 from soakd.analysis import retrieval
+from soakd.exporters.report import contents
 from soakd.storage.records import Recall
 from tests.support.runs import DAY, HOUR, START, day, times
 
@@ -56,6 +57,19 @@ def test_a_larger_store_is_not_taken_for_older_facts(run):
     assert "soakd's built-in store" in verdicts.one(*OVER_TIME).explanation
     by_size = store_of(run).by_size
     assert by_size[0].share.low > by_size[-1].share.high
+
+
+@pytest.mark.parametrize(
+    ("owner", "headline"),
+    [("soakd", "Only soakd's built-in memory store is degrading"), ("user", "recall is degrading")],
+)
+def test_a_keyword_store_that_loses_only_paraphrases(run, owner, headline):
+    for ts in times(10, HOUR / 2):
+        ask(run, ts, 60, 1, kind="plain", store_owner=owner)
+        ask(run, ts, 60, ts < day(4), kind="paraphrase", store_owner=owner)
+    report = contents.build(run.write())
+    assert report.summary.headline == headline
+    assert "Only “paraphrase” questions fell, from 100% to 0%" in report.summary.conclusions[0].lead.notes
 
 
 def test_the_newest_writes_are_invisible(run):
@@ -119,6 +133,15 @@ def test_reading_is_told_by_place_in_the_prompt(run):
     assert {band.name: band.share.rate for band in reader.by_position} == {"start": 1, "middle": 0, "end": 1}
     assert reader.found.rate == pytest.approx(2 / 3, abs=0.05)
     assert reader.overall.rate == pytest.approx(0.8 * 2 / 3, abs=0.05)
+
+
+def test_controls_do_not_flatter_the_ends_of_the_prompt(run):
+    for ts in times(1):
+        for arm, outcome in (("reader", "fail"), ("control", "pass")):
+            task = run.task(ts, schedule="recall", workload="recall", arm=arm, outcome=outcome)
+            ask(run, ts, 30, 1, task_id=task.id, arm=arm, position=0)
+    (reader,) = store_of(run).readers
+    assert [(band.name, band.share.rate) for band in reader.by_position] == [("start", 0)]
 
 
 def test_truncated_prompts_and_studies_are_never_scored_as_decay(run):

@@ -129,6 +129,13 @@ def test_the_card_tells_cold_from_warm_and_silence_from_declining(run):
         assert words in formats.as_markdown(report)
 
 
+@pytest.mark.parametrize(("api", "cold_start_s"), [("ollama", 9), ("embedded", 16)])
+def test_a_cold_start_counts_the_load_once(run, api, cold_start_s):
+    run.tier(api=api)
+    run.task(START, call={"cold": True, "load_s": 7, "ttft_s": 9})
+    assert contents.build(run.write()).cards[0].cold_start_s == pytest.approx(cold_start_s, rel=0.1)
+
+
 def test_traces_are_bounded_and_the_rest_name_their_command(run):
     for n in range(200):
         task = run.task(START + n, outcome="fail", reason=f"reason{n}")
