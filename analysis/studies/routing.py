@@ -4,6 +4,7 @@ import numpy as np
 
 from soakd.analysis.shares import share
 from soakd.analysis.studies.results import UNKNOWN, ArmPlace, Findings, Results, Table
+from soakd.analysis.studies.sample import LEAST_CHANGE
 from soakd.analysis.wording import HOUR, count, dollars, figure, percent, seconds
 
 _FEWEST_PAIRS = 10
@@ -43,6 +44,8 @@ def _route(arm: ArmPlace, tiers: dict[str, Results]) -> str:
         loss = able[tier].against(able[best], "pass_rate")
         if not loss or loss.pairs < _FEWEST_PAIRS:
             return f"{arm.name}: {best} leads, but too few items were paired to rule out the {reason} {tier}."
+        if not loss.found() and loss.value < -LEAST_CHANGE:
+            return f"{arm.name}: use {best} for now. The {reason} {tier} trails within the noise: {loss}."
         if not loss.found():
             return f"{arm.name}: use {tier}, which is {reason} than {best} with no measurable loss: {loss}."
     return f"{arm.name}: use {best}, which passes {able[best].said('pass_rate')}."

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from soakd.daemon.slim import skip_optional_imports
 from soakd.daemon.terminal import printable
 from soakd.storage.errors import SoakdError
 
@@ -48,6 +49,8 @@ def _root(
 def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
     first = arguments[0] if arguments else None
+    if first == "run":
+        skip_optional_imports()
     # Load only the command asked for: `run` must not carry NumPy for a month.
     for name in [first] if first in COMMANDS else [] if first == "--version" else COMMANDS:
         app.add_typer(import_module(f"{__name__}.{name}").app)

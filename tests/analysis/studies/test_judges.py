@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,18 @@ def test_routing_takes_the_cheap_tier_only_where_it_loses_nothing():
     text = said("tiers", measure, tiers=("small", "cloud"))
     assert "triage: use small" in text
     assert "coding: use cloud" in text
+
+
+def test_a_large_loss_is_not_called_none_for_want_of_items():
+    turns = {"small": cycle([0.0, 0.0, 1.0]), "cloud": cycle([1.0, 0.0, 1.0])}
+
+    def measure(arm, tier, _):
+        return arm.name == "coding" and {
+            "pass_rate": next(turns[tier]),
+            "busy_s": 1 if tier == "small" else 9,
+        }
+
+    assert "coding: use cloud for now" in said("tiers", measure, tiers=("small", "cloud"), trials=12)
 
 
 def timed(first_token_s):
