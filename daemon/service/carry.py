@@ -23,6 +23,7 @@ Table = MutableMapping[str, Any]
 class Carried:
     config: Config
     text: str = ""  # the service's config, with the person's comments
+    left_behind: Path | None = None  # a trial's database
     files: dict[Path, Path] = field(default_factory=dict)  # task files, by where they go
     models: dict[Path, Path] = field(default_factory=dict)
     folders: set[Path] = field(default_factory=set)  # read where they are
@@ -58,6 +59,8 @@ def carry(source: Path, layout: Layout) -> Carried:
     else:
         document[_key_of(document, "database")] = str(layout.database)
         carried.text = tomlkit.dumps(document)
+        if config.database != layout.database and config.database.exists():
+            carried.left_behind = config.database
     return carried
 
 

@@ -190,8 +190,8 @@ def _link_command(layout: Layout) -> None:
 def _report(layout: Layout, carried: Carried, say: Say) -> None:
     host, port = carried.config.listen
     say(f"soakd is running and enabled, with {layout.config}. Its report is at http://{host}:{port}/")
-    if (trial := carried.config.database) != layout.database and trial.exists():
-        say(f"Its database is {layout.database}. What you measured before stays in {trial}.")
+    if carried.left_behind:
+        say(f"Its database is {layout.database}. What you measured before stays in {carried.left_behind}.")
     if layout.user:
         name = pwd.getpwuid(os.getuid()).pw_name
         say(
