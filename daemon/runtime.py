@@ -12,6 +12,7 @@ from soakd.daemon.display import Display
 from soakd.daemon.notify import notify
 from soakd.daemon.operation import Operation
 from soakd.daemon.plan import Plan
+from soakd.daemon.slim import share_one_heap
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage.errors import SoakdError
 from soakd.storage.writer import Writer
@@ -28,6 +29,7 @@ class Daemon:
     async def run(self, for_s: float | None, *, scheduled: bool = True) -> None:
         """Unless `scheduled`, it only samples and obeys the control socket: the host of a study."""
         sys.setswitchinterval(0.0005)  # another thread may delay a token's timestamp by this much
+        share_one_heap()
         status = 1
         try:
             with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:

@@ -14,6 +14,7 @@ from soakd.daemon.config import Config
 from soakd.daemon.ledger import RUN_KEY
 from soakd.daemon.scheduling.machine import Shift
 from soakd.daemon.secrets import environment_without_secrets
+from soakd.daemon.slim import return_free_memory
 from soakd.daemon.tiers.config import THIS_MACHINE
 from soakd.daemon.tiers.courtesy import Surroundings, memory_shortage
 from soakd.daemon.units import HOUR, MINUTE, format_duration, format_size
@@ -76,12 +77,15 @@ class Upkeep:
 
     async def run(self) -> None:
         recorder = self._around.recorder
-        prune = partial(recorder.writer.prune_text, self._config.max_text)
         await anyio.sleep(_CHECK_EVERY_S)
         async with anyio.create_task_group() as group:
             group.start_soon(every, _CHECK_EVERY_S, self._check, recorder)
             group.start_soon(every, _SAVE_METRICS_EVERY_S, recorder.save_metrics, recorder)
-            group.start_soon(every, _PRUNE_EVERY_S, partial(recorder.maintain, prune), recorder)
+            group.start_soon(every, _PRUNE_EVERY_S, partial(recorder.maintain, self._prune), recorder)
+
+    def _prune(self) -> None:
+        self._around.recorder.writer.prune_text(self._config.max_text)
+        return_free_memory()
 
     async def _check(self) -> None:
         self._note_stretch()

@@ -46,8 +46,9 @@ class Meter:
                 self.seconds = time.monotonic() - started
                 self.joules = energy.joules() if energy else None
                 group.cancel_scope.cancel()
-        with anyio.move_on_after(_SENSOR_LIMIT_S):
-            await anyio.to_thread.run_sync(self._read_memory, abandon_on_cancel=True)
+        if self._tree:
+            with anyio.move_on_after(_SENSOR_LIMIT_S):
+                await anyio.to_thread.run_sync(self._read_memory, abandon_on_cancel=True)
 
     async def _watch(self) -> None:
         while True:

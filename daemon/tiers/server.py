@@ -16,6 +16,7 @@ from soakd.daemon.units import MINUTE
 IDENTIFY_EVERY_S = 10
 _UNKNOWN_KIND_RETRY_S = 10 * MINUTE
 _CPU_WINDOW_S = 0.2
+_RESCAN_S = 2  # reading every process is the dearest part of a look
 _BUSY_CORES = 0.3
 
 
@@ -26,7 +27,7 @@ class ServerView:
         self._candidates = inspectors_for(api)
         self._inspector: Inspector | None = None
         self._identity = Facts()
-        self._identify_at = -math.inf
+        self._identify_at = self._rescan_at = -math.inf
 
     def forget(self) -> None:
         """The server that answers next may be another."""
@@ -64,7 +65,9 @@ class ServerView:
         """Ollama does not say when it is generating, but its runners' CPU time does."""
         if not (tree := self._tree):
             return None
-        await anyio.to_thread.run_sync(tree.refresh, ProcessTable(tree.root), abandon_on_cancel=True)
+        if time.monotonic() >= self._rescan_at:
+            await anyio.to_thread.run_sync(tree.refresh, ProcessTable(tree.root), abandon_on_cancel=True)
+            self._rescan_at = time.monotonic() + _RESCAN_S
         if not (runners := tree.runners()):
             return None
         before = sum(runner.cpu_seconds() for runner in runners)

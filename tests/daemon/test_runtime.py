@@ -49,7 +49,15 @@ def test_the_plain_command_serves_valid_metrics_on_loopback_and_never_loads_the_
 
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", daemon.output, re.M))
     assert "soakd.daemon.operation" in imported
-    assert not imported & {"numpy", "scipy", "soakd.analysis", "alembic", "sqlalchemy.orm", "jinja2"}
+    assert not imported & {
+        "numpy",
+        "scipy",
+        "soakd.analysis",
+        "alembic",
+        "sqlalchemy.orm",
+        "jinja2",
+        "pygments",
+    }
     assert daemon.url.startswith("http://127.0.0.1:")
     assert "soakd_tasks_total" in metrics and "soakd_verdict" in metrics
     check = subprocess.run(

@@ -59,7 +59,7 @@ class DaemonProcess:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.config, self.database = folder, folder / "soakd.toml", folder / "soakd.db"
         self.clock = Clock(folder / "clock")
-        self.process = None
+        self.process = self._url = None
         self.environment = {"PYTHONDONTWRITEBYTECODE": ""}  # compiling would double each start
         self._log = folder / "log"
 
@@ -93,6 +93,7 @@ class DaemonProcess:
         """Does not wait. On the real clock it is the plain `soakd run`, with its analysis and no prelude."""
         if self.process:
             self.kill()
+        self._url = None
         prelude = prelude if analysis else _NO_ANALYSIS + prelude
         program = [SOAKD] if real_clock else [sys.executable, "-P", _LAUNCHER, self.clock.path, prelude]
         with self._log.open("wb") as log:
@@ -146,10 +147,17 @@ class DaemonProcess:
 
     @property
     def url(self):
-        return self.wait_until(lambda: self.logged("listening"), "the metrics port")[0]["url"]
+        if not self._url:
+            self._url = self.wait_until(lambda: self.logged("listening"), "the metrics port")[0]["url"]
+        return self._url
 
     def scrape(self):
-        return httpx.get(f"{self.url}/metrics", trust_env=False, timeout=PATIENCE_S).raise_for_status().text
+        options = {
+            "trust_env": False,
+            "verify": False,
+            "timeout": PATIENCE_S,
+        }  # plain HTTP: load no certificates
+        return httpx.get(f"{self.url}/metrics", **options).raise_for_status().text
 
     def command(self, *arguments):
         """Another `soakd` command on the same config, on the real clock."""
