@@ -43,6 +43,7 @@ def observations(connection: sa.Connection, study: str, run: str, after_task: in
 def _observe(task: Task, calls: list[Call], recall: Recall | None) -> Observation:
     detail = dict(task.detail or {})
     trial, _ = detail.pop(TRIAL_KEY), detail.pop(RUN_KEY)
+    detail["cost_basis"] = task.cost_basis
     figures = _of_task(task, calls) | (_of_calls(calls) if task.outcome in GRADED and calls else {})
     figures |= _of_recall(recall) if recall else {}
     figures |= {key: value for key, value in detail.items() if isinstance(value, int | float)}

@@ -172,7 +172,9 @@ def _with_timeouts_valued(samples: Samples, worse: int) -> Samples:
 def _with_timeouts_counted(drift: Drift, samples: Samples, worse: int, min_change: float) -> Drift:
     """Timeouts too few to move the middle of a slot are still drift, if their share has risen for good."""
     if drift.state != "degrading" and samples.censored.sum() >= FEWEST_TIMEOUTS:
-        finished = Samples(samples.times, 1.0 - samples.censored, np.zeros_like(samples.censored))
+        finished = Samples(
+            samples.times, (~samples.censored).astype(np.float64), np.zeros_like(samples.censored)
+        )
         rate = judge_outcomes(finished, -1, min_change)
         if rate.state == "degrading" and rate.since is not None and rate.current is not None:
             return _by_mean_wait(rate, samples, rate.since, 1 - rate.current)

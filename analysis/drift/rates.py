@@ -142,11 +142,11 @@ def _outlasts_a_spell(course: Course, slots: Slots, levels: Floats) -> bool:
 
 def _is_beyond_luck(course: Course, slots: Slots, samples: Samples) -> bool:
     """A likelihood-ratio test within items: the normal curve is too kind to a few rare failures."""
-    onset = course.top if course.shape == "step" else (course.onset + course.top) // 2
+    onset = (course.onset + course.top) // 2
     if course.shape == "step":
         before, after = _within(slots, course.before), _within(slots, course.after)
     else:
-        before, after = slots.of_sample < onset, slots.of_sample >= onset
+        before, after = _within(slots, slice(0, onset)), _within(slots, slice(onset, len(slots)))
     items = np.zeros(len(samples), np.intp) if samples.items is None else samples.items
     size = int(items.max()) + 1
     n1, n2 = (np.bincount(items[part], minlength=size) for part in (before, after))

@@ -152,7 +152,8 @@ def _headline(whose: str, lifetime: Lifetime, lives: list[Life]) -> str:
 def _notes(lifetime: Lifetime, life: Life, lives: list[Life], *, is_running: bool) -> Iterator[str]:
     if lifetime.growth == "too_short":
         if is_running:
-            yield expectation(lifetime.expected_by) + (", if this process lasts" if len(lives) > 1 else "")
+            may_end = len(lives) > 1 and lifetime.expected_by is not None
+            yield expectation(lifetime.expected_by) + (", if this process lasts" if may_end else "")
         return
     if lifetime.growth == "flat":
         if lifetime.detectable_bytes_per_hour:

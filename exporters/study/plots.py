@@ -9,6 +9,7 @@ from soakd.analysis.studies.sample import Estimate
 from soakd.exporters.study.tables import measured
 
 _TEXT_WIDTH = 40
+_MOST_HEADROOM = 3
 _WIDE_RANGE = 20  # beyond this, a linear axis would squeeze the small values into one spot
 
 
@@ -44,7 +45,9 @@ def _plot(name: str, estimates: dict[str, Estimate]) -> Plot:
     shown, values = figure(name), [estimate.value for estimate in estimates.values()]
     is_log = shown.scale != "share" and min(values) > 0 and max(values) > _WIDE_RANGE * min(values)
     start = min(values) / 2 if is_log else min(0, 1.25 * min(values))
-    end = 1 if shown.scale == "share" else (2 if is_log else 1.25) * max(0, *values)
+    # The axis covers the intervals, unless one is so wide that it would flatten the rest.
+    highest = min(max(e.high or e.value for e in estimates.values()), _MOST_HEADROOM * max(values))
+    end = 1 if shown.scale == "share" else 1.05 * max(0, highest, *values)
     scale = math.log if is_log else float
 
     def place(value: float | None, otherwise: float) -> float:

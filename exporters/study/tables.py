@@ -8,6 +8,11 @@ from soakd.analysis.studies.results import UNKNOWN, ArmPlace, Results, Table
 from soakd.analysis.wording import count, listing
 from soakd.storage.records import GRADED, Json
 
+_ESTIMATES = {
+    "estimated_watts": "Cost is an estimate, from busy time and the watts in the config.",
+    "estimated_tokens": "Cost is an estimate where the server sent no token counts.",
+}
+
 
 def measured(results: Results) -> Iterator[tuple[str, str, ArmPlace, Results]]:
     """Each tier and arm that has figures, with its label."""
@@ -56,6 +61,9 @@ def gaps(results: Results) -> list[str]:
     notes = []
     if missing := [arm.name for arm in results.design.arms if arm.name not in ran]:
         notes.append(f"Not run: {listing(missing)}.")
+    if "cost_usd" in results.design.figures:
+        bases = {row.labels.get("cost_basis", "") for row in results.rows}
+        notes += [note for basis, note in _ESTIMATES.items() if basis in bases]
     ungraded = [row for row in results.rows if row.outcome not in GRADED]
     for reason, tasks in Counter(row.reason for row in ungraded).items():
         arms = list(dict.fromkeys(row.arm for row in ungraded if row.reason == reason))

@@ -48,7 +48,7 @@ def boot(system, home_disk, share):
         *("-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot"),
         *("-serial", f"file:{share / 'console.log'}"),
         *("-kernel", system / "vmlinuz", "-initrd", system / "initrd.img"),
-        *("-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1"),
+        *("-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off"),
         *("-drive", f"file={system / 'root.img'},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={home_disk},format=raw,if=virtio,cache=unsafe"),
         *("-virtfs", f"local,path={share},mount_tag=share,security_model=none"),

@@ -50,7 +50,9 @@ def guidellm(program, folder):
             "output": f"kind=json,path={output}",
         }
         command = [program, "run", "--disable-console", *(f"--{k}={v}" for k, v in arguments.items())]
-        subprocess.run(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True, cwd=folder)
+        subprocess.run(
+            command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True, cwd=folder, capture_output=True
+        )
         requests = json.loads(output.read_text())["benchmarks"][0]["requests"]["successful"]
         requests.sort(key=lambda request: request["request_start_time"])
         measured_s = [request["time_to_first_token_ms"] / 1000 for request in requests]
