@@ -1,7 +1,7 @@
 """Finds steady growth in the memory that a process does not give back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,6 +61,11 @@ def growing_stretch(samples: Samples) -> Samples | None:
             if _grew_steadily(stretch, samples, standard):
                 return stretch
     return None
+
+
+def is_rising(samples: Samples) -> bool:
+    """Steadily, though perhaps by too small a share to count as growth yet."""
+    return _grew_steadily(samples, samples, replace(OVER_DAYS, growth=0))
 
 
 def _stretches(samples: Samples, standard: Standard) -> Iterator[Samples]:

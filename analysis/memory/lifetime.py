@@ -16,6 +16,7 @@ from soakd.analysis.memory.growth import (
     OVER_HOURS,
     floors,
     growing_stretch,
+    is_rising,
     smallest_growth,
     usual_fall,
 )
@@ -136,6 +137,9 @@ def _not_growing(lifetime: Lifetime, samples: Samples, warm: Samples) -> Lifetim
     _, levels = floors(warm, OVER_DAYS.parts)
     first, last = median(samples.values[:EDGE_SAMPLES]), float(levels[-1])
     noise = BEYOND_FALLS * usual_fall(floors(warm, CURVE_PARTS)[1])
+    unsettled = replace(lifetime, expected_by=float(samples.times[-1]) + min(samples.span_s / 2, DAY))
+    if lifetime.provisional and is_rising(warm):
+        return unsettled
     if last - first < max(noise, smallest_growth(first, OVER_DAYS.growth)):
         standard = OVER_DAYS if warm.span_s >= OVER_DAYS.shortest_s else OVER_HOURS
         smallest = max(noise, smallest_growth(last, standard.growth)) * standard.parts / (standard.parts - 1)
@@ -148,7 +152,7 @@ def _not_growing(lifetime: Lifetime, samples: Samples, warm: Samples) -> Lifetim
         )
         return _with_rate(flat, warm)
     if lifetime.provisional and last - levels[-2] > 0.05 * (last - first):  # neither steady nor settled
-        return replace(lifetime, expected_by=float(samples.times[-1]) + min(samples.span_s / 2, DAY))
+        return unsettled
     kept = np.minimum.accumulate(np.minimum(samples.values, last)[::-1])[::-1]
     start = max(0, int(np.argmax(kept > first + 0.02 * (last - first))) - 1)
     end = max(start + 1, int(np.argmax(np.maximum(kept, samples.values) >= last - 0.02 * (last - first))))

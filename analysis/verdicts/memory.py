@@ -15,6 +15,7 @@ from soakd.analysis import (
     speed_after_restarts,
 )
 from soakd.analysis.curves import curve
+from soakd.analysis.memory.growth import SMALLEST_GROWTH_BYTES
 from soakd.analysis.verdicts import cause, host, processes
 from soakd.analysis.verdicts import like_for_like as like
 from soakd.analysis.verdicts.finding import Finding
@@ -141,12 +142,19 @@ def _headline(whose: str, lifetime: Lifetime, lives: list[Life]) -> str:
         if len(lives) == 1:
             return f"too early to judge {whose}, after {longest} at {current}"
         return f"lifetimes are too short to judge {whose}: {len(lives):,} so far, the longest {longest}"
+    if lifetime.growth == "flat" and _creeps(lifetime):
+        return f"{whose} rises {size(lifetime.bytes_per_hour or 0)} an hour, too little so far to matter"
     if lifetime.growth == "flat":
         return f"{whose} is steady at {current}"
     if lifetime.growth == "levelled_off":
         return f"{whose} grew, then levelled off at {current}"
     since = "" if lifetime.since is None else f" since {moment(lifetime.since)}"
     return f"{whose} has grown {size(lifetime.bytes_per_hour or 0)} an hour{since}"
+
+
+def _creeps(lifetime: Lifetime) -> bool:
+    grown = (lifetime.current_bytes or 0) - (lifetime.baseline_bytes or 0)
+    return grown >= SMALLEST_GROWTH_BYTES and (lifetime.bytes_per_hour_low or 0) > 0
 
 
 def _notes(lifetime: Lifetime, life: Life, lives: list[Life], *, is_running: bool) -> Iterator[str]:
@@ -156,7 +164,7 @@ def _notes(lifetime: Lifetime, life: Life, lives: list[Life], *, is_running: boo
             yield expectation(lifetime.expected_by) + (", if this process lasts" if may_end else "")
         return
     if lifetime.growth == "flat":
-        if lifetime.detectable_bytes_per_hour:
+        if lifetime.detectable_bytes_per_hour and not _creeps(lifetime):
             yield f"Growth of {size(lifetime.detectable_bytes_per_hour)} an hour would have been seen"
         return
     each = (

@@ -1,21 +1,19 @@
 """`soakd report`."""
 
 import math
-import sys
 import time
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format
+from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format, deliver
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.config import find_config
 from soakd.daemon.demo import DEFAULT_DATABASE
 from soakd.daemon.units import parse_duration
 from soakd.exporters.report import contents, formats
 from soakd.storage.errors import SoakdError
-from soakd.storage.writer import beside
 
 app = typer.Typer()
 
@@ -38,17 +36,7 @@ def report(
     if database is None and DEFAULT_DATABASE.exists() and find_config(config) is None:
         database = DEFAULT_DATABASE
     path = database_path(config, database)
-    if output and output.expanduser().resolve() in {beside(path, suffix) for suffix in ("", "-wal", "-shm")}:
-        raise SoakdError(f"{output} is the database itself. Give --output another file.")
-    text = _RENDERERS[chosen_format(format_, output)](contents.build(path, start))
-    if output is None or str(output) == "-":
-        sys.stdout.buffer.write(text.encode())
-        return
-    try:
-        output.expanduser().write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise SoakdError(f"Cannot write {output}: {error.strerror}.") from None
-    print(f"Wrote {output}", file=sys.stderr)
+    deliver(_RENDERERS[chosen_format(format_, output)](contents.build(path, start)), output, path)
 
 
 def _start(since: str) -> float:

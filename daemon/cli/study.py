@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from soakd.analysis.studies.baseline import moved
 from soakd.analysis.studies.table import JUDGES
-from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format
+from soakd.daemon.cli.formats import Format, FormatOption, OutputOption, chosen_format, deliver
 from soakd.daemon.cli.options import ConfigOption, duration, existing_config
 from soakd.daemon.studies.course import Course
 from soakd.daemon.studies.file import bundled, load_study
@@ -24,7 +24,6 @@ from soakd.daemon.studies.receipt import receipt
 from soakd.daemon.studies.sizing import Step
 from soakd.daemon.terminal import printable
 from soakd.daemon.units import format_duration
-from soakd.exporters.output import replacing
 from soakd.exporters.study import StudyReport, read_baseline
 from soakd.storage.errors import SoakdError
 from soakd.storage.writer import beside
@@ -123,9 +122,4 @@ def _publish(report: StudyReport, run: str, database: Path, chosen: Format, outp
     for kind, text in texts.items():
         (folder / f"{report.name}-{run}.{kind}").write_text(text, "utf-8")
     _tell(f"Saved {folder / f'{report.name}-{run}'}.md, .html (with plots) and .json (for --baseline).")
-    if output and str(output) != "-":
-        with replacing(output.expanduser(), database) as draft:
-            draft.write_text(texts[chosen], "utf-8")
-    else:
-        sys.stdout.buffer.write(texts[chosen].encode())
-        sys.stdout.flush()
+    deliver(texts[chosen], output, database)

@@ -41,6 +41,12 @@ def test_a_leak_is_dated_and_shared_out_over_requests():
     assert (leak.baseline_bytes, leak.bytes_per_request) == pytest.approx((GIB, 5 * MIB), rel=0.05)
 
 
+@pytest.mark.parametrize("hours", [12, 24, 36, 47, 60, 71])
+def test_a_young_leak_that_is_still_a_small_share_is_never_called_steady(hours):
+    young = judge_lifetime(*until(hours * HOUR, TIMES, 5 * GIB + 10 * MIB * HOURS))
+    assert young.state == ("too_early" if hours <= 60 else "degrading")
+
+
 def test_a_cache_grows_and_then_has_levelled_off():
     held = GIB + np.minimum(100 * MIB * HOURS, 8 * GIB)
     filling = judge_lifetime(*until(DAY, TIMES, held), cache_limit_bytes=8 * GIB)

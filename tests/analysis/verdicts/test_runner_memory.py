@@ -44,6 +44,13 @@ def test_growth_that_levels_off_is_not_a_leak(run):
     assert "grew, then levelled off" in memory.explanation
 
 
+def test_a_rise_too_small_to_matter_is_not_called_steady(run):
+    serve(run, lambda n: {"anon_bytes": 5 * GIB + n * MIB // 60}, minutes=4 * 24 * 60)
+    memory = run.judge().one("memory")
+    assert memory.state == "stable"
+    assert "rises 1.0 MiB an hour, too little so far to matter" in memory.explanation
+
+
 def test_mapped_weights_being_paged_in_are_not_a_leak(run):
     serve(run, lambda n: {"file_bytes": 8 * MIB * n})
     assert run.judge().one("memory").state == "stable"

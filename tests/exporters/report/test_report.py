@@ -204,7 +204,7 @@ def test_rebaseline_clears_a_verdict(run, soakd):
         (["decide", "small", "x" * 3000], "at most 2,000"),
         (["decide", "small", "keep", "--retest", "soon"], "--retest takes a date"),
         (["report", "--since", "lately"], "--since takes a span"),
-        (["report", "--output", "no/such/folder/r.md"], "Cannot write"),
+        (["report", "--output", "no/such/folder/r.md"], "There is no folder"),
         (["demo", "--days", "0"], "--days must be"),
         (["demo", "--days", "nan"], "--days must be"),
         (["demo"], "holds real measurements"),
