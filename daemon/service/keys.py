@@ -15,7 +15,7 @@ def gather_keys(needed: Set[str], spare: Set[str], layout: Layout) -> dict[str, 
     for name in sorted(needed | spare):
         key, installed = os.environ.get(name, "").strip(), layout.on_disk(layout.credentials / name)
         if not key and installed.is_file():
-            key = installed.read_text("utf-8")
+            key = installed.read_text("utf-8-sig").strip()
         if not key and name in needed and not layout.root:
             key = _ask_for(name, layout)
         if key or name in needed:
@@ -26,8 +26,11 @@ def gather_keys(needed: Set[str], spare: Set[str], layout: Layout) -> dict[str, 
 def _ask_for(name: str, layout: Layout) -> str:
     if sys.stdin.isatty() and (key := getpass.getpass(f"The key for {name} (not shown): ").strip()):
         return key
-    through_sudo = "" if layout.user else f", and pass it through with `sudo --preserve-env={name}`"
-    raise SoakdError(f"The config needs the key {name}. Export it{through_sudo}.")
+    # Never `sudo --preserve-env`: sudo writes such a variable's value to the system's log.
+    raise SoakdError(
+        f"The config needs the key {name}. Run this in a terminal, where it is asked for, "
+        f"or first put it in the file {layout.credentials / name}."
+    )
 
 
 def write_keys(keys: dict[str, str], layout: Layout) -> None:
@@ -35,5 +38,7 @@ def write_keys(keys: dict[str, str], layout: Layout) -> None:
     for name, key in keys.items():
         if key:
             folder.mkdir(mode=0o700, exist_ok=True)
-            (folder / name).touch(mode=0o600)
+            folder.chmod(0o700)  # the person may have made both
+            (folder / name).touch()
+            (folder / name).chmod(0o600)
             (folder / name).write_text(key, "utf-8")

@@ -27,5 +27,4 @@ def test_a_slower_upgrade_in_a_trial_is_named_in_the_status_the_metrics_and_the_
     headline = verdict.explanation.partition(" since ")[0]
     assert headline in "".join(daemon.command("status").stdout.splitlines()[:4])
     assert headline in httpx.get(daemon.url, trust_env=False).text
-    (metric,) = [line for line in daemon.scrape().splitlines() if "ttft" in line and "degrading" in line]
-    assert metric.endswith(" 1.0")
+    assert 'soakd_verdict_state{series="canary/miss",signal="ttft",subject="local"} 3.0' in daemon.scrape()

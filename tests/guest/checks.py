@@ -25,6 +25,7 @@ from model_server import HANG, HANGING, KEY, LEAK, MIB
 
 SHARE = Path("/mnt/share")
 TOOL = "/home/alice/tool/bin/soakd"
+KEY_FILE = "/etc/soakd/credentials/GUEST_KEY"
 WATCHDOG_S = 30
 HUNGRY_CODER = """
 [tiers.hungry]
@@ -46,9 +47,11 @@ def install():
     shutil.copy(SHARE / "model_server.py", "/usr/local/lib")
     sh("systemd-run --unit=model-server --uid=nobody python3 /usr/local/lib/model_server.py")
     assert f"sudo {TOOL} service install" in attempt(f"{TOOL} service install", "alice").stdout
-    assert "--preserve-env=GUEST_KEY" in attempt(f"sudo {TOOL} service install", "alice").stdout
+    assert KEY_FILE in attempt(f"sudo {TOOL} service install", "alice").stdout
     assert not Path("/opt/soakd").exists()
-    print(sh(f"GUEST_KEY={KEY} sudo --preserve-env=GUEST_KEY {TOOL} service install", "alice"))
+    sh(f"echo {KEY} | sudo install -D -m 600 /dev/stdin {KEY_FILE}", "alice")
+    print(sh(f"sudo {TOOL} service install", "alice"))
+    assert KEY not in sh("journalctl")
     assert (unit("ActiveState"), unit("UnitFileState"), unit("Type")) == ("active", "enabled", "notify")
     pid = unit("MainPID")
     assert sh(f"ps -o user= -p {pid}") == "soakd"

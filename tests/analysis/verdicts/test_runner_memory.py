@@ -45,10 +45,10 @@ def test_growth_that_levels_off_is_not_a_leak(run):
 
 
 def test_a_rise_too_small_to_matter_is_not_called_steady(run):
-    serve(run, lambda n: {"anon_bytes": 5 * GIB + n * MIB // 60}, minutes=4 * 24 * 60)
+    serve(run, lambda n: {"anon_bytes": 5 * GIB + n * MIB // 40}, minutes=4 * 24 * 60)
     memory = run.judge().one("memory")
     assert memory.state == "stable"
-    assert "rises 1.0 MiB an hour, too little so far to matter" in memory.explanation
+    assert "rises 1.5 MiB an hour, too little so far to matter" in memory.explanation
 
 
 def test_mapped_weights_being_paged_in_are_not_a_leak(run):

@@ -123,8 +123,17 @@ def test_a_key_is_a_credential_and_nowhere_else(tried, layout):
 
 
 def test_a_key_that_sudo_dropped_is_explained():
-    with pytest.raises(SoakdError, match="sudo --preserve-env=SOAKD_TEST_NO_SUCH_KEY"):
+    with pytest.raises(SoakdError, match="/etc/soakd/credentials/SOAKD_TEST_NO_SUCH_KEY"):
         gather_keys({"SOAKD_TEST_NO_SUCH_KEY"}, set(), Layout.choose(user=False, root=None))
+
+
+def test_a_key_file_made_beforehand_is_trimmed_and_closed_to_others(tried, layout, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "")
+    (key := layout.on_disk(layout.credentials / "OPENAI_API_KEY")).parent.mkdir(parents=True)
+    key.write_bytes(b"\xef\xbb\xbfsk-typed-by-hand\r\n")
+    installed(layout)
+    assert key.read_bytes() == b"sk-typed-by-hand"
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (key.parent, key)] == [0o700, 0o600]
 
 
 def test_the_unit_is_valid_and_hardened(tried, layout, tmp_path):
