@@ -66,6 +66,12 @@ def percent(share: float) -> str:
     return f"{share:,.0%}"
 
 
+def period_for(share_per_day: float) -> tuple[float, str]:
+    """The part of a day in which a slope comes to under 100%, or else a minute, and its name."""
+    periods = ((1.0, "a day"), (HOUR / DAY, "an hour"), (MINUTE / DAY, "a minute"))
+    return next((period for period in periods if abs(share_per_day) * period[0] < 1), periods[-1])
+
+
 def dollars(amount: float) -> str:
     return f"${figure(amount)}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 

@@ -62,7 +62,7 @@ class Measure:
         if drift.state == "stable":
             seen = drift.detectable_change
             if seen is None or (self.worse == "down" and abs(seen) >= 1):
-                return ["There are too few samples yet to rule out a change"]
+                return ["There are too few samples, or distinct items, to rule out a change"]
             return [f"A change of {percent(abs(seen))} would have been seen"]
         before = int((times < (drift.since or 0)).sum())
         counts = f"{before:,} samples before, {len(times) - before:,} after"
@@ -87,8 +87,8 @@ def _on(series: str | None) -> str:
 
 def _shape(drift: Drift) -> str:
     if drift.shape == "creep" and drift.slope_per_day is not None:
-        slope = abs(drift.slope_per_day)
-        return f"It crept {percent(slope)} a day" if slope < 1 else f"It crept {percent(slope / 24)} an hour"
+        days, period = wording.period_for(drift.slope_per_day)
+        return f"It crept {percent(abs(drift.slope_per_day) * days)} {period}"
     if drift.shape == "plateau" and drift.levelled_at is not None:
         return f"It crept until {moment(drift.levelled_at)}"
     return "It went in one step" if drift.shape == "step" else "It moved"

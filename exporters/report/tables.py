@@ -227,7 +227,9 @@ def margins(verdict: Verdict) -> str:
     if verdict.change_low is not None and verdict.change_high is not None:
         parts.append(f"change {verdict.change_low:+z.0%} to {verdict.change_high:+z.0%}")
     if verdict.shape in ("creep", "plateau") and {"slope_low", "slope_high"} <= detail.keys():
-        parts.append(f"slope {detail['slope_low']:+z.1%} to {detail['slope_high']:+z.1%} a day")
+        days, period = wording.period_for(verdict.slope_per_day or 0)
+        low, high = days * detail["slope_low"], days * detail["slope_high"]
+        parts.append(f"slope {low:+z,.1%} to {high:+z,.1%} {period}")
     if {"since_earliest", "since_latest"} <= detail.keys():
         parts.append(
             f"onset {wording.moment(detail['since_earliest'])} to {wording.moment(detail['since_latest'])}"

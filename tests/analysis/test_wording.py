@@ -24,6 +24,11 @@ def test_numbers_read_well(say, value, text):
     assert say(value) == text
 
 
+@pytest.mark.parametrize(("per_day", "period"), [(0.02, "a day"), (-4.8, "an hour"), (18_000, "a minute")])
+def test_a_slope_is_told_over_a_period_that_keeps_it_small(per_day, period):
+    assert wording.period_for(per_day)[1] == period
+
+
 def test_a_gap_in_a_curve_stays_a_gap():
     times = np.arange(0, 30 * 86400, 300.0)
     assert len(curve("", str, times, times).stretches) == 1
