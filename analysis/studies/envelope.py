@@ -1,6 +1,7 @@
 """How much context a tier can really use."""
 
 import math
+from collections import Counter
 
 from soakd.analysis.studies.figures import figure
 from soakd.analysis.studies.results import UNKNOWN, Findings, Results, Table
@@ -11,17 +12,12 @@ _FAR_BELOW = 0.5
 
 
 def judge(results: Results) -> Findings:
-    arms, findings = results.design.arms, Findings()
-    sizes = {
-        size: results.of(arm for arm in arms if arm.swept["context"] == size)
-        for size in sorted({arm.swept["context"] for arm in arms})
-    }
-    sizes = {size: rows for size, rows in sizes.items() if rows.estimate("reliability")}
-    if not sizes:
+    findings = Findings()
+    if not (sizes := _comparable_sizes(results)):
         return findings
     _usable(sizes, findings)
     _knee(sizes, findings)
-    _shape(results, findings)
+    _shape(results.of(arm for arm in results.design.arms if arm.swept["context"] in sizes), findings)
     scores = {size: _score(rows) for size, rows in sizes.items()}
     if best := max(
         (size for size in sizes if scores[size]), key=lambda size: scores[size] or 0, default=None
@@ -41,6 +37,17 @@ def judge(results: Results) -> Findings:
     ]
     findings.tables.append(Table("By size, all positions together", heads, rows))
     return findings
+
+
+def _comparable_sizes(results: Results) -> dict[int, Results]:
+    """A size that was tried at only some positions would look as good, or as bad, as those are."""
+    tried = [arm for arm in results.design.arms if results.of(arm.name).estimate("reliability")]
+    positions = Counter(arm.swept["context"] for arm in tried)
+    return {
+        size: results.of(arm for arm in tried if arm.swept["context"] == size)
+        for size in sorted(positions)
+        if positions[size] == max(positions.values())
+    }
 
 
 def _score(rows: Results) -> float | None:
@@ -78,7 +85,8 @@ def _usable(sizes: dict[int, Results], findings: Findings) -> None:
     findings.conclusions.append(text)
     if window := sizes[min(sizes)].value("window_tokens"):
         here = f"{usable or 0:,} tokens meet the bars, of a window of {window:,.0f}"
-        far_below = True if failing and is_clear and failing <= _FAR_BELOW * window else None
+        # With no usable size, the tier is too weak or too slow, and context may have no part in it.
+        far_below = True if usable and failing and is_clear and failing <= _FAR_BELOW * window else None
         holds = False if usable and usable > _FAR_BELOW * window else far_below
         findings.weigh("The usable context is far below the advertised one", here, holds)
 

@@ -59,10 +59,7 @@ def _tiers(named: Sequence[str] | None, study: StudyFile, config: Config) -> lis
         raise SoakdError("The config has no local tier, and no scheduled one. Name one with --tier.")
     if not JUDGES[study.judge].across_tiers:
         usable = sorted(usable, key=lambda name: config.tiers[name].billed)[:1]
-    tiers = list(dict.fromkeys(named or usable))
-    for tier in tiers:
-        config.tiers[tier].target()  # its key is there
-    return tiers
+    return list(dict.fromkeys(named or usable))
 
 
 def statement(order: Order, config: Config, agenda: Agenda, left_s: float) -> list[str]:

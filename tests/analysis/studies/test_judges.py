@@ -74,6 +74,20 @@ def test_the_bar_that_fails_first_is_named():
     assert "meets every bar is 3,700 tokens. The first to fail, at 7,700 tokens: first token" in text
 
 
+def test_a_size_tried_at_only_its_best_position_is_left_out():
+    measure = envelope(lambda _, at: 1 if at == 0 else 0.1)
+
+    def cut_short(arm, *rest):
+        size, position = arm.swept["context"], arm.swept["position"]
+        return measure(arm, *rest) if size == 500 or (size, position) == (1000, 0) else None
+
+    assert "peaks at 500 tokens" in said("envelope", cut_short)
+
+
+def test_a_model_that_fails_at_every_size_says_nothing_about_its_window():
+    assert "far below the advertised one. Undecided" in said("envelope", envelope(lambda *_: 0.2))
+
+
 def test_a_u_curve_is_found():
     assert "U-shaped. It holds here" in said("envelope", envelope(lambda _, at: 0.6 if at == 0.5 else 0.9))
 

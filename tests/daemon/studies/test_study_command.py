@@ -96,6 +96,21 @@ def test_beside_a_daemon_it_takes_turns_and_stays_out_of_the_curves(daemon, scri
     assert not list(daemon.folder.glob("soakd.db.state/.studies/*"))
 
 
+def test_only_the_daemon_needs_the_key(daemon, scripted):
+    canary = {"workload": "canary", "tiers": ["local"], "every": "1h"}
+    tier = scripted("llama-server").tier() + 'api_key_env = "STUDY_KEY"\n'
+    study = write_study(daemon.configure(tier, schedules={"canary": canary}), 3)
+    alone = daemon.command("study", study)
+    assert alone.returncode == 1
+    assert alone.stderr.splitlines()[-1].startswith("soakd: The key STUDY_KEY is not set")
+
+    daemon.environment["STUDY_KEY"] = "only-the-service-has-this"
+    daemon.start()
+    del daemon.environment["STUDY_KEY"]
+    beside = daemon.command("study", study)
+    assert beside.returncode == 0, beside.stderr
+
+
 def test_fork_join_stops_early_on_a_serial_server(daemon, scripted):
     daemon.configure(scripted("llama-server", reply="a b c d e f", decode_tps=40).tier())
     done = daemon.command("study", "fork-join", "--format", "json")
