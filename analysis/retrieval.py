@@ -18,7 +18,7 @@ AGE_NAMES = ("under 10 min", "10–60 min", "1–6 h", "6–24 h", "1–3 d", "3
 POSITION_NAMES = ("start", "middle", "end")
 
 _SIZE_GROUPS = 6
-_FEWEST_PROBES = 40
+FEWEST_PROBES = 40
 _DECAY_EVIDENCE = 8.0  # in log-likelihood; far above the usual 1.92, as facts are asked about more than once
 _INTERVAL_EVIDENCE = 1.92
 
@@ -95,7 +95,7 @@ def describe(schedule: str, store: str, every: Recalls) -> Store:
     rows, found = searches(every)
     aged = np.isfinite(rows.fact_age_s)
     rows, found = rows[aged], found[aged]
-    recent = slice(2 * len(rows) // 3 if len(rows) >= 3 * _FEWEST_PROBES else 0, None)
+    recent = slice(2 * len(rows) // 3 if len(rows) >= 3 * FEWEST_PROBES else 0, None)
     items = latest(every.store_items)
     asked = every[every.has("outcome", *GRADED)]
     return Store(
@@ -119,7 +119,7 @@ def _bands(names: tuple[str, ...], bands: Indices, successes: Floats) -> list[Ba
 
 def _size_groups(rows: Recalls) -> Indices:
     sizes = np.nan_to_num(rows.store_items)
-    groups = min(_SIZE_GROUPS, max(1, len(rows) // _FEWEST_PROBES))
+    groups = min(_SIZE_GROUPS, max(1, len(rows) // FEWEST_PROBES))
     edges = np.quantile(sizes, np.arange(1, groups) / groups) if len(rows) else np.array([])
     return np.unique(np.searchsorted(edges, sizes), return_inverse=True)[1]
 
@@ -145,7 +145,7 @@ def half_life(ages_s: Floats, found: Floats, groups: Indices) -> HalfLife | None
 
     None unless old facts are clearly found less often.
     """
-    if len(found) < _FEWEST_PROBES or (oldest_s := float(ages_s.max())) <= 0:
+    if len(found) < FEWEST_PROBES or (oldest_s := float(ages_s.max())) <= 0:
         return None
     half_lives = np.append(oldest_s * np.geomspace(1e-4, 1e2, 280), math.inf)
     ceilings = np.linspace(0.005, 0.999, 100)

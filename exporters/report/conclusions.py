@@ -18,6 +18,7 @@ _SIGNAL_NAMES = _SPEED_NAMES | {
     "recall": "retrieval",
     "pressure": "memory pressure",
 }
+_OBSERVED = ("orphans", "reloads", "truncation", "streak", "gpu_share", "gpu_memory", "under_load")
 _MOST_URGENT = ("availability", "streak", "memory", "pressure")
 
 
@@ -81,7 +82,8 @@ def _headline(findings: list[Finding], degrading: list[Finding]) -> tuple[str, s
         return "degrading", "Only soakd's built-in memory store is degrading"
     if subjects := list(dict.fromkeys(finding.subject for finding in degrading)):
         return "degrading", f"{listing(subjects)} {'is' if len(subjects) == 1 else 'are'} degrading"
-    if any(finding.state != "too_early" and not _is_observation(finding) for finding in findings):
+    judged = any(finding.state != "too_early" and not _is_observation(finding) for finding in findings)
+    if judged and not _speed_unknown(findings):
         return "stable", "Nothing is degrading" + (" so far" if _is_young(findings) else "")
     return "too_early", "Too early to tell" if findings else "Nothing has been measured yet"
 
@@ -101,7 +103,13 @@ def _range(findings: list[Finding]) -> str:
 
 def _is_observation(finding: Finding) -> bool:
     """That no runner is orphaned says nothing about drift."""
-    return finding.signal in ("orphans", "reloads", "truncation", "streak", "gpu_share", "gpu_memory")
+    return finding.signal in _OBSERVED
+
+
+def _speed_unknown(findings: list[Finding]) -> list[Finding]:
+    """The verdicts on speed, if all are too early. Until then, steady lesser signals are no all-clear."""
+    speed = [finding for finding in findings if finding.signal in SPEED_SIGNALS]
+    return speed if all(finding.state == "too_early" for finding in speed) else []
 
 
 def _is_young(findings: list[Finding]) -> bool:
@@ -111,12 +119,12 @@ def _is_young(findings: list[Finding]) -> bool:
 def _calm(subject: str, own: list[Finding]) -> Calm:
     steady = [finding for finding in own if finding.state == "stable" and not _is_observation(finding)]
     waiting = [finding for finding in own if finding.state == "too_early"]
-    lead = (steady or waiting or own)[0]
+    lead = (_speed_unknown(own) or steady or waiting or own)[0]
     expected = [finding.drift.expected_by for finding in waiting if finding.drift.expected_by]
     parts = [f"{lead.headline[0].upper()}{lead.headline[1:]}", *lead.notes[:1]]
-    if len(steady) > 1:
+    if lead.state == "stable" and len(steady) > 1:
         parts.append(f"{count(len(steady) - 1, 'other measure is', 'other measures are')} steady too")
-    if steady and waiting:
+    if lead.state == "stable" and waiting:
         when = f", the next by {moment(min(expected))}" if expected else ""
         parts.append(f"{count(len(waiting), 'verdict is', 'verdicts are')} still to come{when}")
     return Calm(subject=subject, state=lead.state, text=sentences(*parts))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from soakd.analysis import wording
 from soakd.analysis.cards import Card, Failure, Workload
 from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
-from soakd.analysis.retrieval import POSITION_NAMES, Band, Store
+from soakd.analysis.retrieval import FEWEST_PROBES, POSITION_NAMES, Band, Store
 from soakd.analysis.shares import Share
 from soakd.analysis.verdicts.stores import whose
 from soakd.analysis.wording import count, date, dollars, duration, figure, percent, seconds, sentences, size
@@ -175,12 +175,13 @@ def advice(comparison: Comparison) -> str:
 
 
 def store_summary(store: Store) -> str:
-    life = "No decay with age is measurable"
+    is_known = len(store.by_age) > 1 and sum(band.share.n for band in store.by_age) >= FEWEST_PROBES
+    life = "No decay with age is measurable" if is_known else "It is too early to measure decay with age"
     if half := store.half_life:
         life = f"Half-life {duration(half.seconds)} ({duration(half.low_s)} to {duration(half.high_s)})"
         life += ", extrapolated beyond the oldest fact" if half.seconds > half.oldest_s else ""
     return sentences(
-        life + ("" if store.half_life or len(store.by_age) > 1 else " yet"),
+        life,
         None if store.items is None else f"It holds {count(store.items, 'item')}",
         f"{count(store.errors, 'search', 'searches')} failed or timed out" if store.errors else None,
         "It shows only its answers, so store and reader cannot be told apart" if store.is_opaque else None,

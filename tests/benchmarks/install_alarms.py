@@ -84,7 +84,7 @@ def alarm(state_at, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--installs", type=int, default=30, help="how many installs' worth of series")
+    parser.add_argument("--installs", type=int, default=120, help="how many installs' worth of series")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     print("| Series | In an install | Months that alarm | Caught | Hours in alarm, a month |")

@@ -166,6 +166,18 @@ def test_json_is_judged_afresh_and_nothing_is_stored(run, soakd):
         assert len(list(queries.read(connection, Verdict))) == 1
 
 
+def test_steady_lesser_signals_are_no_all_clear_before_speed_is_judged(run, soakd):
+    for n in range(24):
+        for arm, idle_s in (("miss", 100), ("hit", 0)):
+            run.task(START + 150 * n + (arm == "hit"), arm=arm, call={"idle_s": idle_s})
+    assert "stable" in {
+        verdict["state"] for verdict in json.loads(soakd("report", "--format=json"))["verdicts"]
+    }
+    text = soakd("report")
+    assert text.startswith("# soakd: Too early to tell")
+    assert "**small** (too early): Too early to judge first token" in text
+
+
 def test_since_narrows_the_run(run, soakd):
     slowed(run, shift_s=time.time() - day(8))
     assert "small is degrading" in soakd("report", "--since", "30d")
