@@ -35,9 +35,13 @@ def judge(results: Results) -> Findings:
 
 
 def _differences(contrasts: list[Contrast], arms: int) -> str:
-    moved = [contrast for contrast in contrasts if contrast.found(arms * len(contrasts))]
-    parts = [listing([f"{contrast.figure.title} {contrast}" for contrast in moved])]
-    if still := [contrast for contrast in contrasts if contrast not in moved]:
+    comparisons = arms * len(contrasts)
+    moved = [contrast for contrast in contrasts if contrast.found(comparisons)]
+    likely = [contrast for contrast in contrasts if contrast.found() and contrast not in moved]
+    parts = [listing([f"{c.figure.title} {c}" for c in group]) for group in (moved, likely)]
+    if likely:
+        parts[1] = f"not beyond chance, as one of {comparisons} comparisons: {parts[1]}"
+    if still := [contrast for contrast in contrasts if contrast not in moved + likely]:
         shown = [f"{c.figure.title}, {c}" if c.figure.name == "pass_rate" else c.figure.title for c in still]
         parts.append(f"no measurable difference in {' or '.join(shown)}")
     return f"{'; '.join(filter(None, parts))}, over {count(max(c.pairs for c in contrasts), 'pair')}"

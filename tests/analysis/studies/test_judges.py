@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -154,7 +155,16 @@ def test_equal_arms_are_seldom_told_apart(trials):
         said("layout", layout(dict.fromkeys(["buried", "first", "last"], 0.5)), seed, trials=trials)
         for seed in range(40)
     ]
-    assert sum(text.count("buried: no measurable difference") < 2 for text in texts) <= 2
+    assert sum(len(re.findall("buried: (no measurable|not beyond chance)", text)) < 2 for text in texts) <= 2
+
+
+def test_a_difference_that_fails_only_among_many_comparisons_is_not_called_absent():
+    flips = iter([0.0] * 7 + [1.0] * 13)
+
+    def measure(arm, *_):
+        return {"pass_rate": next(flips) if arm.name == "first" else 1.0, "ttft_s": 1}
+
+    assert "not beyond chance, as one of 4 comparisons: pass rate -35" in said("layout", measure, trials=20)
 
 
 def test_three_items_that_all_flip_prove_nothing():
