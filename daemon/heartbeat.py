@@ -14,7 +14,7 @@ from soakd.daemon.units import format_duration
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage.event_kinds import EventKind
 
-_BEAT_S = 1
+_BEAT_S = 2  # waking is most of what an idle daemon costs
 _STALL_S = 10
 _PULSE_S = 20  # a job of the scheduler's own, which shows that it still runs jobs
 _MISSED_PULSES = 4

@@ -19,7 +19,6 @@ W = TypeVar("W", bound=Wire)
 
 
 class _Details(Wire):
-    parameter_size: str | None = None
     family: str | None = None
 
 

@@ -10,7 +10,7 @@ from soakd.daemon.tiers.courtesy import Surroundings, local_turn, tier_turn
 from soakd.daemon.tiers.session import Session
 from soakd.daemon.tiers.tier import Tier
 from soakd.daemon.workloads.base import Item, Result
-from soakd.storage.records import Json, Passage, Record, Task
+from soakd.storage.records import Passage, Record, Task
 
 _NO_TIER_COULD_HELP = ("no_sandbox", "internal_error", "suspended")
 
@@ -85,6 +85,3 @@ class LadderRound:
 
     async def record(self, *records: Record) -> None:
         await self.around.recorder.commit(*records)
-
-    def recalled(self, key: str) -> Json:
-        return self.around.recorder.state(key)

@@ -103,9 +103,6 @@ class Round(Protocol):
 
     async def record(self, *records: Record) -> None: ...
 
-    def recalled(self, key: str) -> Json:
-        """The value of the last `State` recorded under the key."""
-
 
 @dataclass(frozen=True)
 class Place:

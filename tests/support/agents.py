@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.workloads.base import Grade, Item, Notes, Place, Result, Ungraded
 from soakd.daemon.workloads.table import WORKLOADS
-from soakd.storage.records import State
 
 
 class FakeAgent:
@@ -58,7 +57,6 @@ class FakeRound:
     agent_options: dict = field(default_factory=dict)
     played: list = field(default_factory=list)
     records: list = field(default_factory=list)
-    state: dict = field(default_factory=dict)
 
     async def attempt(self, item):
         task_id = len(self.played) + 1
@@ -79,10 +77,6 @@ class FakeRound:
 
     async def record(self, *records):
         self.records += records
-        self.state |= {record.key: record.value for record in records if isinstance(record, State)}
-
-    def recalled(self, key):
-        return self.state.get(key, {})
 
     async def play(self, workload, rounds=1):
         """Returns the tasks of these rounds."""
