@@ -42,8 +42,9 @@ def _differences(contrasts: list[Contrast], arms: int) -> str:
     if likely:
         parts[1] = f"not beyond chance, as one of {comparisons} comparisons: {parts[1]}"
     if still := [contrast for contrast in contrasts if contrast not in moved + likely]:
-        shown = [f"{c.figure.title}, {c}" if c.figure.name == "pass_rate" else c.figure.title for c in still]
-        parts.append(f"no measurable difference in {' or '.join(shown)}")
+        shown = [c.figure.title for c in still if c.figure.name != "pass_rate"]
+        shown += [f"{c.figure.title}, {c}" for c in still if c.figure.name == "pass_rate"]
+        parts.append(f"no measurable difference in {listing(shown, 'or')}")
     return f"{'; '.join(filter(None, parts))}, over {count(max(c.pairs for c in contrasts), 'pair')}"
 
 

@@ -1,5 +1,6 @@
 """The figures that a study can show: what each is called, and how it is averaged and worded."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,9 @@ _TITLES = {
     "duration_s": "time for a task",
     "cached_ratio": "cache reuse",
     "retrieved_ratio": "retrieval",
+    "host_rss_rise_bytes": "rise in host RSS",
+    "pid_seconds": "PID-seconds",
+    "survived_pid_seconds": "PID-seconds survived",
     "assemble_s": "search time",
     "assemble_per_item_s": "search time for each memory",
 }
@@ -27,10 +31,16 @@ def _plain(value: float) -> str:
     return wording.figure(value).removesuffix(".0")
 
 
+def _times(factor: float) -> str:
+    return f"{wording.figure(factor)}×"
+
+
 _BY_SUFFIX: dict[str, tuple[Scale, Callable[[float], str]]] = {
     "_rate": ("share", wording.percent),
+    "_stall_ratio": ("linear", wording.percent),  # a reading, not a count of successes
     "_ratio": ("share", wording.percent),
     "reliability": ("share", wording.percent),
+    "_factor": ("log", _times),
     "_tps": ("log", wording.speed),
     "_s": ("log", wording.seconds),
     "_bytes": ("linear", wording.size),
@@ -51,5 +61,5 @@ def figure(name: str) -> Figure:
     """The unit at the end of its name decides, so a workload's own figures need no entry here."""
     suffix = next((suffix for suffix in _BY_SUFFIX if name.endswith(suffix)), "")
     scale, say = _BY_SUFFIX.get(suffix, ("linear", _plain))
-    bare = name.removesuffix(suffix) if suffix in ("_ratio", "_s", "_bytes", "_usd") else name
+    bare = re.sub(r"_(ratio|factor|s|bytes|usd)$", "", name)
     return Figure(name, _TITLES.get(name, bare.replace("_", " ")), scale, say)

@@ -207,7 +207,7 @@ class Blast(Workload[BlastOptions]):
         quiet_s, loud_s = _working_s(before), _working_s(during)
         agent.notes.detail |= {
             "canary_s": loud_s,
-            "canary_slowdown_ratio": loud_s / quiet_s if quiet_s and loud_s else None,
+            "canary_slowdown_factor": loud_s / quiet_s if quiet_s and loud_s else None,
             "canary_overlap_ratio": min(1, max(0, trial.ended_at - asked_at) / (answered_at - asked_at)),
         }
         if survivors := trial.figures["survivors"]:

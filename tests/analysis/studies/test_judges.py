@@ -135,6 +135,19 @@ def test_growth_in_proportion_is_no_stall(seed):
     assert "near 1,500 files. It does not hold here" in text
 
 
+def test_a_slowdown_is_not_held_under_100_percent_and_no_stall_is_no_stall():
+    def measure(arm, _, chance):
+        slowdown = 4 if arm.name == "loose program=cpu" else 1
+        return {"canary_slowdown_factor": slowdown * noise(chance, 0.05), "memory_stall_ratio": 0}
+
+    results, judge = simulate("blast", measure, trials=6)
+    loud = results.of("loose program=cpu")
+    assert re.fullmatch(r"(3\.9|4\.[01])× \(3\.\d× to 4\.\d×\)", loud.said("canary_slowdown_factor"))
+    assert loud.said("memory_stall_ratio") == "0%"
+    found = [line for line in judge.findings(results).conclusions if "quiet: canary slowdown" in line]
+    assert [line.split(",")[0] for line in found] == ["loose program=cpu"]
+
+
 def layout(rates):
     return lambda arm, _, chance: {
         "pass_rate": float(chance.random() < rates[arm.name]),

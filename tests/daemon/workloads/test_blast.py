@@ -47,8 +47,11 @@ async def test_a_limit_narrows_the_radius(tmp_path):
 async def test_the_slowdown_is_against_a_quiet_call_without_its_load(tmp_path):
     replies = iter([Reply(total_s=7, load_s=5), Reply(total_s=3)])
     task = await play(tmp_path, lambda _: next(replies), limits={"time": "500ms"})
-    assert task.agent.notes.detail["canary_slowdown_ratio"] == 1.5
+    assert task.agent.notes.detail["canary_slowdown_factor"] == 1.5
     assert task.agent.notes.detail["stopped_by"] == "time"
+    # A study reads every `_ratio` as a share.
+    ratios = [value for name, value in task.agent.notes.detail.items() if name.endswith("_ratio")]
+    assert all(value is None or 0 <= value <= 1 for value in ratios)
 
 
 async def test_the_figures_are_kept_when_the_model_fails_meanwhile(tmp_path):
