@@ -48,6 +48,9 @@ class Contrast:
 
     def found(self, among: int = 1) -> bool:
         """Large enough to matter, and beyond the noise of that many comparisons."""
+        unchanged = 1 if self.is_ratio else 0
+        if self.low <= unchanged <= self.high:
+            return False
         return self.p < _RISK / max(1, among) and abs(self.relative) > LEAST_CHANGE
 
     def __str__(self) -> str:
@@ -72,6 +75,7 @@ class Sample:
             self.units[unit].append(value)
         self.values = np.array([value for each in self.units.values() for value in each])
         self.is_log = figure.scale == "log" and bool((self.values > 0).all())
+        self.is_binary = figure.scale == "share" and bool(np.isin(self.values, (0, 1)).all())
 
     def _means(self, units: Iterable[str], *, log: bool) -> Floats:
         return np.array([np.mean(np.log(self.units[u]) if log else self.units[u]) for u in units])
@@ -80,7 +84,7 @@ class Sample:
         """Times and speeds are geometric means, which one slow call does not swamp."""
         if not (n := len(self.values)):
             return None
-        if self.figure.scale == "share" and np.isin(self.values, (0, 1)).all():
+        if self.is_binary:
             codes = np.repeat(np.arange(len(self.units)), [len(each) for each in self.units.values()])
             wilson = share(self.values > 0, codes)
             assert wilson
@@ -105,9 +109,11 @@ class Sample:
             return Contrast(self.figure, True, ratio, low, high, ratio - 1, _p(changes), n)
         relative = mean / abs(base) if base else math.copysign(math.inf, mean) if mean else 0
         if self.figure.scale == "share":
-            # A made-up loss and a made-up win keep a few agreeing items from looking certain.
-            _, low, high = _interval(np.append(changes, [-1, 1]))
-            p = self._p_of_shares(baseline, shared, changes)
+            is_binary = self.is_binary and baseline.is_binary
+            if is_binary or math.isclose(low, high):
+                # A made-up loss and a made-up win keep a few agreeing items from looking certain.
+                _, low, high = _interval(np.append(changes, [-1, 1]))
+            p = self._p_of_outcomes(shared, changes) if is_binary else _p(changes)
             return Contrast(
                 self.figure, False, mean, max(-1, min(low, mean)), min(1, max(high, mean)), relative, p, n
             )
@@ -116,10 +122,8 @@ class Sample:
             return Contrast(self.figure, True, ratio, low, high, relative, _p(changes), n)
         return Contrast(self.figure, False, mean, low, high, relative, _p(changes), n)
 
-    def _p_of_shares(self, baseline: "Sample", shared: list[str], changes: Floats) -> float:
+    def _p_of_outcomes(self, shared: list[str], changes: Floats) -> float:
         """Three items that all flip have no variance, yet prove little: so the exact sign test must agree."""
-        if not (np.isin(self.values, (0, 1)).all() and np.isin(baseline.values, (0, 1)).all()):
-            return _p(changes)
         flips = np.array([len(self.units[unit]) for unit in shared]) * changes
         wins, losses = round(flips[flips > 0].sum()), round(-flips[flips < 0].sum())
         return max(_p(changes), stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0

@@ -148,6 +148,21 @@ def test_a_slowdown_is_not_held_under_100_percent_and_no_stall_is_no_stall():
     assert [line.split(",")[0] for line in found] == ["loose program=cpu"]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_difference_that_is_found_has_an_interval_without_zero(seed):
+    def measure(arm, _, chance):
+        is_full = arm.name == "full"
+        reuse = (0.88 if is_full else 0.70) * noise(chance, 0.04)
+        return {"cached_ratio": reuse, "pass_rate": float(chance.random() < (0.2 if is_full else 0.7))}
+
+    results, _ = simulate("compaction", measure, seed, trials=11)
+    reuse, passes = (
+        results.of("cleared").against(results.of("full"), name) for name in ("cached_ratio", "pass_rate")
+    )
+    assert reuse.found() and -0.25 < reuse.low < reuse.high < -0.1
+    assert passes.low > 0 or not passes.found()
+
+
 def layout(rates):
     return lambda arm, _, chance: {
         "pass_rate": float(chance.random() < rates[arm.name]),
