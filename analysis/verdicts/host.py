@@ -96,7 +96,8 @@ def pressure(history: History) -> list[Finding]:
 
 
 def _now(room: Headroom, recent: HostSamples) -> str:
-    parts = [f"{size(room.mem_available_bytes)} is available"]
+    # The wall is reckoned from a median, which would still show the shortage that a kill has just ended.
+    parts = [f"{size(latest(recent.available_bytes) or 0)} is available"]
     if (
         room.zram_stored_bytes
         and room.zram_ram_bytes

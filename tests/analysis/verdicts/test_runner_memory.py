@@ -133,6 +133,12 @@ def test_a_passing_or_unknown_mismatch_is_no_orphan(run, loaded_at):
     assert not with_models(run, loaded_at).alarms
 
 
+def test_memory_that_a_kill_has_just_freed_is_available_now(run):
+    for n in range(60):
+        run.host(START + n * MINUTE, mem_available_bytes=(2 if n < 58 else 14) * GIB)
+    assert "Now 14 GiB is available" in run.judge().one("pressure").explanation
+
+
 @pytest.mark.parametrize("has_pressure_files", [True, False])
 def test_swap_and_zram_fill(run, has_pressure_files):
     for ts in times(4, 2 * MINUTE):
