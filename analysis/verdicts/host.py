@@ -97,7 +97,9 @@ def pressure(history: History) -> list[Finding]:
 
 def _now(room: Headroom, recent: HostSamples) -> str:
     # The wall is reckoned from a median, which would still show the shortage that a kill has just ended.
-    parts = [f"{size(latest(recent.available_bytes) or 0)} is available"]
+    available = latest(recent.available_bytes)
+    assert available is not None  # `room` was read from these samples
+    parts = [f"{size(available)} is available"]
     if (
         room.zram_stored_bytes
         and room.zram_ram_bytes
