@@ -59,6 +59,10 @@ def speed(tokens_per_s: float) -> str:
     return f"{figure(tokens_per_s)} tok/s"
 
 
+def multiple(factor: float) -> str:
+    return f"{figure(factor)}×"
+
+
 def percent(share: float) -> str:
     """Never rounds to all or nothing."""
     if 0 < share < 0.0095 or 0.9905 < share < 1:

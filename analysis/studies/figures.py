@@ -31,16 +31,12 @@ def _plain(value: float) -> str:
     return wording.figure(value).removesuffix(".0")
 
 
-def _times(factor: float) -> str:
-    return f"{wording.figure(factor)}×"
-
-
 _BY_SUFFIX: dict[str, tuple[Scale, Callable[[float], str]]] = {
     "_rate": ("share", wording.percent),
     "_stall_ratio": ("linear", wording.percent),  # a reading, not a count of successes
     "_ratio": ("share", wording.percent),
     "reliability": ("share", wording.percent),
-    "_factor": ("log", _times),
+    "_factor": ("log", wording.multiple),
     "_tps": ("log", wording.speed),
     "_s": ("log", wording.seconds),
     "_bytes": ("linear", wording.size),

@@ -5,7 +5,7 @@ import numpy as np
 from soakd.analysis.shares import share
 from soakd.analysis.studies.results import UNKNOWN, ArmPlace, Findings, Results, Table
 from soakd.analysis.studies.sample import LEAST_CHANGE
-from soakd.analysis.wording import HOUR, count, dollars, figure, percent, seconds
+from soakd.analysis.wording import HOUR, count, dollars, figure, multiple, percent, seconds
 
 _FEWEST_PAIRS = 10
 _REPORTED_TOP_SHARE = 0.10
@@ -95,7 +95,7 @@ def _weigh_top_tier(results: Results, findings: Findings) -> None:
     dear, cheap = (_per_pass(results.on(tier), "cost_usd") for tier in (top, lower[0]))
     gap = dear / cheap if dear and cheap else None
     here = (
-        f"a completed task costs {figure(gap)}× as much on {top} as on {lower[0]}"
+        f"a completed task costs {multiple(gap)} as much on {top} as on {lower[0]}"
         if gap
         else "a price is missing"
     )

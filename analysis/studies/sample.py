@@ -10,7 +10,7 @@ from scipy import stats
 
 from soakd.analysis.shares import share
 from soakd.analysis.studies.figures import Figure
-from soakd.analysis.wording import figure as significant
+from soakd.analysis.wording import multiple
 from soakd.storage.columns import Floats
 
 FEWEST_UNITS = 3
@@ -55,7 +55,7 @@ class Contrast:
 
     def __str__(self) -> str:
         if self.is_ratio:
-            value, low, high = (f"{significant(max(0, x))}×" for x in (self.value, self.low, self.high))
+            value, low, high = (multiple(max(0, x)) for x in (self.value, self.low, self.high))
         elif self.figure.scale == "share":
             value, low, high = (f"{100 * x:+.0f}" for x in (self.value, self.low, self.high))
             value += " points"

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from soakd.analysis.studies.results import ArmPlace, Findings, Results
-from soakd.analysis.wording import figure as significant
-from soakd.analysis.wording import seconds, size
+from soakd.analysis.wording import multiple, seconds, size
 
 _STALL = 2  # times what growth in proportion would explain
 _REPORTED_STALL = (750, 3000)
@@ -84,8 +83,8 @@ def _cause(by_files: _Sweep, by_bytes: _Sweep) -> str:
     if files is None or size_bytes is None:
         return "Too few searches were timed to tell file count from total bytes."
     return (
-        f"At the largest sizes, twice the files at equal bytes take {significant(2**files)}× as long, "
-        f"and twice the bytes in as many files {significant(2**size_bytes)}×."
+        f"At the largest sizes, twice the files at equal bytes take {multiple(2**files)} as long, "
+        f"and twice the bytes in as many files {multiple(2**size_bytes)}."
     )
 
 

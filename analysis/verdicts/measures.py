@@ -6,7 +6,7 @@ from soakd.analysis import wording
 from soakd.analysis.curves import curve
 from soakd.analysis.drift.verdict import Direction, Drift
 from soakd.analysis.verdicts.finding import Finding
-from soakd.analysis.wording import count, figure, moment, percent
+from soakd.analysis.wording import count, moment, multiple, percent
 from soakd.storage.columns import Floats
 
 
@@ -48,7 +48,7 @@ class Measure:
         word = "slower" if drift.state == "degrading" else "faster"
         if drift.change is None:
             return word
-        amount = percent(abs(drift.change)) if drift.change < 2 else f"{figure(1 + drift.change)}×"
+        amount = percent(abs(drift.change)) if drift.change < 2 else multiple(1 + drift.change)
         return f"{'at least ' if drift.lower_bound else ''}{amount} {word}"
 
     def _span(self, drift: Drift) -> str:
