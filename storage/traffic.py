@@ -18,8 +18,21 @@ _MOST_MODELS = 12
 _ORIGIN = """coalesce((SELECT ts FROM run_start),
     (SELECT min(ts) FROM (SELECT min(ts) AS ts FROM traffic UNION SELECT min(ts) FROM traffic_hours)))"""
 
-FAILED = "(error IS NOT NULL AND error != 'cancelled')"
+CANCELLED = "cancelled"  # by its client, which is no failure
+ABANDONED = "abandoned"  # by its client, once it was overdue
+MODELS_MISTAKES = ("bad_tool_call", "repeat_limit")  # the server reports them, but it did generate
+
+FAILED = f"(error IS NOT NULL AND error NOT IN {(CANCELLED, *MODELS_MISTAKES)})"
+FINISHED = f"(error IS NULL OR error IN {MODELS_MISTAKES})"
 TIMED = "(error IS NULL AND cold IS NOT TRUE AND contended IS NOT TRUE)"
+
+# Ollama takes a name with or without this tag. Older rows have both forms.
+_USUAL_TAG = ":latest"
+MODEL = f"iif(model LIKE '%{_USUAL_TAG}', substr(model, 1, length(model) - {len(_USUAL_TAG)}), model)"
+
+
+def plain_model(name: str) -> str:
+    return name.removesuffix(_USUAL_TAG)
 
 
 def one_in(stride: int) -> str:
@@ -41,7 +54,8 @@ def age(connection: sa.Connection, whole_rows: int = WHOLE_ROWS) -> None:
         SELECT min(ts), gateway, client, model, status, error,
             count(*), sum(truncated),
             sum(prompt_tokens), sum(cached_tokens), sum(output_tokens), sum(cost_usd)
-        {leaving} GROUP BY CAST((ts - {_ORIGIN}) / 3600 AS INTEGER), 2, 3, 4, 5, 6"""
+        {leaving} GROUP BY CAST((ts - {_ORIGIN}) / 3600 AS INTEGER), 2, 3, 4, 5, 6,
+            cost_usd IS NULL"""
     )
     connection.exec_driver_sql(f"DELETE {leaving}")
     connection.execute(
@@ -60,6 +74,7 @@ class TrafficDay:
     errors: int
     truncated: int | None
     cost_usd: float | None
+    priced_calls: int  # those that the cost covers
     ttft_s: float | None
     decode_tps: float | None
     prompt_tokens: float | None
@@ -68,11 +83,12 @@ class TrafficDay:
 def latest_day(connection: sa.Connection) -> list[TrafficDay]:
     """The busiest models first."""
     lately = f"FROM traffic WHERE ts > (SELECT max(ts) FROM traffic) - {DAY}"
-    totals = f"""SELECT gateway, model, max(ts) AS last_ts, count(*) AS calls, sum({FAILED}) AS errors,
-            sum(truncated) AS truncated, sum(cost_usd) AS cost_usd
+    totals = f"""SELECT gateway, {MODEL} AS model, max(ts) AS last_ts, count(*) AS calls,
+            sum({FAILED}) AS errors, sum(truncated) AS truncated,
+            sum(cost_usd) AS cost_usd, count(cost_usd) AS priced_calls
         {lately} GROUP BY 1, 2 ORDER BY calls DESC LIMIT {_MOST_MODELS}"""
     figures = f"""SELECT iif({TIMED}, ttft_s, NULL), iif({TIMED}, decode_tps, NULL), prompt_tokens
-        {lately} AND gateway = ? AND model IS ? ORDER BY ts DESC LIMIT {_LATEST_ROWS}"""
+        {lately} AND gateway = ? AND {MODEL} IS ? ORDER BY ts DESC LIMIT {_LATEST_ROWS}"""
     days = []
     for total in connection.exec_driver_sql(totals).mappings().all():
         rows = connection.exec_driver_sql(figures, (total["gateway"], total["model"]))

@@ -21,12 +21,19 @@ class Owner:
     def __init__(self) -> None:
         self.last_used = -math.inf  # on the monotonic clock
         self.after_visit: list[AfterVisit] = []
+        # The models that soakd has called in this visit: by each name of one, the server's own.
+        self.visited_models: dict[str, str] = {}
+        self.stalled_gateways: set[str] = set()  # whose calls hang, and no call of soakd's has finished since
         self._calls: set[Hashable] = set()
         self._own_work: set[anyio.CancelScope] = set()
 
     @property
     def is_calling(self) -> bool:
         return bool(self._calls)
+
+    def note_visit(self, model: str, facts: Facts) -> None:
+        own_name = facts.own_name or model
+        self.visited_models |= {model: own_name, own_name: own_name}
 
     def call_began(self, call: Hashable) -> None:
         """soakd's own calls to the server are cut off at once."""

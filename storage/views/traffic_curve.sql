@@ -32,7 +32,8 @@ daily AS (
         avg(total_s) FILTER (WHERE total_place IN ((totals + 1) / 2, totals / 2 + 1)) AS total_s,
         avg(decode_tps) AS decode_tps,
         sum(prompt_tokens) AS prompt_tokens, sum(cached_tokens) AS cached_tokens,
-        sum(output_tokens) AS output_tokens, sum(truncated) AS truncated, sum(cost_usd) AS cost_usd
+        sum(output_tokens) AS output_tokens, sum(truncated) AS truncated, sum(cost_usd) AS cost_usd,
+        coalesce(sum(calls) FILTER (WHERE cost_usd IS NOT NULL), 0) AS priced_calls
     FROM ranked
     GROUP BY day, gateway, client, model, status, error
 )
@@ -43,6 +44,6 @@ SELECT
             (SELECT max(d.ts) FROM decisions d WHERE d.rebaseline AND d.subject = daily.gateway AND d.ts <= daily.ts)
         ORDER BY ttft_s IS NULL, day
     ), 3) AS vs_baseline,
-    total_s, decode_tps, prompt_tokens, cached_tokens, output_tokens, truncated, cost_usd
+    total_s, decode_tps, prompt_tokens, cached_tokens, output_tokens, truncated, cost_usd, priced_calls
 FROM daily
 ORDER BY gateway, client, model, status, error, day
