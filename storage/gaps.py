@@ -23,8 +23,7 @@ ANALYSIS_REASONS = ("analysis_failed", "analysis_late", "not_analysed")
 _MISSED_ROUNDS = 3
 # The least silence that counts: with a known reason, just after a stop, and with work that may be queueing.
 _EXPLAINED_S, _STOPPED_S, _UNEXPLAINED_S = 10, MINUTE, 15 * MINUTE
-# While soakd gives way: how long a tier may go with no visit and no traffic, and a schedule with no task.
-UNVISITED_S, _SET_ASIDE_S = 12 * HOUR, 7 * DAY
+_SET_ASIDE_S = 7 * DAY  # how long a schedule may give way while other calls show that its tier works
 _ANALYSIS_LATE_S = 3 * HOUR
 _USUAL_SAMPLING_S = 30
 _RECENT_TASKS, _LATEST_TASKS = 20, 200  # of a lane, and of a tier
@@ -32,6 +31,7 @@ _SAYS_NOTHING = ("interrupted", "overlap", "suspended", "gave_way")
 _SCAN_PACE = 11  # a folder is left alone for ten times as long as its scan took
 
 _IS_GRADED = f"t.outcome IN {GRADED}"
+_HAS_GENERATED = "error IS NULL AND (output_tokens > 0 OR ttft_s IS NOT NULL OR finish_reason IS NOT NULL)"
 _IS_CACHE_HIT = (
     "EXISTS (SELECT 1 FROM workload_traits w WHERE (w.workload, w.cache_hit_arm) = (t.workload, t.arm))"
 )
@@ -50,6 +50,7 @@ class Gap:
     last_ts: float | None = None  # of the last measurement
     detail: str | None = None
     task_id: int | None = None  # the newest task, if that shows the reason
+    has_gateway: bool = False  # in front of its tier's server
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,7 @@ class GapFinder:
         is_catching_up = gave_way_s < max(_UNEXPLAINED_S, pace_s)
         waiting = "giving_way" if is_catching_up else waits.get("reason")
         reason, patience_s = self._why(lane, waiting, [why for _, why in tried], bool(measured))
-        if reason == "giving_way" and self._has_fresh_evidence(lane.tier):
+        if reason == "giving_way" and self._has_fresh_evidence(lane.tier, _MISSED_ROUNDS * pace_s):
             patience_s = _SET_ASIDE_S
         if silence_s is not None and silence_s <= patience_s:
             return None
@@ -176,6 +177,7 @@ class GapFinder:
             "reason": reason,
             "last_ts": last_ts,
             "task_id": task_id,
+            "has_gateway": any(lane.tier in facts.get("tiers", ()) for facts in self.scope.gateways.values()),
         }
 
     def _why(
@@ -202,15 +204,23 @@ class GapFinder:
             "not_escalated" if lane.is_escalation else "silent" if has_run else "not_yet"
         ), _UNEXPLAINED_S
 
-    def _has_fresh_evidence(self, tier: str) -> bool:
-        """A task that was timed, or a call of the owner's that finished."""
+    def _has_fresh_evidence(self, tier: str, within_s: float) -> bool:
+        """A task that was timed, or a generation of the owner's that finished. A busy server shows neither.
+
+        Their very last call counts for longer, since soakd then waits for the server to be idle.
+        """
         latest = (
             f"(SELECT * FROM tasks WHERE tier = ? AND study IS NULL ORDER BY id DESC LIMIT {_LATEST_TASKS})"
         )
         visit = f"""SELECT 1 FROM {latest} t LEFT JOIN calls c ON c.task_id = t.id AND {speed.IS_FIRST_CALL}
             WHERE t.ts > ? AND {_IS_GRADED} AND c.contended IS NOT TRUE LIMIT 1"""
-        traffic = "SELECT 1 FROM traffic WHERE tier = ? AND ts > ? AND error IS NULL LIMIT 1"
-        return any(self._rows(query, tier, self.now - UNVISITED_S) for query in (visit, traffic))
+        traffic = f"""SELECT ts + coalesce(total_s, 0), {_HAS_GENERATED} FROM traffic
+            WHERE tier = ? AND ts > ? ORDER BY ts DESC LIMIT {_LATEST_TASKS}"""
+        calls = self._rows(traffic, tier, self.now - within_s - HOUR)
+        return bool(self._rows(visit, tier, self.now - within_s)) or any(
+            finished and self.now - ended <= (within_s if place else max(within_s, _UNEXPLAINED_S))
+            for place, (ended, finished) in enumerate(calls)
+        )
 
     def _newest(self, kind: type[Any], name: str) -> Any:
         table = TABLES[kind]

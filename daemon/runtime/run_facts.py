@@ -11,6 +11,7 @@ from soakd.daemon.config.cron import longest_wait_s
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import THIS_MACHINE
 from soakd.daemon.execution.machine import Machines
+from soakd.daemon.execution.owner import server_key
 from soakd.daemon.execution.pace import WINDOW_S
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.round import KEPT_PREFIX, note_loss
@@ -105,7 +106,7 @@ def begin_plan(plan: Plan, recorder: Recorder) -> None:
             recorder.event(EventKind.GRADER_CHANGED, name, message, before=before, after=after)
     _prepare_state_folders(plan, schedules, recorder)
     _replace_all(recorder, "schedule/", schedules)
-    _replace_all(recorder, GATEWAY_PREFIX, {name: {"url": g.url} for name, g in config.gateways.items()})
+    _replace_all(recorder, GATEWAY_PREFIX, {name: _gateway_facts(config, name) for name in config.gateways})
     # A tree that an earlier release watched has state of its own, and may since have left the config.
     watches: dict[str, Json] = {
         name: {} for name in recorder.state_names("tree/") if name not in ("soakd", *config.tiers)
@@ -165,6 +166,12 @@ def _tier_facts(config: Config, name: str) -> Json:
         "shared": tier.is_shared,
         "watch": config.tree_of(name),
     }
+
+
+def _gateway_facts(config: Config, name: str) -> Json:
+    url = config.gateways[name].url
+    servers = {each: server_key(tier.base_url) for each, tier in config.tiers.items() if not tier.embedded}
+    return {"url": url, "tiers": [each for each, server in servers.items() if server == server_key(url)]}
 
 
 def _schedule_facts(plan: Plan, name: str) -> Json:

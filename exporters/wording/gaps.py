@@ -7,6 +7,7 @@ from soakd.exporters.formatting import listing, moment, sentences
 from soakd.storage.gaps import Gap
 
 _TRACE = "`soakd trace {task}` has the details"
+_LET_IT_IN = "Leave it idle for `wait_for_idle`, or raise `visits_a_day`"
 _REASONS = {
     "stopped": ("soakd is not running", "Start it with `soakd run`, or see `systemctl status soakd`"),
     "paused": ("soakd is paused", "Resume it with `soakd pause 0`"),
@@ -16,7 +17,7 @@ _REASONS = {
     "max_busy": ("its tasks are waiting for `max_busy`", "Raise `max_busy`, or slow the heaviest schedule"),
     "giving_way": (
         "soakd is waiting while the server does other work",
-        "Leave it idle for `wait_for_idle`, raise `visits_a_day`, or point your agent at a gateway",
+        f"{_LET_IT_IN}. If you point your agent at a gateway, its own calls count",
     ),
     "would_reload": (
         "tasks are skipped because soakd's call reloaded the model while its owner had it loaded",
@@ -44,8 +45,14 @@ _REASONS = {
 }
 
 
+def _is_behind_gateway(gap: Gap) -> bool:
+    return gap.reason == "giving_way" and gap.has_gateway
+
+
 def _words(gap: Gap) -> tuple[str, str]:
     why, advice = _REASONS.get(gap.reason, (f"its tasks are skipped as “{gap.reason}”", _TRACE))
+    if _is_behind_gateway(gap):
+        return f"{why}, and no call to this model has finished through its gateway lately", _LET_IT_IN
     return why, advice.format(task=gap.task_id or "last")
 
 
@@ -74,11 +81,11 @@ def explanation(gaps: list[Gap]) -> str:
 
 def by_reason(gaps: Iterable[Gap]) -> list[list[Gap]]:
     """What is only still to come goes last."""
-    groups = defaultdict[str, list[Gap]](list)
+    groups = defaultdict[tuple[str, bool], list[Gap]](list)
     for gap in gaps:
-        groups[gap.reason].append(gap)
-    if "stopped" in groups:
-        groups.pop("analysis_late", None)  # it goes without saying
+        groups[gap.reason, _is_behind_gateway(gap)].append(gap)
+    if ("stopped", False) in groups:
+        groups.pop(("analysis_late", False), None)  # it goes without saying
     return sorted(groups.values(), key=lambda group: is_pending(group[0]))
 
 

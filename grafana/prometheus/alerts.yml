@@ -50,11 +50,20 @@ groups:
 
       - alert: SoakdUnknown
         # A pause is the owner's own doing, and a nightly schedule may be a day from its first run.
-        expr: soakd_unknown{reason!~"paused|not_yet"}
+        expr: soakd_unknown{reason!~"paused|not_yet|giving_way"}
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.subject }} on {{ $labels.instance }} is not being measured: {{ $labels.reason }}."
+          description: Its health is unknown. `soakd status` says why, and what to do.
+
+      - alert: SoakdUnknown
+        # An owner who uses the server for some hours needs no alert for that.
+        expr: soakd_unknown{reason="giving_way"}
+        for: 12h
+        labels: {severity: warning, reason: giving_way}
+        annotations:
+          summary: "{{ $labels.subject }} on {{ $labels.instance }} has been too busy to measure for half a day."
           description: Its health is unknown. `soakd status` says why, and what to do.
 
       - alert: SoakdSwapThrash

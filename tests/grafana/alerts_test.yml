@@ -81,6 +81,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="SoakdUnknown", instance="skipped"}', value: 1}
 
+  - name: unknown for half a day, where its owner keeps the server busy
+    interval: 1m
+    input_series:
+      - {series: 'soakd_unknown{instance="busy", subject="t", reason="giving_way"}', values: 1x730}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11h
+        exp_samples: []
+      - expr: *firing
+        eval_time: 12h5m
+        exp_samples:
+          - {labels: '{alertname="SoakdUnknown", instance="busy"}', value: 1}
+
   - name: thrash; not for painless zram traffic, nor for a model load
     interval: 1m
     input_series:

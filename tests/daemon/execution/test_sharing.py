@@ -79,7 +79,7 @@ def test_an_owner_who_is_never_idle_gets_few_visits_whose_cost_is_told(daemon, s
     assert "soakd made 3 short visits" in daemon.command("report", "--format", "md").stdout
 
 
-def test_a_tier_with_no_visit_for_half_a_day_is_unknown_and_no_incident(daemon, scripted):
+def test_a_tier_that_is_kept_from_its_server_is_unknown_and_no_incident(daemon, scripted):
     server = scripted("llama-server")
     limits = {"visits_a_day": 0}
     one_canary(daemon, server, every="1m", limits=limits, host=QUIET_HOST).start().wait_for("tasks")
@@ -92,11 +92,10 @@ def test_a_tier_with_no_visit_for_half_a_day_is_unknown_and_no_incident(daemon, 
             if line.startswith("soakd_unknown") and "small" in line
         ]
 
-    daemon.run_for(20 * MINUTE)
-    assert not unknown()
+    daemon.run_for(5 * MINUTE)
+    assert "giving_way" in daemon.wait_until(unknown)[0]
     daemon.clock.skip(12 * HOUR)
     daemon.run_for(20 * MINUTE)
-    assert "giving_way" in daemon.wait_until(unknown)[0]
     assert not daemon.rows("incidents")
 
 

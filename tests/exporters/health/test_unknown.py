@@ -11,7 +11,7 @@ from soakd.daemon.runtime import control
 from soakd.exporters.page.exchange import PageRequest
 from soakd.exporters.page.routes import respond
 from soakd.exporters.report import contents, formats
-from soakd.storage.records import FolderSample, Investigation, ProcessSample, State
+from soakd.storage.records import FolderSample, Investigation, ProcessSample, State, Traffic
 from soakd.storage.units import DAY, HOUR, MINUTE
 from tests.support.runs import Run, day, times
 
@@ -114,6 +114,28 @@ def test_after_giving_way_what_holds_it_up_now_is_named(run, look, reason, words
     run.add(State(key="waits", value={"small": {"reason": reason}}))
     run.add(State(key="gave_way/small", value={"ts": END + DAY}))
     assert words in look(END + DAY)[1]
+
+
+FINISHED, ABANDONED, EMBEDDED = {"output_tokens": 9}, {"error": "cancelled"}, {"prompt_tokens": 9}
+
+
+@pytest.mark.parametrize(
+    ("calls", "code"),
+    [({}, 3), ({5: FINISHED}, 0), ({50: FINISHED, 20: ABANDONED, 5: ABANDONED}, 3), ({5: EMBEDDED}, 3)],
+    ids=["none seen", "finished", "abandoned since", "no generation"],
+)
+def test_giving_way_is_clear_only_on_a_call_that_finished(run, look, calls, code):
+    now = END + HOUR
+    run.add(State(key="waits", value={"small": {"reason": "giving_way"}}))
+    run.add(State(key="gateway/g", value={"tiers": ["small"] * bool(calls)}))
+    for minutes_ago, call in calls.items():
+        run.add(Traffic(ts=now - minutes_ago * MINUTE, gateway="g", tier="small", route="chat", **call))
+
+    report, status, got = look(now)
+
+    assert got == code
+    assert report.summary.headline.startswith("Nothing is degrading") == (code == 0)
+    assert ("point your agent at a gateway" in status) == (not calls)
 
 
 @pytest.mark.parametrize(
