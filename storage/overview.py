@@ -83,10 +83,12 @@ def _latest_events(connection: sa.Connection) -> list[Event]:
 
 
 def _latest_tasks(connection: sa.Connection) -> list[Task]:
+    """Of the schedules: a study or a comparison goes past a tier's limits on purpose."""
     tasks = schema.tasks
-    last_ts = sa.select(tasks.c.ts).order_by(tasks.c.id.desc()).limit(1).scalar_subquery()
+    scheduled = sa.select(tasks).where(tasks.c.study.is_(None)).order_by(tasks.c.id.desc())
+    last_ts = scheduled.with_only_columns(tasks.c.ts).limit(1).scalar_subquery()
     # Limited before it is filtered, or a day with fewer tasks than the limit would read the whole table.
-    newest = sa.select(tasks).order_by(tasks.c.id.desc()).limit(_MOST_TASKS).subquery()
+    newest = scheduled.limit(_MOST_TASKS).subquery()
     query = sa.select(newest).where(newest.c.ts > last_ts - WINDOW_S).order_by(newest.c.id.desc())
     return [Task(**row) for row in connection.execute(query).mappings()]
 

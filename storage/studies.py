@@ -27,6 +27,11 @@ class Observation:
     labels: dict[str, str]
 
 
+def gave_way(rows: list[Observation]) -> bool:
+    """Whether a call of the owner's cut the last of them off, which says nothing against the tier."""
+    return bool(rows) and rows[-1].reason == "gave_way"
+
+
 def observations(
     connection: sa.Connection, study: str, run: str, after_task: int = 0, *, is_strict: bool = False
 ) -> list[Observation]:

@@ -16,11 +16,13 @@ from soakd.daemon.execution.shared_server import SharedServer
 from soakd.daemon.execution.tier import Tier
 from soakd.daemon.workloads.base import Ungraded
 from soakd.exporters.wording import sharing as wording
+from soakd.exporters.wording import waiting
 from soakd.storage.gaps import PAUSE_KEY
 from soakd.storage.units import MINUTE
 
 _LINGER_S = 1  # for other work that is due, before a visit is wound up
 _AFTER_VISIT_LIMIT_S = 30 * MINUTE
+_LONGEST_ASKED_BACKOFF_S = 16  # whoever asks may just have mended the server
 
 
 def gave_way() -> Ungraded:
@@ -78,21 +80,31 @@ class Admission:
                 raise gave_way()
             yield
             return
+        began = time.monotonic()
         while True:
             async with shift.turn(machine := tier.machine, tier.name):
-                wait_s = self._pause_s() or tier.health.hold_s
+                wait_s, waits_for = self._hold(tier, shift, began)
                 if (
                     machine is tier.machine
                     and not wait_s
                     and not (wait_s := await server.wait_s(tier, shift))
                 ):
+                    shift.go_on()
                     self._admitted_at[shift] = time.monotonic()
                     try:
                         yield
                     finally:
                         self._admitted_at.pop(shift, None)
                     return
-            await shift.step_aside(wait_s)
+            await shift.step_aside(wait_s, waits_for or waiting.owner(tier.name))
+
+    def _hold(self, tier: Tier, shift: Shift, began: float) -> tuple[float, str | None]:
+        if pause_s := self._pause_s():
+            return pause_s, waiting.PAUSE
+        hold_s = tier.health.hold_s
+        if shift.is_asked_for and tier.health.out_of_service:
+            hold_s = min(hold_s, max(0, began + _LONGEST_ASKED_BACKOFF_S - time.monotonic()))
+        return hold_s, waiting.backing_off(tier.name) if hold_s else None
 
     def _is_owner_back(self, tier: Tier, shift: Shift) -> bool:
         """During a turn of several calls."""
@@ -119,12 +131,11 @@ class Admission:
                         shift.spend(self._local, time.monotonic() - started)
                         await server.look_after_other_work(tier, shift, started)
                     return
-            await shift.step_aside(wait_s)
+            await shift.step_aside(wait_s, waiting.owner(tier.name))
 
     @asynccontextmanager
-    async def lent_turn(self, tier: Tier | None) -> AsyncIterator[None]:
+    async def lent_turn(self, tier: Tier | None, shift: Shift) -> AsyncIterator[None]:
         """For another process of soakd's, whose call to that tier's server is then not the owner's."""
-        shift = Shift("lent", urgent=True, paced=False)
         async with self.turn_for(tier, shift), self.unseen_work(tier, shift):
             yield
 

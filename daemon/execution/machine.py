@@ -1,5 +1,6 @@
 """A computer that work takes turns on, and one round's hold on it."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
@@ -10,8 +11,11 @@ import anyio
 
 from soakd.daemon.execution.pace import Pace, Rank
 from soakd.daemon.execution.turns import Turnstile
+from soakd.exporters.wording import waiting as wording
 
 _RECHECK_S = 30  # room that is kept for a burst is freed when the burst ends
+_BETWEEN_TRIALS_S = 2
+_LONGEST_DEFERRAL_S = 60  # of a round's next call, so that a study of hours leaves no gap in the record
 
 
 @dataclass(eq=False)
@@ -21,6 +25,12 @@ class Machine:
     rounds: Turnstile = field(default_factory=Turnstile)
     pace: Pace = field(default_factory=Pace)
     last_call_ended: float | None = None
+    asked_for: set["Shift"] = field(default_factory=set)  # those that have the place for rounds, or want it
+    asked_for_ended: float = -math.inf
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.asked_for) or time.monotonic() - self.asked_for_ended < _BETWEEN_TRIALS_S
 
 
 Machines = defaultdict[str, Machine]  # by `TierConfig.machine_name`
@@ -49,7 +59,10 @@ class Progress:
 
 
 class Shift:
-    """The turns of one round. It holds one machine's place for rounds at a time, until it leaves."""
+    """The turns of one round. It holds one machine's place for rounds at a time, until it leaves.
+
+    Between its turns, and while `max_busy` holds it back, it gives the place up to work that is asked for.
+    """
 
     def __init__(
         self,
@@ -67,6 +80,14 @@ class Shift:
         self._waited_s = 0.0
         self._place: Machine | None = None
         self._turns: set[Machine] = set()
+        self._queued_at: Turnstile | None = None
+        self._aside_for: str | None = None
+
+    @property
+    def waits_for(self) -> str | None:
+        """In words."""
+        holder = self._queued_at and self._queued_at.holder
+        return wording.other_work(holder) if holder else self._aside_for
 
     @property
     def is_asked_for(self) -> bool:
@@ -88,12 +109,23 @@ class Shift:
     def leave(self) -> None:
         if self._place:
             self._place.rounds.release()
+            self._stop_asking(self._place)
             self._place = None
 
-    async def step_aside(self, seconds: float) -> None:
+    def _stop_asking(self, machine: Machine) -> None:
+        if self in machine.asked_for:
+            machine.asked_for.remove(self)
+            machine.asked_for_ended = time.monotonic()
+
+    async def step_aside(self, seconds: float, waits_for: str) -> None:
         self.leave()
+        self._aside_for = waits_for
         await anyio.sleep(seconds)
         self._waited_s += seconds
+
+    def go_on(self) -> None:
+        """What it stepped aside for is over."""
+        self._aside_for = None
 
     @asynccontextmanager
     async def turn(self, machine: Machine, model: str | None = None) -> AsyncIterator[None]:
@@ -113,16 +145,48 @@ class Shift:
             machine.turns.release()
 
     async def _queue(self, machine: Machine, model: str | None) -> None:
-        if not self.urgent and self._place is not machine:
-            self.leave()
-            await machine.rounds.acquire(self.owner, model)
-            self._place = machine
         while True:
-            await machine.turns.acquire(self.owner, model, urgent=self.urgent)
+            if not self.urgent:
+                await self._take_place(machine, model)
+            await self._acquire(machine.turns, model, urgent=self.urgent)
             demand = machine.pace.demands.get(self.owner)
             expected_s = max(0, demand.busy_s - self.busy_s[machine]) if demand else 0
             if not (wait_s := machine.pace.wait_s(expected_s, self.rank) if self._paced else 0):
                 return
             machine.turns.release()
             with machine.pace.holding_back():
-                await anyio.sleep(min(wait_s, _RECHECK_S))
+                await self._wait_in_place(machine, min(wait_s, _RECHECK_S))
+
+    async def _wait_in_place(self, machine: Machine, seconds: float) -> None:
+        """Other rounds wait behind it, or small ones would use up the room that it waits for."""
+        ends = time.monotonic() + seconds
+        while (left_s := ends - time.monotonic()) > 0:
+            if machine.is_asked_for:
+                self.leave()
+            await anyio.sleep(min(left_s, 1))
+
+    async def _take_place(self, machine: Machine, model: str | None) -> None:
+        deferred_until = time.monotonic() + _LONGEST_DEFERRAL_S
+
+        def must_defer() -> bool:
+            return not self.is_asked_for and machine.is_asked_for and time.monotonic() < deferred_until
+
+        while self._place is not machine or must_defer():
+            self.leave()
+            while must_defer():
+                await anyio.sleep(_BETWEEN_TRIALS_S / 4)
+            if self.is_asked_for:
+                machine.asked_for.add(self)
+            try:
+                await self._acquire(machine.rounds, model, urgent=self.is_asked_for)
+            except BaseException:
+                self._stop_asking(machine)
+                raise
+            self._place = machine
+
+    async def _acquire(self, turnstile: Turnstile, model: str | None, *, urgent: bool) -> None:
+        self._queued_at = turnstile
+        try:
+            await turnstile.acquire(self.owner, model, urgent=urgent)
+        finally:
+            self._queued_at = None

@@ -22,6 +22,7 @@ from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.support.fields import explain
 from soakd.daemon.workloads.base import Agent, Grade, Item, Place, Result, Ungraded, Workload, fingerprint
 from soakd.daemon.workloads.table import build_workload
+from soakd.exporters.wording import waiting
 from soakd.storage.errors import SoakdError
 from soakd.storage.files import beside
 from soakd.storage.records import Json, Recall, Record
@@ -46,6 +47,10 @@ class Trial:
     first_round: int = 0
     rounds: int = 1
     server: Json | None = None  # to weigh it: a `[watch]` table that finds it, or empty for the tier's own
+
+    @property
+    def schedule(self) -> str:
+        return f"study:{self.study}"
 
 
 def scratch_folder(database: Path, study: str) -> Path:
@@ -79,9 +84,8 @@ class _StudyRound(LadderRound):
 
 
 async def run_trial(
-    request: Json, tiers: TierPool, config: Config, admission: Admission, recorder: Recorder
+    trial: Trial, shift: Shift, tiers: TierPool, config: Config, admission: Admission, recorder: Recorder
 ) -> None:
-    trial = Trial(**request["trial"])
     if trial.tier not in config.tiers:
         raise SoakdError(f"The running daemon has no tier {trial.tier!r}. Reload it, with SIGHUP.")
     try:
@@ -89,12 +93,13 @@ async def run_trial(
     except ValidationError as error:
         raise explain(trial.study, error) from None
     folder = scratch_folder(config.database, trial.study) / fingerprint((trial.run, trial.tier, trial.table))
-    schedule = f"study:{trial.study}"
-    workload = _workload(arm, Place(schedule, folder))
+    workload = _workload(arm, Place(trial.schedule, folder))
     await recorder.commit(traits_record(arm.workload, workload.traits))
-    labels = Labels(schedule, arm.workload, workload.version, study=trial.study, arm=trial.arm)
-    tier, shift = tiers.tier(trial.tier), Shift(schedule, paced=False)
+    labels = Labels(trial.schedule, arm.workload, workload.version, study=trial.study, arm=trial.arm)
+    tier = tiers.tier(trial.tier)
+    await shift.step_aside(0, waiting.engine(tier.name))
     await tier.wait_until_started()
+    shift.go_on()
     rounds = [
         _StudyRound(trial.first_round + n, [tier], labels, shift, admission, recorder, traits=workload.traits)
         for n in range(trial.rounds)

@@ -22,13 +22,13 @@ class Turnstile:
 
     def __init__(self) -> None:
         self._waiting: list[_Waiter] = []
-        self._taken = False
+        self.holder: str | None = None
         self._last_model: str | None = None
 
     async def acquire(self, owner: str, model: str | None = None, *, urgent: bool = False) -> None:
         waiter = _Waiter(owner, model, urgent)
         self._waiting.append(waiter)
-        if not self._taken:
+        if self.holder is None:
             self.release()
         try:
             await waiter.admitted.wait()
@@ -40,8 +40,8 @@ class Turnstile:
             raise
 
     def release(self) -> None:
-        self._taken = bool(self._waiting)
         if not self._waiting:
+            self.holder = None
             return
         allowed = [
             waiter
@@ -54,5 +54,5 @@ class Turnstile:
         for earlier in self._waiting[: self._waiting.index(chosen)]:
             earlier.overtaken_by.add(chosen.owner)
         self._waiting.remove(chosen)
-        self._last_model = chosen.model or self._last_model
+        self.holder, self._last_model = chosen.owner, chosen.model or self._last_model
         chosen.admitted.set()

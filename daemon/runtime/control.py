@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import struct
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
@@ -17,6 +18,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from pydantic import TypeAdapter
 
 from soakd.daemon.support.secrets import scrub
+from soakd.daemon.support.terminal import one_line
 from soakd.daemon.support.unix_sockets import short_address
 from soakd.storage.errors import DatabaseBusyError, SoakdError
 from soakd.storage.files import beside
@@ -63,7 +65,8 @@ def is_running(database: Path) -> bool | None:
 
 
 def exchange(connection: socket.socket, request: Json) -> Generator[Json, None, None]:
-    """The daemon's messages, up to its last."""
+    """The daemon's messages, up to its last. What it waits for is said on stderr, within the same timeout."""
+    limit_s, began = connection.gettimeout(), time.monotonic()
     with connection, connection.makefile("rb") as lines:
         connection.sendall(json.dumps(request).encode() + b"\n")
         for line in lines:
@@ -71,7 +74,12 @@ def exchange(connection: socket.socket, request: Json) -> Generator[Json, None, 
                 raise SoakdError(message["error"])
             if message.get("done"):
                 return
-            yield message
+            if "waiting" not in message:
+                yield message
+                continue
+            print(one_line(f"Waiting for {message['waiting']}."), file=sys.stderr, flush=True)
+            if limit_s is not None:
+                connection.settimeout(max(0.001, began + limit_s - time.monotonic()))
     raise SoakdError("The daemon stopped before it had finished.")
 
 

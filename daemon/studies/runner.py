@@ -23,10 +23,10 @@ from soakd.storage.connection import reading
 from soakd.storage.errors import SoakdError
 from soakd.storage.records import GRADED, Json, State
 from soakd.storage.scope import SERVER_PREFIX
-from soakd.storage.studies import Observation
+from soakd.storage.studies import Observation, gave_way
 
 _FINGERPRINT_KEY = "order"  # as released runs stored it
-_NOT_A_TRY = (*NOT_STARTED, "unreachable")
+_NOT_A_TRY = (*NOT_STARTED, "unreachable", "gave_way")
 
 
 class StudyRunner:
@@ -102,7 +102,7 @@ class StudyRunner:
                 futile = 0
                 tasks_s = sum(row.figures.get("busy_s", 0) for row in rows)
                 self.agenda.timing.observe(step, time.monotonic() - started, tasks_s)
-            elif (futile := futile + 1) == GIVE_UP_AFTER:
+            elif not gave_way(rows) and (futile := futile + 1) == GIVE_UP_AFTER:
                 raise self._stuck(step.tier, rows)
         self._learn_tiers()
 
@@ -112,7 +112,10 @@ class StudyRunner:
 
     def _warm_up(self, tier: str) -> None:
         """So that no arm pays for loading the model, and the tier's speed and window are known."""
-        rows = self._send(self._trial(WARM_UP, tier, {"workload": "canary", "repeat": False}))
+        while gave_way(
+            rows := self._send(self._trial(WARM_UP, tier, {"workload": "canary", "repeat": False}))
+        ):
+            pass
         if not any(row.outcome in GRADED for row in rows):
             raise self._stuck(tier, rows)
         self._learn_tiers()

@@ -15,7 +15,7 @@ from soakd.daemon.studies.trials import GIVE_UP_AFTER, WARM_UP, TrialLog, last_r
 from soakd.daemon.workloads.base import seeded
 from soakd.exporters.formatting import count
 from soakd.storage.records import GRADED, Json
-from soakd.storage.studies import Observation
+from soakd.storage.studies import Observation, gave_way
 
 STUDY, CANARY = "compare", "canary"
 _OWN_TASKS_A_ROUND = 3
@@ -78,7 +78,7 @@ class TwoTiers:
             # Old, new, new, old: a steady drift of the machine then favours neither.
             for tier in self.tiers[:: -1 if rounds // len(block) % 2 else 1]:
                 rows = [row for number in block for row in self._round(tier, number)]
-                if all(row.outcome == "skipped" for row in rows):
+                if all(row.outcome == "skipped" for row in rows) and not gave_way(rows):
                     counted, why = False, f"{tier}'s tasks were skipped{last_reason(rows)}."
             if (futile := 0 if counted else futile + 1) == GIVE_UP_AFTER:
                 self.remarks.append(why)
@@ -93,7 +93,8 @@ class TwoTiers:
 
     def _warm_up(self, tier: str) -> bool:
         for _ in range(GIVE_UP_AFTER):
-            rows = self._send(tier, WARM_UP, {"workload": CANARY, "repeat": False}, 0, 0)
+            while gave_way(rows := self._send(tier, WARM_UP, {"workload": CANARY, "repeat": False}, 0, 0)):
+                pass
             if any(row.outcome in GRADED for row in rows):
                 return True
         self.remarks.append(f"{tier} finished no generation at the start{last_reason(rows)}.")
