@@ -23,6 +23,7 @@ from soakd.daemon.support.paths import expanded
 from soakd.daemon.support.terminal import one_line
 from soakd.daemon.support.units import parse_duration, parse_size
 from soakd.storage.errors import SoakdError
+from soakd.storage.regular_files import require_a_file
 
 T = TypeVar("T")
 
@@ -174,6 +175,7 @@ def explain(source: str, error: ValidationError) -> SoakdError:
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
+    require_a_file(path)
     try:
         with path.open("rb") as file:
             content = file.read(limit_bytes + 1)

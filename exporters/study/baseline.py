@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
+from soakd.storage.regular_files import require_a_file
 from soakd.storage.studies import REPETITION_KEY, Observation
 
 MAX_BASELINE_BYTES = 64 * 2**20
@@ -28,6 +29,7 @@ class _Baseline:
 
 
 def read_baseline(path: Path, study: str) -> list[Observation]:
+    require_a_file(path)
     if path.stat().st_size > MAX_BASELINE_BYTES:
         raise SoakdError(f"{path} is larger than the limit of {MAX_BASELINE_BYTES // 2**20} MiB.")
     try:
