@@ -9,7 +9,7 @@ from soakd.daemon.workloads.grading.phrases import contains, mentions
 from soakd.daemon.workloads.grading.stance import declines, final_answer
 from soakd.daemon.workloads.grading.text import answer_part, normalize, plain
 
-VERSION = 2  # the `grader_version` of the workloads that use these: raise it when a grade can change
+VERSION = 3  # the `grader_version` of the workloads that use these: raise it when a grade can change
 
 __all__ = [
     "VERSION",

@@ -1,6 +1,5 @@
 """Reads a task file, whatever its format."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,6 +15,8 @@ from soakd.daemon.workloads.task_files import documents, multiple_choice, tables
 from soakd.daemon.workloads.task_files.columns import Columns, KeyRoles
 from soakd.daemon.workloads.task_files.conventions import apply_conventions
 from soakd.daemon.workloads.task_files.documents import Placed
+from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions
+from soakd.daemon.workloads.task_files.other_formats import refuse_other_formats
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.daemon.workloads.task_files.sharing import once
 from soakd.storage.errors import SoakdError
@@ -34,7 +35,7 @@ class TaskFile:
     format: str = "JSON Lines"
     tasks: list[Prompt] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # each names its place in the file
-    left_out: Counter[str] = field(default_factory=Counter)
+    left_out: Omissions = field(default_factory=Omissions)
     companions: list[Path] = field(default_factory=list)  # the files that it refers to
 
 
@@ -57,8 +58,7 @@ def _read(path: Path, columns: Columns | None) -> TaskFile:
                 raise SoakdError(f"id: another task is called {task.id!r} too. Rename one.")
         file.doubts += [f"{_place(source, path)} can hardly pass. {doubt}" for doubt in task.doubts()]
     if not file.tasks:
-        causes = f" Left out: {one_line('; '.join(file.left_out), 600)}." if file.left_out else ""
-        raise SoakdError(f"{path} has no tasks.{causes}")
+        raise SoakdError("\n".join([f"{path} has no tasks.", *islice(file.left_out.sentences(), 10)]))
     return file
 
 
@@ -98,13 +98,13 @@ def _of_document(file: TaskFile, document: Any, columns: Columns) -> Iterator[Pl
         return
     # These load a template engine.
     from soakd.daemon.workloads.task_files.promptfoo.config import PromptfooConfig
-    from soakd.daemon.workloads.task_files.promptfoo.sources import LeftOut, Sources
+    from soakd.daemon.workloads.task_files.promptfoo.sources import Sources
 
     file.format, sources = "promptfoo config", Sources(file.path.parent)
     try:
         yield from PromptfooConfig(document, file.path, sources, file.left_out).tasks()
     except LeftOut as cause:
-        raise SoakdError(f"{file.path} depends on {cause}.") from None
+        raise SoakdError(f"{file.path} cannot be graded: {cause}.") from None
     except OSError as error:
         raise SoakdError(f"{file.path} names a file that cannot be read: {error.strerror}.") from None
     file.companions = list(sources.texts)
@@ -122,17 +122,16 @@ def _by_role(
             if table and (doubt := tables.read_cells(task, has_decimal_commas=table.delimiter == ";")):
                 file.doubts.append(f"{_place(source, file.path)}: {doubt}")
             apply_conventions(task)
-            if "assert" in task:
-                task["assertions"] = _assertions(file, task.pop("assert"))
-                if not task["assertions"] and task.keys().isdisjoint(
-                    ("expect", "checks", "not_contains", "expected_call")
-                ):
-                    file.left_out["tests with no assertion that soakd can grade"] += 1
-                    continue
+            try:
+                _read_assertions(file, task, place := _place(source, file.path).lower())
+            except LeftOut as cause:
+                file.left_out.add(str(cause), place)
+                continue
         yield source, task
 
 
 def _layout(keys: tuple[str, ...], columns: Columns) -> KeyRoles:
+    refuse_other_formats(keys, columns)
     layout = KeyRoles(keys, columns)
     layout.refuse_near_misses()
     if layout.roles.keys().isdisjoint(("prompt", "messages")):
@@ -143,14 +142,22 @@ def _layout(keys: tuple[str, ...], columns: Columns) -> KeyRoles:
     return layout
 
 
-def _assertions(file: TaskFile, stated: Any) -> list[Json]:
-    from soakd.daemon.workloads.task_files.promptfoo.asserts import gradable, in_a_cell
+def _read_assertions(file: TaskFile, task: Json, place: str) -> None:
+    if (stated := task.pop("assert", None)) is None:
+        return
+    from soakd.daemon.workloads.task_files.promptfoo.asserts import NO_ASSERTION, gradable, in_a_cell
     from soakd.daemon.workloads.task_files.promptfoo.sources import Sources
 
     stated = in_a_cell(stated) if isinstance(stated, str) else stated
-    assertions = list(gradable(stated, {}, sources := Sources(file.path.parent), file.left_out))
-    file.companions += sources.texts
-    return assertions
+    sources = Sources(file.path.parent)
+    try:
+        task["assertions"] = list(gradable(stated, {}, sources, file.left_out, place))
+    finally:
+        file.companions += sources.texts
+    if not task["assertions"] and task.keys().isdisjoint(
+        ("expect", "checks", "not_contains", "expected_call")
+    ):
+        raise LeftOut(NO_ASSERTION)
 
 
 def _letter_the_answers(file: TaskFile, records: list[Placed]) -> None:

@@ -19,6 +19,7 @@ from soakd.daemon.workloads.task_files.chat_shapes import ChatTurn, OfferedTool,
 from soakd.daemon.workloads.task_files.check import Check, Grader, Tolerance
 
 _SYSTEM = "You are a helpful assistant. Answer briefly."
+_WHERE_THE_ANSWER_IS = 'If another key holds the answer, add columns = { expect = "NAME" } to the schedule'
 _ASK_FOR_A_LETTER = "Answer with the letter of the right option."
 # A series goes by a hash of these keys, in this order, and of the others only where they are used.
 _FIRST_KEYS = {"prompt", "expect", "grade", "tolerance", "id", "system", "max_tokens", "level"}
@@ -31,7 +32,7 @@ class Prompt(Section):
     grade: Grader = "answer"
     tolerance: Tolerance = Decimal(0)
     id: Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)] | None = None
-    system: Text = _SYSTEM
+    system: Text | None = _SYSTEM
     max_tokens: Annotated[int, Field(gt=0)] = 10**6  # the tier's cap applies too
     level: Annotated[int, Field(ge=0, le=100)] | None = None
 
@@ -53,7 +54,7 @@ class Prompt(Section):
         except ValidationError as error:
             raise first_mistake(error) from None
         if not is_graded:
-            raise mistake_at("expect", "is missing: add it")
+            raise mistake_at("expect", f"is missing: add it. {_WHERE_THE_ANSWER_IS}")
         offered = {tool.name for tool in self.tools}
         if stray := next((call.name for call in self.expected_call or () if call.name not in offered), None):
             raise mistake_at("tools", f"has no {stray!r}, which the task expects a call of")
@@ -94,7 +95,7 @@ class Prompt(Section):
                 f"{letter}. {text}" for letter, text in zip(ascii_uppercase, self.choices, strict=False)
             )
             messages[-1] = Message("user", "\n".join([messages[-1].content, *listed, _ASK_FOR_A_LETTER]))
-        if messages[0].role != "system":
+        if self.system and messages[0].role != "system":
             messages.insert(0, Message("system", self.system))
         return Request(messages, self.max_tokens, [tool.as_tool() for tool in self.tools])
 
@@ -123,7 +124,8 @@ class Prompt(Section):
                 yield "Its answer holds text that `not_contains` forbids."
 
     def judge(self, text: str) -> Grade:
-        return self._judge(text, self._grade_written_calls(text))
+        """Of what a program printed, whose last newline is no part of its answer."""
+        return self._judge(text.strip(), self._grade_written_calls(text))
 
     def _grade_written_calls(self, text: str) -> Grade | None:
         if not self.expected_call:

@@ -1,12 +1,13 @@
 """How a task file was read, for `soakd check`."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from soakd.daemon.support.terminal import one_line
 from soakd.daemon.workloads.task_files.loading import TaskFile
 from soakd.exporters.formatting import count
 
-_MOST_SHOWN = 5
+_MOST_SHOWN, _MOST_CAUSES = 5, 20
 
 
 def first_task(file: TaskFile, *, briefly: bool = False) -> Iterator[str]:
@@ -28,5 +29,6 @@ def warnings(file: TaskFile) -> Iterator[str]:
     yield from file.doubts[:_MOST_SHOWN]
     if (more := len(file.doubts) - _MOST_SHOWN) > 0:
         yield f"There are {more:,} more such warnings."
-    for cause, times in file.left_out.most_common(2 * _MOST_SHOWN):
-        yield f"Left out ({count(times, 'time')}): {cause}."
+    yield from islice(file.left_out.sentences(), _MOST_CAUSES)
+    if (more := len(file.left_out) - _MOST_CAUSES) > 0:
+        yield f"More tasks were left out, for {count(more, 'other cause')}."
