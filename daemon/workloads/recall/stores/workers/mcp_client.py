@@ -26,12 +26,12 @@ async def _connect(settings: Json, stack: AsyncExitStack) -> Client:
     if not (url := settings["url"]):
         program, *arguments = settings["run"]
         server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
-    elif url.endswith("/sse"):
-        server = sse_client(url, headers=settings["headers"])
+    elif urlsplit(url).path.rstrip("/").endswith("/sse"):
+        server = sse_client(url, httpx_client_factory=lambda *_, **__: _http(url, settings))
     else:
-        # The daemon keeps the deadlines.
-        http = httpx2.AsyncClient(headers=settings["headers"], timeout=None, trust_env=not _is_local(url))
-        server = streamable_http_client(url, http_client=await stack.enter_async_context(http))
+        server = streamable_http_client(
+            url, http_client=await stack.enter_async_context(_http(url, settings))
+        )
     client = await stack.enter_async_context(Client(server))
     listed = await client.list_tools()
     offered = [tool.name for tool in listed.tools]
@@ -39,6 +39,11 @@ async def _connect(settings: Json, stack: AsyncExitStack) -> Client:
         if name not in offered:
             raise LookupError(f"The server has no tool {name!r}. {suggestion(name, offered)}")
     return client
+
+
+def _http(url: str, settings: Json) -> httpx2.AsyncClient:
+    """The daemon keeps the deadlines, and a stream is silent between rounds."""
+    return httpx2.AsyncClient(headers=settings["headers"], timeout=None, trust_env=not _is_local(url))
 
 
 def _is_local(url: str) -> bool:
