@@ -44,6 +44,7 @@ class HostConfig(Section):
 class WatchConfig(Section):
     unit: str | None = None
     match: Pattern | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None  # of the server, where `match` finds several
     path: LocalPath | None = None
     restart: Arguments | None = None
     restart_dry_run: bool = False
@@ -52,6 +53,8 @@ class WatchConfig(Section):
     def _one_kind(self) -> Self:
         if sum(map(bool, (self.unit, self.match, self.path))) != 1:
             raise ValueError("needs exactly one of `unit`, `match` (a process tree) and `path` (a folder)")
+        if self.port and not self.match:
+            raise mistake_at("port", "narrows a `match`, and this watch has none")
         if self.restart and self.path:
             raise mistake_at("restart", "is for a server, and this watches a folder")
         return self

@@ -13,12 +13,14 @@ from soakd.daemon.engine.supervisor import Engine
 from soakd.daemon.execution.machine import Machines
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tier import Tier
+from soakd.daemon.samplers.ports import on_port
 from soakd.daemon.samplers.processes import REAL_ROOT
 from soakd.daemon.samplers.trees import Finder, Tree, alone, in_unit, matching
 
 
 def finder(watch: WatchConfig) -> Finder:
-    return in_unit(watch.unit) if watch.unit else matching(watch.match or "")
+    find = in_unit(watch.unit) if watch.unit else matching(watch.match or "")
+    return on_port(watch.port, find) if watch.port else find
 
 
 class TierPool:

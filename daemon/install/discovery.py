@@ -19,6 +19,7 @@ from soakd.daemon.providers.servers.ollama import HOST_VARIABLE, OllamaServer
 from soakd.daemon.providers.servers.table import KINDS
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable
+from soakd.storage.records import Json
 
 _LOADED_SIZE = 1.2  # of the file
 
@@ -27,7 +28,7 @@ _LOADED_SIZE = 1.2  # of the file
 class FoundServer:
     kind: type[ServerKind]
     url: str
-    watch: dict[str, str] | None  # None on another machine
+    watch: Json | None  # None on another machine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,16 +72,18 @@ def _address(process: Process, kind: type[ServerKind], sockets: list[tuple[str, 
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _watch(process: Process, kind: type[ServerKind]) -> dict[str, str]:
+def _watch(process: Process, kind: type[ServerKind], url: str) -> Json:
     stem = kind.watch_name.partition("-")[0]
     if unit := next((u for u in process.units() if u.endswith(".service") and stem in u.lower()), None):
         return {"unit": unit}
-    port = process.flag("--port")
-    return {
-        "match": rf"({kind.watch_pattern}).*--port[ =]{port}\b"
-        if port and port.isdecimal()
-        else kind.watch_pattern
-    }
+    if (port := process.flag("--port")) and port.isdecimal():
+        return {"match": rf"({kind.watch_pattern}).*--port[ =]{port}\b"}
+    return _watch_by_port(kind, url)
+
+
+def _watch_by_port(kind: type[ServerKind], url: str) -> Json:
+    """Its command line may be that of a second server too."""
+    return {"match": kind.watch_pattern} | ({"port": port} if (port := urlsplit(url).port) else {})
 
 
 def running_servers(table: ProcessTable) -> Iterator[FoundServer]:
@@ -92,7 +95,7 @@ def running_servers(table: ProcessTable) -> Iterator[FoundServer]:
         sockets = _listening(process.pid) if table.root == REAL_ROOT else []
         with suppress(ValueError):
             url = APIS[kind.api].base_url(_address(process, kind, sockets))
-            yield FoundServer(kind, url, _watch(process, kind))
+            yield FoundServer(kind, url, _watch(process, kind, url))
 
 
 def _named_ollama(running: list[FoundServer], discovery: Discovery) -> FoundServer | None:
@@ -108,7 +111,7 @@ def _named_ollama(running: list[FoundServer], discovery: Discovery) -> FoundServ
             f"OLLAMA_HOST is {url}, a public address. soakd picks no remote model by itself."
         )
         return None
-    watch = {"match": OllamaServer.watch_pattern} if addresses.is_this_machine(host) else None
+    watch = _watch_by_port(OllamaServer, url) if addresses.is_this_machine(host) else None
     return next((server for server in running if server.url == url), FoundServer(OllamaServer, url, watch))
 
 
