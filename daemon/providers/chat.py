@@ -112,6 +112,7 @@ class Reply:
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     cache_written_tokens: int | None = None
+    cache_written_1h_tokens: int | None = None  # among those: kept for an hour, at a higher price
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
 
@@ -119,6 +120,8 @@ class Reply:
     server_prefill_s: float | None = None
     server_decode_s: float | None = None
     server_total_s: float | None = None
+    in_two_passes: bool = False  # the server started again after its thoughts, and timed only the answer
+    server_answer_tps: float | None = None  # of that second pass
 
     def as_message(self) -> Message:
         return Message(

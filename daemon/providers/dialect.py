@@ -56,6 +56,7 @@ class Draft:
         self.reply = Reply()
         self.now = 0.0
         self.pieces = 0  # each holds at least one token
+        self.thought_pieces = 0  # those up to the end of its reasoning, where a dialect notes that
         self.characters = 0
         self.ended = False  # the protocol's last frame has come
         self.streamed = True

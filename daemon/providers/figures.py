@@ -56,6 +56,8 @@ def was_buffered(reply: Reply) -> bool | None:
 
 def decode_tps(reply: Reply) -> float | None:
     """As streamed. Where the stream cannot be believed, the server's own figure, if it gives one."""
+    if reply.in_two_passes:  # the stream stood still while the thoughts were read again
+        return None if reply.error else reply.server_answer_tps
     if not (streamed := _streamed(reply)):
         return None
     tokens, span_s = streamed

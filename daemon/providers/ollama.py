@@ -16,6 +16,8 @@ from soakd.daemon.providers.dialect import (
 )
 from soakd.storage.records import Json
 
+_MOST_CHARACTERS_A_TOKEN = 10  # over a whole reply
+
 
 class _OllamaFunction(Wire):
     name: str | None = None
@@ -67,6 +69,26 @@ def _message(message: Message) -> Json:
     )
 
 
+def mend_two_passes(draft: Draft) -> None:
+    """With thinking and a `format`, Ollama starts again after the thoughts, and reports the second pass only.
+
+    That shows as too few tokens for what it sent. Its prompt then includes the thoughts, and the time of the
+    first pass is in its total alone.
+    """
+    reply, answer_tokens = draft.reply, draft.reply.output_tokens
+    if not answer_tokens or not 0 < draft.thought_pieces < draft.pieces:
+        return
+    if answer_tokens >= draft.pieces and draft.characters <= _MOST_CHARACTERS_A_TOKEN * answer_tokens:
+        return
+    reply.in_two_passes = True
+    if reply.server_decode_s and answer_tokens > 1:
+        reply.server_answer_tps = answer_tokens / reply.server_decode_s
+    reply.prompt_tokens = reply.cached_tokens = reply.server_prefill_s = reply.server_decode_s = None
+    # It streams a token at a time. Thoughts that came whole cannot be counted.
+    reply.reasoning_tokens = draft.thought_pieces if draft.thought_pieces > 1 else None
+    reply.output_tokens = reply.reasoning_tokens and reply.reasoning_tokens + answer_tokens
+
+
 def vectors(reply: Json) -> list[list[float]]:
     return list(reply["embeddings"])
 
@@ -101,6 +123,7 @@ class Ollama:
         if message := parsed.message:
             draft.add_reasoning(message.thinking)
             if message.thinking:
+                draft.thought_pieces = draft.pieces
                 draft.keep_thought("thinking", {"thinking": message.thinking}, growing=("thinking",))
             draft.add_text(message.content)
             for call in message.tool_calls or ():
@@ -118,3 +141,4 @@ class Ollama:
             reply.server_prefill_s = _seconds(parsed.prompt_eval_duration)
             reply.server_decode_s = _seconds(parsed.eval_duration)
             reply.server_total_s = _seconds(parsed.total_duration)
+            mend_two_passes(draft)

@@ -12,10 +12,13 @@ from soakd.daemon.providers.dialect import (
     function_tools,
     present,
 )
+from soakd.daemon.providers.ollama import mend_two_passes
 from soakd.storage.records import Json
 
 _LOADING_RULE = "━━━"
 _REASONING_FIELDS = ("reasoning", "reasoning_content")
+_THINKING_PART = "thinking_part"  # the key of thoughts that came as a part of `content`
+_OLLAMAS_FINGERPRINT = "fp_ollama"
 
 
 class _OpenAIFunction(Wire):
@@ -30,8 +33,20 @@ class _OpenAIToolCall(Wire):
     extra_content: Json | None = None  # Gemini's thought signature
 
 
+class _ContentPart(Wire):
+    """Mistral's. Parts of other kinds, such as references, have neither field."""
+
+    text: str | None = None
+    thinking: "list[_ContentPart] | str | None" = None
+
+    @property
+    def thought(self) -> str:
+        parts = self.thinking or ""
+        return parts if isinstance(parts, str) else "".join(part.text or "" for part in parts)
+
+
 class _Delta(Wire):
-    content: str | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -93,10 +108,14 @@ def _message(message: Message) -> Json:
     ]
     details = [part for part in message.thoughts if "type" in part]
     plain = next((part for part in message.thoughts if "type" not in part), {})
+    content: str | list[Json] = message.content
+    if thought := plain.get(_THINKING_PART):
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+        plain, content = {}, [thinking, *[{"type": "text", "text": content}] * bool(content)]
     return plain | present(
         reasoning_details=details or None,
         role=message.role,
-        content=message.content,
+        content=content,
         tool_calls=calls or None,
         tool_call_id=message.answers and message.answers.id,
     )
@@ -137,6 +156,14 @@ def _read_timings(timings: _Timings, reply: Reply) -> None:
     reply.output_tokens = reply.output_tokens or timings.predicted_n
     reply.server_prefill_s = timings.prompt_ms and timings.prompt_ms / 1000
     reply.server_decode_s = timings.predicted_ms and timings.predicted_ms / 1000
+
+
+def _read_parts(parts: list[_ContentPart], draft: Draft) -> None:
+    for part in parts:
+        if thought := part.thought:
+            draft.add_reasoning(thought)
+            draft.keep_thought(_THINKING_PART, {_THINKING_PART: thought}, growing=(_THINKING_PART,))
+        draft.add_text(part.text)
 
 
 def vectors(reply: Json) -> list[list[float]]:
@@ -182,18 +209,25 @@ class OpenAI:
                 self._read_delta(choice.delta, draft)
         if parsed.usage:
             _read_usage(parsed.usage, reply)
+            if reply.fingerprint == _OLLAMAS_FINGERPRINT:
+                mend_two_passes(draft)
         if parsed.timings:
             _read_timings(parsed.timings, reply)
 
     def _read_delta(self, delta: _Delta, draft: Draft) -> None:
         draft.add_reasoning(delta.reasoning or delta.reasoning_content)
         if delta.reasoning or delta.reasoning_content:
+            draft.thought_pieces = draft.pieces
             named = {name: getattr(delta, name) for name in _REASONING_FIELDS}
             draft.keep_thought("plain", named, growing=_REASONING_FIELDS)
         for detail in delta.reasoning_details or ():
             key = repr([detail.get(name) for name in ("type", "index", "data")])
             draft.keep_thought(key, {"type": ""} | detail, growing=("text", "summary", "signature"))
-        draft.add_text(delta.content or delta.refusal)
+        content = delta.content or delta.refusal
+        if isinstance(content, list):
+            _read_parts(content, draft)
+        else:
+            draft.add_text(content)
         for call in delta.tool_calls or ():
             function = call.function or _OpenAIFunction()
             draft.add_tool_call(call.index, call.id, function.name, function.arguments)
