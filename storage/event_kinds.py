@@ -35,6 +35,7 @@ class EventKind(StrEnum):
     GIVING_WAY = auto()
     VISITED = auto()
     DISTURBED = auto()
+    RUNNER_SPINS = auto()
     TRAFFIC_LOST = auto()
     BUDGET_SPENT = auto()
     CREDIT_EXHAUSTED = auto()

@@ -110,7 +110,10 @@ class OwnerCalls(ColumnTable):
     source = "traffic"
 
     gateway = Label()
-    model = Label()
+    model = Label(traffic.MODEL)
+    route = Label()
+    total_s = Number()
+    output_tokens = Number()
     tier = Label()
     error = Label()
     status = Number()

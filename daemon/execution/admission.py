@@ -48,6 +48,7 @@ class Admission:
         if (name := key or f"of {tier.name}") not in self._servers:
             owner = self.owners.of(tier.config.base_url) if key else Owner()
             self._servers[name] = SharedServer(key, owner, self._recorder)
+        tier.server.spinning = self._servers[name].spinning  # what one tier learns holds for all
         return self._servers[name]
 
     def within(self, limit_s: float) -> AbstractContextManager[None]:

@@ -23,11 +23,15 @@ _RESCAN_S = 2  # reading every process is the dearest part of a look
 _BUSY_CORES = 0.3  # that the runners use or wait for: an overloaded host gives them far less
 _LEAST_CORES = 0.01  # an idle runner's timers wait too, but hardly run
 
+# Runners that use a CPU with no call under way, by identity, each with the times that it was seen to.
+Spinning = dict[str, int]
+
 
 class ServerView:
     def __init__(self, api: str, tree: Tree | None) -> None:
         self.facts = Facts()
         self.is_unreachable = self.was_identified = False
+        self.spinning: Spinning = {}
         self._tree = tree
         self._candidates = [kind() for kind in APIS[api].servers]
         self._inspector: ServerKind | None = None
@@ -63,10 +67,19 @@ class ServerView:
             if by_cpu and self._inspector.busy_by_cpu and not self._identity.is_relayed
             else []
         )
-        busy = await self._are_at_work(runners) if runners else None
+        working = await self._at_work(runners) if runners else None
         facts = await self._inspector.observe(target, self._identity)
-        alive = frozenset(runner.identity for runner in runners)
-        return facts if busy is None else replace(facts, busy=busy, runners=alive)
+        if working is None:
+            return facts
+        identities = {runner.identity for runner in working}
+        for rested in self.spinning.keys() - identities:
+            del self.spinning[rested]
+        return replace(
+            facts,
+            busy=bool(identities - self.spinning.keys()),
+            runners=frozenset(runner.identity for runner in runners),
+            working_runner=next((each.identity for each in working if _holds_own_model(each, facts)), None),
+        )
 
     async def _identify(self, target: Target) -> None:
         self._candidates.sort(key=lambda candidate: candidate is not self._inspector)
@@ -87,13 +100,20 @@ class ServerView:
             self._rescan_at = time.monotonic() + _RESCAN_S
         return tree.runners()
 
-    async def _are_at_work(self, runners: list[Process]) -> bool | None:
+    async def _at_work(self, runners: list[Process]) -> list[Process] | None:
+        """None if none of them can be read."""
         assert self._tree
-        pids = [runner.pid for runner in runners]
-        before = TreeTimes(self._tree.root, pids)
+        root = self._tree.root
+        before = {runner: TreeTimes(root, [runner.pid]) for runner in runners}
         await anyio.sleep(_CPU_WINDOW_S)
-        spent = TreeTimes(self._tree.root, pids).since(before)
-        return wants_cpu(spent) if spent else None
+        spent = {runner: TreeTimes(root, [runner.pid]).since(times) for runner, times in before.items()}
+        return [x for x, each in spent.items() if each and wants_cpu(each)] if any(spent.values()) else None
+
+
+def _holds_own_model(runner: Process, facts: Facts) -> bool:
+    if not facts.own_resident:
+        return False
+    return len(facts.residents or {}) == 1 or any(name in runner.command for name in facts.weights_files)
 
 
 def wants_cpu(spent: Spent) -> bool:

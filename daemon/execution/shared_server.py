@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import anyio
 
@@ -13,6 +13,7 @@ from soakd.daemon.execution.machine import Shift
 from soakd.daemon.execution.owner import Owner
 from soakd.daemon.execution.owner_use import OwnerUse
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.server_view import Spinning
 from soakd.daemon.execution.tier import Tier
 from soakd.daemon.execution.visits import Visits
 from soakd.daemon.providers import figures
@@ -31,7 +32,8 @@ _FRESH_LOOK_S = 5  # where many ask, and none is about to call
 _SAVE_EVERY_S = 2 * MINUTE
 _BRIEF_WAIT_S = MINUTE
 _LONGEST_FAIR_WAIT_S = 1
-_SLOW_LOADS_TO_BLAME = 2
+_SLOW_LOADS_TO_BLAME = _SPINS_TO_BLAME = 2
+_SPINNING_S = 1  # longer than a runner takes to wind down
 _HUNG_UP = ("unreachable", "timeout", "cut_stream")
 
 
@@ -73,6 +75,7 @@ class SharedServer:
             times.get("last_short", -math.inf),
         )
         self.last_shift: Shift | None = None  # whose call came last, until the visit is wound up
+        self.spinning: Spinning = {}
         self._tallies: dict[str, _Tally] = {}
         self._leftover: _Leftover | None = None
         self._at_work = 0
@@ -104,6 +107,8 @@ class SharedServer:
         # Nobody can be using a server that is not there, and the end of an outage takes a call to tell.
         if tier.server.is_unreachable or (tier.name in self._was_unreachable and not self.use.is_busy):
             return 0
+        if self.owner.stalled_gateways and (shift.rank == "control" or shift.is_asked_for):
+            return 0  # the owner's calls hang, and only a call of soakd's own can tell more
         return self.visits.wait_s(tier.config, shift)
 
     def _see(self, tier: Tier, facts: Facts) -> None:
@@ -151,7 +156,8 @@ class SharedServer:
     def calling(self, tier: Tier, shift: Shift, calls: int = 1) -> Iterator[anyio.CancelScope]:
         """Around soakd's calls, which are cancelled if the owner's gateway tells of one of theirs."""
         started, before = time.monotonic(), tier.server.facts
-        yielding = anyio.CancelScope() if self.visits.seems_hung else self.owner.yielding()
+        seems_hung = self.visits.seems_hung or self.owner.stalled_gateways
+        yielding = anyio.CancelScope() if seems_hung else self.owner.yielding()
         self._leftover, has_ended = None, False
         try:
             with self.at_work(), yielding as scope:
@@ -166,6 +172,7 @@ class SharedServer:
         took_s = time.monotonic() - started
         self.visits.last_work, self.last_shift = time.monotonic(), shift
         shift.visited.add(tier.name)
+        self.owner.note_visit(tier.config.model, tier.server.facts)
         tally = self._tallies.setdefault(tier.name, _Tally(started, time.time() - took_s, is_short=False))
         tally.is_short |= self.visits.is_short
         tally.calls, tally.busy_s = tally.calls + calls, tally.busy_s + took_s
@@ -203,12 +210,32 @@ class SharedServer:
                     break
                 await anyio.sleep(_SETTLING_S)
                 after = await tier.look()
+            if not reply.error:
+                after = await self._notice_spinning(tier, before, after)
         self.use.see_own(after)
         if reply.error and after.own_mark == before.own_mark:
             self.use.forgive(before)
         if alone and not tier.left_work_behind and figures.server_wait_s(reply) > _LONGEST_FAIR_WAIT_S:
             self.owner.last_used = time.monotonic()  # the call stood in a queue
         return after
+
+    async def _notice_spinning(self, tier: Tier, before: Facts, after: Facts) -> Facts:
+        """Ollama moves an expiry only as a model's last open call ends, so work that goes on is no call."""
+        runner, known = after.working_runner, self.spinning
+        if not runner:
+            return after
+        if after.own_mark in (None, before.own_mark) or self.owner.is_calling:
+            if runner in known:  # its CPU use no longer tells, but this does
+                self.owner.last_used = time.monotonic()
+            return replace(after, busy=True)
+        if runner not in known:
+            await anyio.sleep(_SPINNING_S)
+            if (later := await tier.look()).working_runner != runner or later.own_mark != after.own_mark:
+                return later
+        known[runner] = known.get(runner, 0) + 1
+        if known[runner] == _SPINS_TO_BLAME:
+            self._recorder.event(EventKind.RUNNER_SPINS, tier.name, wording.spinning(tier.config.model))
+        return await tier.look() if after.busy else after
 
     async def look_after_other_work(self, tier: Tier, shift: Shift, started: float) -> None:
         """A store, a user's agent or `soakd check` may have called the server, out of soakd's sight."""
@@ -274,6 +301,7 @@ class SharedServer:
         self._see(tier, facts := await tier.look())
         started, self.last_shift = time.monotonic(), None
         if self.use.is_busy or self.use.last_at > self.visits.last_work or not facts.product:
+            self.owner.visited_models.clear()
             return
         try:
             with self.at_work(), self.owner.yielding():
@@ -282,6 +310,7 @@ class SharedServer:
                 await anyio.sleep(_SETTLING_S)
                 self.use.see_own(await tier.look(), of_any_model=True)
         finally:
+            self.owner.visited_models.clear()
             shift.spend(tier.machine, time.monotonic() - started)
             tier.machine.last_call_ended = time.monotonic()
 

@@ -98,6 +98,8 @@ class Facts:
     use_marks: dict[str, float] | None = None
     last_slot: int | None = None  # the one that served the latest call
     runners: frozenset[str] = frozenset()  # the identities of the processes that hold its models
+    working_runner: str | None = None  # the one that holds the tier's model, if it is using a CPU
+    weights_files: tuple[str, ...] = ()  # of the tier's model, as its runner's command line names them
 
     @property
     def own_resident(self) -> LoadedModel | None:

@@ -39,6 +39,13 @@ def evicted(model: str, victim: str) -> str:
     )
 
 
+def spinning(model: str) -> str:
+    return (
+        f"The runner of {model} keeps using a CPU after its reply, with no call under way. "
+        f"soakd does not take that for the owner's use. `ollama stop {model}` ends the runner."
+    )
+
+
 def would_reload(model: str) -> str:
     return f"A call would reload {model}, as one did before. Put its owner's `options` in `extra_body`."
 

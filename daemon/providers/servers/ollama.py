@@ -29,6 +29,7 @@ RUNNER = r"^\S*ollama runner"
 WEIGHTS_PREFIX = "sha256-"
 _KEEP_ALIVE_S = _LOAD_LIMIT_S = 5 * MINUTE
 _FIRST_WITH_PROMPT_CACHE, _FIRST_TO_COUNT_CACHED = (0, 30), (0, 4)
+_WEIGHTS_FILE = re.compile(rf"{WEIGHTS_PREFIX}[0-9a-f]+")
 _GREETING = "Ollama is running"
 _HOSTED = re.compile(r"[:-]cloud$", re.IGNORECASE)
 
@@ -120,6 +121,7 @@ class OllamaServer(ServerKind):
 
     def __init__(self) -> None:
         self._tools_by_digest: dict[str | None, bool | None] = {}
+        self._weights_files: tuple[str, ...] = ()
         self._installed: set[tuple[str, str | None]] = set()  # names and digests
 
     async def identify(self, target: Target) -> Facts | None:
@@ -137,12 +139,14 @@ class OllamaServer(ServerKind):
             self._tools_by_digest = {
                 digest: "tools" in shown.capabilities if shown and shown.capabilities else None
             }
+            self._weights_files = tuple(_WEIGHTS_FILE.findall((shown and shown.modelfile) or ""))
         return Facts(
             self.title,
             version.version,
             digest,
             model.size,
             self._tools_by_digest[digest],
+            weights_files=self._weights_files,
             is_relayed=bool(model.remote_host or _HOSTED.search(target.model)),
             counts_cached_tokens=not (0, 0) < _release(version.version) < _FIRST_TO_COUNT_CACHED,
         )
