@@ -51,6 +51,8 @@ class Card:
     peak_memory_bytes: float | None
     peak_watts: float | None  # over one task; CPU packages, not wall power
     cost_usd: float | None
+    priced_tasks: int  # those that the cost covers
+    tasks: int  # less the skipped
     pass_rate: Share | None
     failures: list[Failure]
     skipped: int
@@ -67,6 +69,7 @@ def last_decisions(history: History) -> dict[str, Decision]:
 
 def _card(history: History, tier: TierHistory) -> Card:
     rows = tier.attempts
+    every = history.attempts[history.attempts.has("tier", tier.name)]  # a skipped task may have been paid for
     calls = history.calls[history.calls.has("tier", tier.name)]
     state = history.tiers.get(tier.name, {})
 
@@ -97,10 +100,12 @@ def _card(history: History, tier: TierHistory) -> Card:
         decode_tps=median(timed.timed_decode_tps),
         peak_memory_bytes=_peak_memory(history, tier),
         peak_watts=quantile(lasting.energy_joules / lasting.duration_s, 1),
-        cost_usd=float(np.nansum(rows.cost_usd)) if np.isfinite(rows.cost_usd).any() else None,
+        cost_usd=float(np.nansum(every.cost_usd)) if np.isfinite(rows.cost_usd).any() else None,
+        priced_tasks=int(np.isfinite(rows.cost_usd).sum()),
+        tasks=len(rows),
         pass_rate=share(graded.passed),
         failures=_failures(rows),
-        skipped=int(history.attempts.has("tier", tier.name).sum()) - len(rows),
+        skipped=len(every) - len(rows),
         decision=last_decisions(history).get(tier.name),
     )
 

@@ -25,12 +25,12 @@ def connect_as_stored(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
-def connect_read_only(path: Path) -> sqlite3.Connection:
+def connect_read_only(path: Path, *, with_text: bool = True) -> sqlite3.Connection:
     """In the current format, even if the file has an older one."""
     connection = connect_as_stored(path)
     try:
-        if _is_ours(connection) and not older_formats.is_current(connection):
-            older_formats.show_as_current(connection)
+        if _is_ours(connection):
+            older_formats.show_as_current(connection, with_text=with_text)
     except BaseException:
         connection.close()
         raise
@@ -125,18 +125,21 @@ def writing_engine(path: Path) -> sa.Engine:
 
 
 @functools.lru_cache(maxsize=2)
-def _reading_engine(path: Path) -> sa.Engine:
+def _reading_engine(path: Path, with_text: bool) -> sa.Engine:
     """It holds no connection between reads, only its compiled queries, which cost more than running them."""
-    return _engine(lambda: connect_read_only(path), sa.NullPool, "BEGIN")
+    return _engine(lambda: connect_read_only(path, with_text=with_text), sa.NullPool, "BEGIN")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[sa.Connection]:
-    """One consistent snapshot. Keep it short: it holds back the writer's checkpoints."""
+def reading(path: Path, *, with_text: bool = False) -> Iterator[sa.Connection]:
+    """One consistent snapshot. Keep it short: it holds back the writer's checkpoints.
+
+    Only `with_text` does it have the traces of tasks and the text of notes.
+    """
     if stored_revision(path) is None:
         raise SoakdError(f"There is no database at {path} yet. `soakd run` starts one.")
     try:
-        with _reading_engine(path.absolute()).connect() as connection:
+        with _reading_engine(path.absolute(), with_text).connect() as connection:
             yield connection
     except sa.exc.DatabaseError as error:
         raise _unreadable(path, error.orig) from error

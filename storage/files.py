@@ -9,6 +9,7 @@ from pathlib import Path
 from soakd.storage.errors import DatabaseBusyError
 
 STATE_SUFFIX, STUDIES_SUFFIX = ".state", ".studies"
+REPORT_SUFFIX = ".html"  # of the last analysis's report
 SQLITE_SUFFIXES = ("", "-wal", "-shm")
 _UMASK = os.umask(0o077)  # it can only be read by setting it
 os.umask(_UMASK)

@@ -5,15 +5,17 @@ import sqlite3
 import sys
 import threading
 from pathlib import Path
+from typing import cast
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from soakd.storage import schema
+from soakd.storage import older_formats, schema
 from soakd.storage.connection import check_pages, copy, stored_revision, writing_engine
 from soakd.storage.errors import SoakdError
-from soakd.storage.files import beside, hide_from_others, private_mode
+from soakd.storage.files import REPORT_SUFFIX, beside, hide_from_others, private_mode
+from soakd.storage.private_text import earlier_releases
 
 _FIRST_FORMAT = "0001"  # its files were open to every user
 
@@ -34,11 +36,15 @@ def migrate(path: Path) -> None:
         config = alembic_config()
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+        if not older_formats.is_clean(driver):
+            earlier_releases.clean(driver)
+            beside(path, REPORT_SUFFIX).unlink(missing_ok=True)  # it would be served until the next analysis
         for name, select in views.items():
             connection.exec_driver_sql(f"CREATE VIEW {name} AS\n{select}")
         connection.execute(
             sa.insert(schema.state).prefix_with("OR REPLACE"),
-            {"key": schema.VIEWS_KEY, "value": {"fingerprint": schema.views_fingerprint()}},
+            {"key": schema.VIEWS_KEY, "value": older_formats.current_stamp()},
         )
         connection.exec_driver_sql(f"PRAGMA application_id = {schema.APPLICATION_ID}")
     engine.dispose()

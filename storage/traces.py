@@ -41,7 +41,7 @@ def store(connection: sa.Connection, new: Sequence[Passage]) -> None:
 
 
 def read(connection: sa.Connection, task_id: int) -> list[Passage]:
-    """Empty once the task's text has been pruned."""
+    """Empty once the task's text has been pruned, and for a reader that has not asked for text."""
     query = (
         sa.select(passages.c.call, passages.c.role, texts.c.body)
         .join(texts, texts.c.id == passages.c.text_id)

@@ -2,7 +2,9 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from subprocess import SubprocessError
+from typing import Annotated
 
 import anyio
 import typer
@@ -21,7 +23,7 @@ from soakd.daemon.runtime.impact import impact
 from soakd.daemon.samplers import folders
 from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.samplers.table import HostReader, host_readers
-from soakd.daemon.support.secrets import scrub
+from soakd.daemon.support.secrets import scrub, verbatim_errors
 from soakd.daemon.support.terminal import one_line, say
 from soakd.daemon.workloads.recall.stores.table import STORES
 from soakd.daemon.workloads.table import WORKLOADS
@@ -33,14 +35,21 @@ app = typer.Typer()
 
 
 @app.command()
-def check(config: ConfigOption = None) -> None:
+def check(
+    traces: Annotated[
+        bool, typer.Option("--traces", help="Print a server's errors word for word. They may quote a prompt.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
     """Validate the config and task files, have each tier generate, and list the readable counters."""
     plan = Plan.load(existing_config(config)[0])
     say(f"Config:   {plan.path} is valid.\nDatabase: {plan.config.database}")
     stored_revision(plan.config.database)
-    failed = anyio.run(_check, plan)
+    with verbatim_errors() if traces else nullcontext():
+        failed = anyio.run(_check, plan)
     if failed:
-        raise SoakdError(f"Not generating: {', '.join(failed)}.")
+        more = "" if traces else " --traces prints a server's errors word for word."
+        raise SoakdError(f"Not generating: {', '.join(failed)}.{more}")
 
 
 def _line(mark: str, name: str, text: str) -> None:
@@ -53,7 +62,8 @@ async def _check(plan: Plan) -> list[str]:
     speeds = {name: await _check_tier(plan, name) for name in config.tiers}
     say("\nSchedules")
     for name, workload in plan.workloads.items():
-        problem = await workload.check()
+        with verbatim_errors():  # of the user's own store, which has been asked nothing private
+            problem = await workload.check()
         _line("warn" if problem else "ok", name, problem or f"{config.schedules[name].workload}, ready")
         for text in workload.reading:
             _line("", "", text)

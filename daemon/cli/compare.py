@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from soakd.analysis.studies.upgrade import UpgradeResult, compare_sides
-from soakd.daemon.cli.formats import FormatOption, OutputOption, chosen_format, deliver
+from soakd.daemon.cli.formats import FormatOption, OutputOption, TracesOption, chosen_format, deliver
 from soakd.daemon.cli.long_runs import in_each_format, keep_copies, progress, tell
 from soakd.daemon.cli.options import ConfigOption, duration, existing_config, past_moment
 from soakd.daemon.config import Config
@@ -22,6 +22,7 @@ from soakd.exporters.formatting import count, dollars, format_duration, listing,
 from soakd.storage import queries, traces
 from soakd.storage.connection import reading
 from soakd.storage.errors import SoakdError
+from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Passage
 
 app = typer.Typer()
@@ -45,6 +46,7 @@ def compare(
         typer.Option("--for", help="The most time to take (30m). With --at, how much after it counts (3d)."),
     ] = None,
     format_: FormatOption = None,
+    traces: TracesOption = False,
     output: OutputOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -58,10 +60,17 @@ def compare(
             raise SoakdError("Name two different tiers, or one tier and --at WHEN.")
         tell(f"Database: {settings.database}")
         if new:
-            report = _two_tiers(path, old, new, duration(length or _USUAL_LENGTH))
+            report = _two_tiers(path, old, new, duration(length or _USUAL_LENGTH), traces)
         else:
-            report = _before_and_after(settings, old, at or "", duration(length) if length else math.inf)
-        deliver(in_each_format(report)[chosen_format(format_, output)], output, settings.database)
+            report = _before_and_after(
+                settings, old, at or "", duration(length) if length else math.inf, traces
+            )
+        deliver(
+            in_each_format(report)[chosen_format(format_, output)],
+            output,
+            settings.database,
+            is_private=traces,
+        )
     except (SoakdError, OSError) as error:
         tell(f"soakd: {error}")
         raise typer.Exit(_COULD_NOT_RUN) from None
@@ -70,7 +79,7 @@ def compare(
     raise typer.Exit(_EXIT_STATUSES[report.found.answer])
 
 
-def _two_tiers(path: Path, old: str, new: str, for_s: float) -> ComparisonReport:
+def _two_tiers(path: Path, old: str, new: str, for_s: float, with_traces: bool) -> ComparisonReport:
     plan = Plan.load(path)
     plan.require_keys([old, new])
     database = plan.config.database
@@ -106,19 +115,22 @@ def _two_tiers(path: Path, old: str, new: str, for_s: float) -> ComparisonReport
         new=sides[1],
         subject=f"{old} beside {new}",
         remarks=run.remarks,
-        traces=_traces(database, found),
+        traces=_traces(database, found) if with_traces else None,
     )
     tell(f"Saved {keep_copies(in_each_format(report), f'compare-{run.run}', database)}.md, .html and .json.")
     return report
 
 
-def _before_and_after(config: Config, tier: str, at: str, for_s: float) -> ComparisonReport:
-    with reading(config.database) as connection:
+def _before_and_after(
+    config: Config, tier: str, at: str, for_s: float, with_traces: bool
+) -> ComparisonReport:
+    with reading(config.database, with_text=True) as connection:
         past = TierPast(connection, config, tier)
         ts, named = past_moment(at), ""
         if ts is None:
             change = past.change_called(at)
-            ts, named = change.ts, f" ({change.message.rstrip('.')})"
+            is_hidden = change.kind == EventKind.NOTE and not with_traces
+            ts, named = change.ts, f" ({'a note' if is_hidden else change.message.rstrip('.')})"
         sides = past.sides(ts, for_s)
         old, new = past.side("before", sides.old), past.side("after", sides.new)
         is_simulated = bool(queries.state(connection, queries.SIMULATED_KEY))
@@ -132,12 +144,12 @@ def _before_and_after(config: Config, tier: str, at: str, for_s: float) -> Compa
         new=new,
         subject=f"{tier} before and after {moment(ts)}{named}",
         remarks=remarks,
-        traces=_traces(config.database, found),
+        traces=_traces(config.database, found) if with_traces else None,
         is_simulated=is_simulated,
     )
 
 
 def _traces(database: Path, found: UpgradeResult) -> dict[int, list[Passage]]:
-    with reading(database) as connection:
+    with reading(database, with_text=True) as connection:
         ids = (task_id for flip in found.flips[:MOST_TRACED_FLIPS] for task_id in flip.task_ids)
         return {task_id: traces.read(connection, task_id) for task_id in ids}

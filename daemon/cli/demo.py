@@ -21,10 +21,9 @@ from soakd.daemon.gateway.settings import listen_on
 from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import Site
 from soakd.exporters import refresh
-from soakd.exporters.page.exchange import REPORT_SUFFIX
 from soakd.exporters.report import contents
 from soakd.storage.errors import SoakdError
-from soakd.storage.files import beside
+from soakd.storage.files import REPORT_SUFFIX, beside
 
 app = typer.Typer()
 

@@ -26,6 +26,12 @@ OutputOption = Annotated[
     Path | None,
     output_option("Write this file, and not stdout."),
 ]
+TracesOption = Annotated[
+    bool,
+    typer.Option(
+        "--traces", help="Include prompts, replies and the text of notes. The file is then private."
+    ),
+]
 _BY_SUFFIX = {".html": ReportFormat.HTML, ".htm": ReportFormat.HTML, ".json": ReportFormat.JSON}
 
 

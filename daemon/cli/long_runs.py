@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from soakd.daemon.cli.formats import ReportFormat
 from soakd.daemon.support.terminal import printable
-from soakd.storage.files import STUDIES_SUFFIX, beside, make_private_folder
+from soakd.storage.files import STUDIES_SUFFIX, beside, make_private_folder, private_mode
 
 _LOG_EVERY_S = 30
 
@@ -60,5 +60,6 @@ def keep_copies(texts: dict[ReportFormat, str], name: str, database: Path) -> Pa
     """Do this first, so that a slip in --output cannot lose hours. Returns their path, less the suffix."""
     folder = make_private_folder(beside(database, STUDIES_SUFFIX))
     for kind, text in texts.items():
-        (folder / f"{name}.{kind}").write_text(text, "utf-8")
+        (file := folder / f"{name}.{kind}").touch(private_mode())
+        file.write_text(text, "utf-8")
     return folder / name

@@ -29,7 +29,9 @@ def notify(
         names = [each.name for each in wanted] + [heartbeat.NAME] * bool(heartbeat_url)
         say(f"Messages go to: {', '.join(names)}. Try them with --test.")
         return
-    errors = {each.name: anyio.run(each.send, wording.trial(), page_url(settings)) for each in wanted}
+    errors: dict[str, object] = {
+        each.name: anyio.run(each.send, wording.trial(), page_url(settings)) for each in wanted
+    }
     if heartbeat_url:
         errors[heartbeat.NAME] = anyio.run(heartbeat.beat, heartbeat_url)
     for name, error in errors.items():

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from soakd.daemon.cli.formats import FormatOption, OutputOption, ReportFormat, chosen_format, deliver
+from soakd.daemon.cli.formats import (
+    FormatOption,
+    OutputOption,
+    ReportFormat,
+    TracesOption,
+    chosen_format,
+    deliver,
+)
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, past_moment
 from soakd.daemon.config import find_config
 from soakd.daemon.demo import DEFAULT_DATABASE
@@ -29,9 +36,7 @@ def report(
         str | None,
         typer.Option(help="Look only at the last 7d, or from 2027-01-14. Baselines start there too."),
     ] = None,
-    traces: Annotated[
-        bool, typer.Option("--traces", help="Include the prompts and replies of failed tasks.")
-    ] = False,
+    traces: TracesOption = False,
     output: OutputOption = None,
     config: ConfigOption = None,
     database: DatabaseOption = None,

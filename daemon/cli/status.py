@@ -48,7 +48,7 @@ def status(
     path = database_path(config, database)
     running = control.is_running(path)
     held = _from_daemon(path) if running else {}
-    with reading(path) as connection:
+    with reading(path, with_text=True) as connection:
         now, ts = overview(connection), present_time(connection)
         health = stored_health(connection, running, [Incident(**each) for each in held.get("incidents", ())])
         held_back = caveats(connection, ts)

@@ -25,7 +25,7 @@ def trace(
     database: DatabaseOption = None,
 ) -> None:
     """Show one task, call by call: what was asked, what came back, and why it got its grade."""
-    with reading(database_path(config, database)) as connection:
+    with reading(database_path(config, database), with_text=True) as connection:
         task = _find(connection, task_id)
         calls = list(queries.read(connection, Call, schema.calls.c.task_id == task.id))
         recalls = list(queries.read(connection, Recall, schema.recalls.c.task_id == task.id))

@@ -16,7 +16,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from soakd.daemon.engine.models import HubModel
 from soakd.daemon.support.children import python_command
-from soakd.daemon.support.secrets import environment_without_secrets, register
+from soakd.daemon.support.secrets import diagnosis, environment_without_secrets, register
 from soakd.daemon.support.terminal import one_line
 from soakd.storage.records import Json
 from soakd.storage.units import MIB, MINUTE
@@ -109,7 +109,8 @@ class Engine:
         finally:
             was_running, self.running = self.running, None
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        return f"The engine for {file} {ending}. {one_line(errors[-1 if was_running else 0], 400)}".strip()
+        said = diagnosis(errors[-1]) if was_running else one_line(errors[0], 400)  # it has seen no prompt yet
+        return f"The engine for {file} {ending}. {said}".strip()
 
 
 async def _json_lines(stream: ByteReceiveStream) -> AsyncIterator[Json]:

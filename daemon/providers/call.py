@@ -31,7 +31,7 @@ class StreamedCall:
 
     def __init__(self, dialect: Dialect, target: Target, request: Request, deadlines: Deadlines) -> None:
         self._dialect, self._target, self._request, self._deadlines = dialect, target, request, deadlines
-        self._reader = StreamReader(dialect, request.max_tokens)
+        self._reader = StreamReader(dialect, request.max_tokens, with_tools=bool(request.tools))
         self.reply = self._reader.draft.reply
         self._started = self._dialled = time.monotonic()
         self._sent: float | None = None
@@ -77,8 +77,9 @@ class StreamedCall:
         ):
             if response.status_code != 200:
                 self.reply.accepted = False
+                said = await read_body(response, _ERROR_BODY_BYTES)
                 raise classify(
-                    response.status_code, await read_body(response, _ERROR_BODY_BYTES), response.headers
+                    response.status_code, said, response.headers, with_tools=bool(self._request.tools)
                 )
             sent = self._sent or self._started
             async for chunk in response.aiter_raw():

@@ -4,14 +4,16 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 from soakd.daemon.providers.chat import CallError
-from soakd.daemon.support.secrets import scrub
+from soakd.daemon.support.secrets import diagnosis
 from soakd.storage.units import DAY
 
-MAX_MESSAGE_CHARACTERS = 400
 RAISE_THE_WINDOW = (
     'Raise its window: the tier\'s `context` with api = "ollama" or "embedded", '
     "else OLLAMA_CONTEXT_LENGTH, --ctx-size or --max-model-len."
@@ -20,7 +22,14 @@ RAISE_THE_WINDOW = (
 # A server reports these as its own errors, but they end a generation, and are graded as the model's.
 REPEAT_LIMIT, BAD_TOOL_CALL = MODELS_MISTAKES = "repeat_limit", "bad_tool_call"
 
-_UNPARSED_CALL = re.compile(r"error parsing tool call|failed to parse \w+ json tool call")
+_UNPARSED_CALL = re.compile(r"(error parsing|failed to parse( \w+ json)?|incomplete glm) tool call")
+# From the parsers of Ollama and llama-server. With no tools on offer, these have other causes.
+_UNPARSED_OUTPUT = re.compile(
+    r"xml syntax error|failed to parse (json|xml|arguments|function call|value for|input at pos)"
+    r"|mismatched arg_key|empty (\w+ )?(function|tool call|argument) name|invalid function call format"
+    r"|(malformed|missing|unterminated) atem |(parse|undeclared) glimmer |glimmer recipient"
+    r"|invalid tool call|does not match the expected [\w -]+ format"
+)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|(usage|spend)_limit_|specified api usage limit")
 _OVERFLOW = re.compile(r"context.(size|length|window)|prompt is too long")
 _BY_STATUS = {401: "unauthorized", 402: "no_credit", 403: "unauthorized", 429: "rate_limited"}
@@ -41,24 +50,27 @@ _HINTS_BY_REASON = {
 }
 
 
-def error_in(frame: Mapping[str, Any]) -> CallError | None:
+def error_in(frame: Mapping[str, Any], *, with_tools: bool = False) -> CallError | None:
     """An error that arrived under status 200."""
     if (
         frame.get("error")
         or frame.get("error_message")
         or "error" in (frame.get("type"), frame.get("object"))
     ):
-        return classify(200, frame, {})
+        return classify(200, frame, {}, with_tools=with_tools)
     return None
 
 
-def classify(status: int, body: Any, headers: Mapping[str, str]) -> CallError:
+def classify(status: int, body: Any, headers: Mapping[str, str], *, with_tools: bool = False) -> CallError:
+    """`with_tools` says that the request offered some."""
     whole = (body if isinstance(body, str) else json.dumps(body)).lower()
     if status in (400, 402, 403, 429, 200) and _NO_CREDIT.search(whole):
         reason = "no_credit"
     elif status in _BY_STATUS:
         reason = _BY_STATUS[status]
-    elif status in (200, 500) and _UNPARSED_CALL.search(whole):
+    elif status in (200, 500) and (
+        _UNPARSED_CALL.search(whole) or (with_tools and _UNPARSED_OUTPUT.search(whole))
+    ):
         reason = BAD_TOOL_CALL
     elif status in (200, 500) and "token repeat limit" in whole:
         reason = REPEAT_LIMIT
@@ -70,7 +82,7 @@ def classify(status: int, body: Any, headers: Mapping[str, str]) -> CallError:
         reason = "model_not_found"
     else:
         reason = "bad_request" if 300 <= status < 500 else "server_error"
-    message = f"HTTP {status}: {excerpt(_summary(body))} {_hint(status, reason, whole)}".strip()
+    message = f"HTTP {status}: {diagnosis(_summary(body))} {_hint(status, reason, whole)}".strip()
     return CallError(reason, message, _retry_after(headers))
 
 
@@ -84,17 +96,16 @@ def _hint(status: int, reason: str, whole: str) -> str:
     return next((hint for setting, hint in _HINTS_BY_SETTING.items() if setting in whole), "")
 
 
-def excerpt(text: str) -> str:
-    # Scrubbed before it is cut: half a key would no longer be recognised.
-    return " ".join(scrub(text).split())[:MAX_MESSAGE_CHARACTERS]
-
-
 def _summary(body: Any) -> str:
     error = (body.get("error") or body) if isinstance(body, dict) else body
+    if isinstance(error, str) and error.startswith("{"):  # Ollama passes on its runner's JSON as text
+        with suppress(ValueError):
+            return _summary(from_json(error))
     if not isinstance(error, dict):
         return str(error)
     parts = [error.get(key) for key in ("type", "error_type", "message", "error_message")]
-    return ": ".join(str(part) for part in parts if part) or json.dumps(error)
+    said = ": ".join(str(part) for part in parts if part)
+    return said or str(error.get("detail") or error.get("code") or json.dumps(error))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -9,8 +9,9 @@ import httpx
 
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Target, bearer
-from soakd.daemon.providers.errors import classify, excerpt
+from soakd.daemon.providers.errors import classify
 from soakd.daemon.providers.stream import parse_json
+from soakd.daemon.support.secrets import diagnosis
 from soakd.storage.units import MIB
 
 CONNECT_TIMEOUT_S = 15
@@ -39,8 +40,8 @@ def client_at(url: str, *, is_private: bool) -> httpx.AsyncClient:
         )
     except (ImportError, ValueError, httpx.InvalidURL):
         # The error's own text would show the proxy's password.
-        problem = ValueError("the proxy in HTTPS_PROXY or ALL_PROXY is not an http:// one")
-        raise unreachable(url, problem) from None
+        problem = "the proxy in HTTPS_PROXY or ALL_PROXY is not an http:// one"
+        raise CallError("unreachable", f"Cannot reach {url}: {problem}.") from None
 
 
 async def read_body(response: httpx.Response, limit: int = MAX_BODY_BYTES) -> Any:
@@ -54,7 +55,7 @@ async def read_body(response: httpx.Response, limit: int = MAX_BODY_BYTES) -> An
 
 
 def unreachable(url: str, error: Exception) -> CallError:
-    return CallError("unreachable", f"Cannot reach {url}: {excerpt(str(error)) or type(error).__name__}.")
+    return CallError("unreachable", f"Cannot reach {url}: {diagnosis(str(error)) or type(error).__name__}.")
 
 
 async def request_json(target: Target, url: str, body: Any = None, *, timeout_s: float) -> Any:

@@ -7,7 +7,8 @@ from pydantic_core import from_json
 
 from soakd.daemon.providers.chat import CallError, Reply
 from soakd.daemon.providers.dialect import Dialect, Draft
-from soakd.daemon.providers.errors import REPEAT_LIMIT, classify, error_in, excerpt
+from soakd.daemon.providers.errors import REPEAT_LIMIT, classify, error_in
+from soakd.daemon.support.secrets import diagnosis
 from soakd.storage.units import MIB
 
 MAX_LINE_BYTES = MIB
@@ -33,9 +34,9 @@ def _begins_a_frame(scrap: bytearray) -> bool:
 class StreamReader:
     """Any split of the same bytes gives the same reply. Raises only `CallError`."""
 
-    def __init__(self, dialect: Dialect, max_tokens: int) -> None:
+    def __init__(self, dialect: Dialect, max_tokens: int, *, with_tools: bool = False) -> None:
         self.draft = Draft()
-        self._dialect = dialect
+        self._dialect, self._with_tools = dialect, with_tools
         dialect.read({}, Draft())  # builds its validators now, and not between two tokens
         self._max_pieces = 3 * max_tokens + 64
         self._max_bytes = 2 * MAX_LINE_BYTES + self._max_pieces * _FRAME_BYTES
@@ -65,7 +66,7 @@ class StreamReader:
         if isinstance(whole := parse_json(self._stray), dict):
             self._read_frame(whole)
         elif strays_before or (not self._frames and not _begins_a_frame(self._stray.strip())):
-            raise CallError("server_error", f"Not a stream of this API: {excerpt(str(whole))}")
+            raise CallError("server_error", f"Not a stream of this API: {diagnosis(str(whole))}")
         if not self.complete and self.draft.is_looping:
             self.draft.reply.finish_reason = REPEAT_LIMIT
         if not self.complete:
@@ -94,7 +95,7 @@ class StreamReader:
         if not line or line.startswith(_IGNORED_LINES):
             return
         if line.startswith(b"error:"):
-            raise classify(200, parse_json(line.removeprefix(b"error:")), {})
+            raise classify(200, parse_json(line.removeprefix(b"error:")), {}, with_tools=self._with_tools)
         if line == b"[DONE]":
             self.draft.ended = True
         elif not raw[:1].isspace() and isinstance(frame := parse_json(line), dict):
@@ -104,7 +105,7 @@ class StreamReader:
 
     def _read_frame(self, frame: dict[str, Any]) -> None:
         self._frames += 1
-        if error := error_in(frame):
+        if error := error_in(frame, with_tools=self._with_tools):
             raise error
         try:
             self._dialect.read(frame, self.draft)

@@ -21,10 +21,9 @@ from soakd.daemon.support.terminal import one_line
 from soakd.exporters.formatting import format_duration
 from soakd.exporters.health.assessment import Assessment
 from soakd.exporters.health.tracker import Problem
-from soakd.exporters.page.exchange import REPORT_SUFFIX
 from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.files import beside
+from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.gaps import ANALYSIS_KEY, RUN_KEY
 from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Verdict
 from soakd.storage.units import HOUR, MINUTE

@@ -2,17 +2,21 @@
 
 import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 import structlog
-from structlog.typing import EventDict
+from structlog.typing import EventDict, ExcInfo
 
-from soakd.daemon.support.secrets import scrub
+from soakd.daemon.support.secrets import diagnosis, scrub
 from soakd.daemon.support.systemd import notify
-from soakd.storage.records import Call, Event, Json, Passage, Record, Task
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.private_text.hiding import HIDDEN_NOTE
+from soakd.storage.records import GRADED, Call, Event, Json, Passage, Record, Task
 
 log = structlog.get_logger()
 
@@ -39,13 +43,23 @@ class RecordLog:
         grades = {r.task_id: r.text for r in records if isinstance(r, Passage) and r.role == "grade"}
         for record in records:
             if isinstance(record, Task):
-                self._display.task(record, first_calls.get(record.id), grades.get(record.id, ""))
+                self._display.task(
+                    record, first_calls.get(record.id), _why(record, grades.get(record.id, ""))
+                )
             elif isinstance(record, Event):
-                self._display.event(record)
+                is_typed = record.kind == EventKind.NOTE and not record.detail
+                self._display.event(replace(record, message=HIDDEN_NOTE) if is_typed else record)
         if tasks := [record for record in records if isinstance(record, Task)]:
             self._outcomes.update(task.outcome for task in tasks)
             counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
             notify(f"STATUS=Tasks since the start: {counts}. Last: {tasks[-1].schedule} on {tasks[-1].tier}.")
+
+
+def _why(task: Task, grade: str) -> str:
+    """Why it has no grade. A grade quotes the reply, and an exception may."""
+    if task.reason == "internal_error":
+        return diagnosis(grade)
+    return "" if task.outcome in GRADED else grade
 
 
 class JsonDisplay:
@@ -58,7 +72,7 @@ class JsonDisplay:
     def task(self, task: Task, first_call: Call | None, explanation: str) -> None:
         names = ("id", "schedule", "workload", "arm", "item", "tier", "outcome", "reason", "duration_s")
         timing = {"ttft_s": first_call.ttft_s, "decode_tps": first_call.decode_tps} if first_call else {}
-        why = {"message": explanation} if task.outcome in ("error", "skipped") else {}
+        why = {"message": explanation} if explanation else {}
         log.info("task", **{name: getattr(task, name) for name in names}, **timing, **why)
 
     def event(self, event: Event) -> None:
@@ -85,8 +99,23 @@ def _scrubbed(_: Any, __: str, entry: EventDict) -> EventDict:
     return {key: scrub(value) for key, value in entry.items()}
 
 
+def _traceback(raised: ExcInfo) -> str:
+    """An exception's text may hold what was being worked on, such as a prompt."""
+    kind, error, frames = raised
+    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else filter(None, [error.__cause__])
+    causes = [_traceback((type(each), each, each.__traceback__)) for each in inner]
+    where = "".join(traceback.format_tb(frames))
+    return "\n".join(
+        [*causes, f"Traceback (most recent call last):\n{where}{kind.__name__}: {diagnosis(str(error))}"]
+    )
+
+
 def open_display() -> Display:
-    steps: list[Any] = [structlog.processors.add_log_level, structlog.processors.format_exc_info, _scrubbed]
+    steps: list[Any] = [
+        structlog.processors.add_log_level,
+        structlog.processors.ExceptionRenderer(_traceback),
+        _scrubbed,
+    ]
     display: Display
     if sys.stdout.isatty():
         from soakd.daemon.runtime.console import (

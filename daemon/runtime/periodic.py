@@ -8,6 +8,7 @@ import anyio
 import structlog
 
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.support.secrets import diagnosis
 from soakd.daemon.support.terminal import one_line
 from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
@@ -30,7 +31,9 @@ class ErrorGuard:
         if not isinstance(error, Exception):
             return False
         expected = isinstance(error, SoakdError)
-        failure = one_line(str(error) if expected else f"{type(error).__name__}: {error}", 1000)
+        failure = one_line(
+            str(error) if expected else f"{type(error).__name__}: {diagnosis(str(error))}", 1000
+        )
         if failure != self._last:
             self.recorder.event(EventKind.INTERNAL_ERROR, self.subject, failure)
             if not expected:

@@ -13,16 +13,9 @@ import psutil
 
 from soakd.daemon.providers.servers import llama_server
 from soakd.daemon.samplers import files, portable
-from soakd.daemon.support.secrets import REDACTED, scrub
+from soakd.storage.private_text.command_lines import known_flags
 
 REAL_ROOT = files.REAL_ROOT
-_MAX_COMMAND_CHARACTERS = 1000
-_SECRET_ARGUMENT = re.compile(
-    r"""((?:key|token|secret|password|passwd|auth)s?(?<!tokens)["']?(?:[=:]\s*|\s+)|bearer\s+)\S+"""
-    r"|(?<=://)[^/\s]+(?=@)"
-    r"|\b(?:sk-|hf_)[\w-]{8,}",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -82,8 +75,8 @@ class Process:
         return " ".join(self.arguments)
 
     def shown_command(self) -> str:
-        command = scrub(self.command)[:_MAX_COMMAND_CHARACTERS]
-        return _SECRET_ARGUMENT.sub(lambda found: f"{found[1] or ''}{REDACTED}", command)
+        """All of a command line that may be stored or shown."""
+        return known_flags(self.arguments)
 
     def flag(self, *names: str) -> str | None:
         """The last value given, as `--name value` or `--name=value`."""

@@ -15,6 +15,7 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, ProcessSample, Record, Runner, RunnerSample, State
 
 Finder = Callable[[ProcessTable], list[Process]]
+_WEIGHTS_FLAG = re.compile(r" (?:--model|-m) (\S+)")
 
 
 def _watchable(table: ProcessTable, test: Callable[[Process], object]) -> list[Process]:
@@ -147,16 +148,16 @@ class Tree:
         return records
 
     def _describe(self, runner_id: int, ts: float, process: Process) -> Runner:
-        short_flag = process.flag("-m") if RUNNER.search(process.command) else None
-        weights = PurePath(process.flag("--model") or short_flag or "").name
+        command = process.shown_command()
+        weights = _WEIGHTS_FLAG.search(command)
         return Runner(
             id=runner_id,
             ts=ts,
             name=self.name,
             identity=self._identity(process),
             pid=process.pid,
-            model=weights or None,
-            command=process.shown_command(),
+            model=PurePath(weights[1]).name if weights else None,
+            command=command,
             prompt_cache_bytes=process.prompt_cache_bytes(),
         )
 

@@ -52,7 +52,9 @@ class TrialLog:
         return rows
 
     def note(self, message: str, records: Sequence[Record] = ()) -> None:
-        note = Event(ts=time.time(), kind=EventKind.NOTE, subject="soakd", message=message)
+        note = Event(
+            ts=time.time(), kind=EventKind.NOTE, subject="soakd", message=message, detail={"run": self._run}
+        )
         control.submit(self._database, [note, *records])
 
     def clear_scratch(self) -> None:

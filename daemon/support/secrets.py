@@ -1,15 +1,22 @@
-"""API keys: where they come from, and keeping them out of everything that is written."""
+"""API keys, and what other programs say: keeping them out of everything that is written."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from soakd.storage.errors import SoakdError
+from soakd.storage.private_text.diagnoses import reduced
 
 REDACTED = "[redacted]"
 _SHORTEST_SECRET = 8  # local servers take placeholders such as "none", which must not be cut from answers
 
+_LONGEST_VERBATIM = 400
+
 _known: set[str] = set()
+_is_verbatim = ContextVar("is_verbatim", default=False)
 
 
 def register(secret: str) -> str:
@@ -49,6 +56,24 @@ def scrub(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [scrub(item) for item in value]
     return value
+
+
+def diagnosis(error: str) -> str:
+    """All that may be stored or logged of another program's error, which may quote the owner."""
+    if _is_verbatim.get():
+        # Scrubbed before it is cut: half a key would no longer be recognised.
+        return " ".join(scrub(error).split())[:_LONGEST_VERBATIM]
+    return reduced(scrub(error))
+
+
+@contextmanager
+def verbatim_errors() -> Iterator[None]:
+    """For a command that prints them to the person who asked, and stores nothing."""
+    token = _is_verbatim.set(True)
+    try:
+        yield
+    finally:
+        _is_verbatim.reset(token)
 
 
 def environment_without_secrets() -> dict[str, str]:

@@ -4,7 +4,6 @@ It is a ZIP file, whose checksums reveal damage, with the database as `soakd.db`
 """
 
 import sqlite3
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -30,15 +29,12 @@ def copy_database(database: Path, output: Path) -> None:
 def write_backup(database: Path, output: Path) -> None:
     _require(database)
     try:
-        with (
-            replacing(output, database) as draft,
-            tempfile.TemporaryDirectory(dir=draft.parent, prefix=f".{output.name}.") as scratch,
-        ):
+        with replacing(output, database) as draft:
             draft.chmod(0o600)
             with zipfile.ZipFile(
                 draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
             ) as archive:
-                _snapshot(database, snapshot := Path(scratch) / NEW_DATABASE, output)
+                _snapshot(database, snapshot := draft.with_name(NEW_DATABASE), output)
                 try:
                     check_pages(snapshot, whatever_its_size=True)
                 except DatabaseDamagedError:

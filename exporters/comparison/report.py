@@ -37,7 +37,7 @@ class ComparisonReport:
     new: Side
     subject: str  # what was compared
     remarks: list[str]
-    traces: dict[int, list[Passage]]  # of the first flips, by task
+    traces: dict[int, list[Passage]] | None  # of the first flips, by task, if they were asked for
     is_simulated: bool = False
     ended_ts: float = field(default_factory=time.time)
 
@@ -61,7 +61,7 @@ class ComparisonReport:
         return [*wording.caveats(self.found, *self._names), *self.remarks]
 
     def _flip(self, flip: Flip) -> Json:
-        traces = [self.traces.get(task_id, []) for task_id in flip.task_ids]
+        traces = [(self.traces or {}).get(task_id, []) for task_id in flip.task_ids]
         sides = (
             {
                 "passes": passes,

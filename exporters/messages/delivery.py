@@ -28,7 +28,12 @@ class Delivery:
 
 def deliveries(states: Mapping[str, Json]) -> list[Delivery]:
     return [
-        Delivery(state["name"], state.get("sent_ts"), state.get("failing_since"), state.get("error"))
+        Delivery(_name(state), state.get("sent_ts"), state.get("failing_since"), state.get("error"))
         for state in states.values()
         if state
     ]
+
+
+def _name(state: Json) -> str:
+    is_partial = state.get("failing_since") and state.get("is_partial")
+    return f"some targets of {state['name']}" if is_partial else str(state["name"])

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from soakd.storage.records import Json
 
-REPORT_SUFFIX = ".html"  # of the last analysis's report, beside the database
-
 
 @dataclass(frozen=True, kw_only=True)
 class PageRequest:

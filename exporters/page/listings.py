@@ -13,7 +13,7 @@ from soakd.storage.records import OUTCOMES, Call, Json
 USUAL_ROWS, MOST_ROWS = 50, 500
 # A workload's `detail` may hold what a model or an agent wrote.
 _TASK_COLUMNS = [column for column in schema.tasks.columns if column.name != "detail"]
-_TRAFFIC_OUTCOMES = {"ok": "error IS NULL", "error": traffic.FAILED, "cancelled": "error = 'cancelled'"}
+_TRAFFIC_OUTCOMES = {"ok": traffic.FINISHED, "error": traffic.FAILED, "cancelled": "error = 'cancelled'"}
 
 
 def _outcome(query: PageQuery, known: list[str]) -> str | None:

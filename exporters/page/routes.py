@@ -14,13 +14,13 @@ from soakd.exporters import templating
 from soakd.exporters.health.page_notice import with_present_health
 from soakd.exporters.page import assets, listings, status
 from soakd.exporters.page.charts import charts
-from soakd.exporters.page.exchange import REPORT_SUFFIX, BadPageRequest, PageRequest, PageResponse, failure
+from soakd.exporters.page.exchange import BadPageRequest, PageRequest, PageResponse, failure
 from soakd.exporters.page.query import PageQuery
 from soakd.exporters.wording import gaps
 from soakd.storage import queries
 from soakd.storage.connection import reading
 from soakd.storage.errors import SoakdError
-from soakd.storage.files import beside
+from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.records import Json
 
 _HTML, _WORTH_PACKING_BYTES = "text/html; charset=utf-8", 2000
@@ -63,7 +63,8 @@ def _content(database: Path, request: PageRequest) -> tuple[str, bytes]:
         return found
     if path not in ("", "/report") and not path.startswith("/api/v1/"):
         raise BadPageRequest(404, "There is nothing at this address.")
-    with reading(database) as connection:
+    # The charts mark notes with their text.
+    with reading(database, with_text=request.may_read_text or path == "/api/v1/charts") as connection:
         if not path:
             return _HTML, _shell(connection, request).encode()
         if path == "/report":

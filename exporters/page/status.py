@@ -93,10 +93,12 @@ def _totals(connection: sa.Connection, span: TimeRange) -> list[Json]:
     for schedule, tier, outcome, tasks, cost, priced, busy_s in connection.exec_driver_sql(
         _TOTALS, (span.since, span.until)
     ):
-        empty = {"outcomes": dict.fromkeys(OUTCOMES, 0), "cost_usd": None, "busy_s": 0, "priced_passes": 0}
+        empty = {"outcomes": dict.fromkeys(OUTCOMES, 0), "cost_usd": None, "busy_s": 0}
+        empty |= {"priced_tasks": 0, "priced_passes": 0}
         row = rows.setdefault((schedule, tier), {"schedule": schedule, "tier": tier, **empty})
         row["outcomes"][outcome] = tasks
         row["busy_s"] += busy_s or 0
+        row["priced_tasks"] += priced
         row["priced_passes"] += priced if outcome == "pass" else 0
         row["cost_usd"] = row["cost_usd"] if cost is None else cost + (row["cost_usd"] or 0)
     for row in rows.values():

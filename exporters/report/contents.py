@@ -65,7 +65,7 @@ def build(
     database: Path, since: float = -math.inf, *, running: bool | None = None, with_traces: bool = False
 ) -> Report:
     """Never writes, and lets go of the database while it thinks."""
-    with reading(database) as connection:
+    with reading(database, with_text=with_traces) as connection:
         ts, scope, run = present_time(connection), read_scope(connection), history.read(connection, since)
         gaps = GapFinder(connection, scope, ts, running).measurements()
         tracker = IncidentTracker(queries.read(connection, Incident))
@@ -116,7 +116,7 @@ def _worth_showing(tier_cards: list[cards.Card], judgement: Judgement) -> list[i
 
 
 def _read_traces(database: Path, task_ids: list[int]) -> dict[int, Trace]:
-    with reading(database) as connection:
+    with reading(database, with_text=True) as connection:
         tasks = list(queries.read(connection, Task, schema.tasks.c.id.in_(task_ids)))
         return {task.id: _shortened(task, traces.read(connection, task.id)) for task in reversed(tasks)}
 

@@ -105,7 +105,10 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
         CardRow(
             "Peak power", _or(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")
         ),
-        CardRow("Spent", _or(card.cost_usd, dollars, "unknown: the tier has no price")),
+        CardRow(
+            "Spent",
+            _cost(card.cost_usd, card.priced_tasks, card.tasks, "task") or "unknown: the tier has no price",
+        ),
         CardRow("Passed", f"{percent(passed.rate)} of {count(passed.n, 'graded task')}" if passed else BLANK),
         failures("Quality failures", "fail"),
         failures("Abstentions", "abstain"),
@@ -118,6 +121,12 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
         ),
         decision,
     ]
+
+
+def _cost(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
+    if usd is None:
+        return None
+    return dollars(usd) if priced == whole else f"{dollars(usd)} for {priced:,} of {count(whole, noun)}"
 
 
 def _owner_cost(cost: OwnerCost) -> str:
@@ -138,7 +147,7 @@ def traffic(report: Report) -> ReportTable:
             _or(day.ttft_s, seconds),
             _or(day.decode_tps, formatting.speed),
             _or(day.prompt_tokens, formatting.whole),
-            _or(day.cost_usd, dollars),
+            _cost(day.cost_usd, day.priced_calls, day.calls, "call") or BLANK,
         ]
         for day in report.traffic
     ]

@@ -5,10 +5,12 @@ from soakd.exporters.formatting import (
     format_duration,
     format_size,
     listing,
+    moment,
     percent,
 )
 from soakd.exporters.wording.registry import word
 from soakd.storage.event_kinds import EventKind
+from soakd.storage.private_text.hiding import HIDDEN_NOTE
 from soakd.storage.records import Event
 
 _MESSAGE_CHARACTERS = 140
@@ -88,6 +90,8 @@ def _server_memory_growing(seen: observed.ServerMemoryGrowing) -> str:
 
 
 def _quote(event: Event) -> str:
+    if event.message == HIDDEN_NOTE:
+        return f"a note of {moment(event.ts)}"
     message = " ".join(event.message.split()).rstrip(".")
     message = message if len(message) <= _MESSAGE_CHARACTERS else f"{message[:_MESSAGE_CHARACTERS]}…"
     if event.kind == EventKind.NOTE:

@@ -81,7 +81,7 @@ def test_text_is_shared_clipped_and_pruned_passes_first_while_numbers_stay(path)
             passages = [Passage(task_id=number, call=1, role="user", text=text) for text in texts]
             writer.write([task(number, "fail" if number <= 5 else "pass"), *passages])
         writer.prune_text(100_000)
-    with reading(path) as connection:
+    with reading(path, with_text=True) as connection:
         kept = [number for number in range(1, 41) if traces.read(connection, number)]
         assert 50_000 < traces.stored_bytes(connection) <= 100_000
         assert connection.exec_driver_sql("SELECT count(*) FROM texts").scalar() == len(kept) + 1

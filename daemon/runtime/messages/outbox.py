@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import anyio
 
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.runtime.messages.destinations import Destination
+from soakd.daemon.runtime.messages.destinations import Destination, SendFailure
 from soakd.exporters.messages import wording
 from soakd.exporters.messages.delivery import DESTINATION_PREFIX
 from soakd.exporters.messages.news import News, untold
@@ -50,11 +50,11 @@ class DeliveryRecord:
         if (value := self.value | changes | {"name": self._name}) != self.value:
             self._recorder.add(State(key=self._key, value=value))
 
-    def note_failure(self, error: str) -> None:
+    def note_failure(self, failure: SendFailure) -> None:
         if not (since := self.value.get("failing_since")):
-            message = f"Cannot send to {self._name}: {error.rstrip('.')}. soakd keeps trying."
+            message = f"Cannot send to {self._name}: {str(failure).rstrip('.')}. soakd keeps trying."
             self._recorder.event(EventKind.MESSAGE_FAILED, "soakd", message)
-        self.update(failing_since=since or time.time(), error=error)
+        self.update(failing_since=since or time.time(), error=failure.why, is_partial=failure.is_partial)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,8 @@ class Outbox:
 
     def cannot_tell(self, incident: Incident) -> bool:
         is_waiting = any(news.incident.id == incident.id for news in self._news())
-        return is_waiting and bool(self._record.value.get("failing_since"))
+        stored = self._record.value
+        return is_waiting and bool(stored.get("failing_since")) and not stored.get("is_partial")
 
     async def run(self, gather_s: float) -> None:
         """News goes out once no more of it has come for `gather_s`."""
@@ -131,9 +132,9 @@ class Outbox:
         async def attempt(sending: anyio.CancelScope, done: anyio.Event) -> None:
             nonlocal is_sent
             with sending:
-                error = await self._destination.send(message, self._look().page_url)
-                is_sent = error is None
-                await self._note(error, once_sent)
+                failure = await self._destination.send(message, self._look().page_url)
+                is_sent = failure is None or failure.is_partial
+                await self._note(failure, once_sent)
             done.set()
 
         async with anyio.create_task_group() as group:
@@ -144,12 +145,15 @@ class Outbox:
                 sending.deadline = anyio.current_time() + _STOP_GRACE_S
         return is_sent
 
-    async def _note(self, error: str | None, once_sent: Json) -> None:
-        if error:
-            self._record.note_failure(error)
+    async def _note(self, failure: SendFailure | None, once_sent: Json) -> None:
+        if failure:
+            self._record.note_failure(failure)
+        else:
+            self._record.update(failing_since=None, error=None)
+        if failure and not failure.is_partial:
             self._retry_at = time.monotonic() + self._retry_s
             self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
-        else:
-            self._record.update(**once_sent, sent_ts=time.time(), failing_since=None, error=None)
+        else:  # one bad target must not have the others told again, or hold up their next message
+            self._record.update(**once_sent, sent_ts=time.time())
             self._retry_s = _FIRST_RETRY_S
         await self._recorder.commit()

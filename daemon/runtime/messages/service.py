@@ -14,7 +14,7 @@ from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.decisions import Decisions
 from soakd.daemon.runtime.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.messages import heartbeat
-from soakd.daemon.runtime.messages.destinations import destinations, page_url
+from soakd.daemon.runtime.messages.destinations import SendFailure, destinations, page_url
 from soakd.daemon.runtime.messages.outbox import DeliveryRecord, Outbox, Situation, post_notice
 from soakd.daemon.runtime.periodic import every
 from soakd.daemon.support.concurrency import task_group
@@ -78,7 +78,7 @@ class Messages:
         if self._is_moving() and not self._has_untold_trouble():
             record = DeliveryRecord(_HEARTBEAT, heartbeat.NAME, self._recorder)
             if error := await heartbeat.beat(url):
-                record.note_failure(error)
+                record.note_failure(SendFailure(error))
             else:
                 record.update(failing_since=None, error=None)
 

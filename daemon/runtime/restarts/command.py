@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 import anyio
 
-from soakd.daemon.support.secrets import environment_without_secrets
-from soakd.daemon.support.terminal import one_line
+from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.exporters.formatting import format_duration
 from soakd.storage.units import MINUTE
 
 LIMIT_S = 5 * MINUTE  # systemd gives a hung server 90 s to stop, and then it has to start
-_SHOWN_BYTES = 300
+_READ_BYTES = 2000
 
 
 async def run_restart(arguments: Sequence[str]) -> str | None:
@@ -36,5 +35,5 @@ async def run_restart(arguments: Sequence[str]) -> str | None:
         if child.returncode is None:
             child.kill()
             return f"The command did not finish within {format_duration(LIMIT_S)}"
-        said = one_line(os.pread(errors.fileno(), _SHOWN_BYTES, 0).decode(errors="replace"), _SHOWN_BYTES)
+        said = diagnosis(os.pread(errors.fileno(), _READ_BYTES, 0).decode(errors="replace"))
     return f"The command exited with status {child.returncode}. {said}".strip() if child.returncode else None

@@ -25,7 +25,7 @@ def test_lost_items_fail_it_and_are_listed_with_their_traces(daemon, scripted):
         scripted("ollama", version="0.24.0"),
         scripted("ollama", version="0.25.0", reply=losing(*ITEMS[:2])),
     )
-    done = two_tiers(daemon, old, new).command("compare", "old", "new")
+    done = two_tiers(daemon, old, new).command("compare", "old", "new", "--traces")
     assert (done.returncode, "pass rate on mine (100% → 80%)" in done.stdout.splitlines()[0]) == (1, True)
     assert done.stdout.startswith("**Don't take it: new is worse") and "0.24.0 | 0.25.0" in done.stdout
     (saved,) = daemon.folder.glob("soakd.db.studies/compare-*.json")
