@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from soakd.storage import older_formats, schema
 from soakd.storage.errors import DatabaseDamagedError, SoakdError
 from soakd.storage.files import beside
+from soakd.storage.regular_files import require_a_file
 
 _ROLLBACK_MODE = b"\x01\x01"
 _CACHED_QUERIES = 50
@@ -21,6 +22,7 @@ _CHECKED_UP_TO_BYTES = 32 * 2**20
 
 def connect_as_stored(path: Path) -> sqlite3.Connection:
     """Read-only, in whatever format the file has."""
+    require_a_file(path)
     uri = f"{path.absolute().as_uri()}?mode=ro"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
@@ -89,6 +91,7 @@ def refuse_a_foreign_log(path: Path) -> None:
 
 
 def is_in_rollback_mode(path: Path) -> bool:
+    require_a_file(path)
     with path.open("rb") as file:
         return file.read(20)[18:] == _ROLLBACK_MODE
 

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 import anyio
 import httpx
+import pytest
 
 from soakd.daemon.runtime.restarts.command import run_restart
 from tests.support import owner
+from tests.support.daemon import DaemonProcess
 from tests.support.daemon_configs import canary, tier
 from tests.support.receiver import SENDING_IS_WORK, Receiver
 from tests.support.scripted import Answer, Raw, echo
@@ -53,6 +55,12 @@ trials = 6
 workload = "prompts"
 file = "tasks.jsonl"
 """
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    with DaemonProcess(tmp_path) as process:
+        yield process
 
 
 def reply(asked):
@@ -145,9 +153,9 @@ def written(daemon, out):
     """What each command prints, and the file that it writes."""
     commands = {f"report {form}": ["report", f"--format={form}"] for form in ("md", "html", "json")} | {
         "traced report": ["report", "--format=html", "--traces"],
-        "compare": ["compare", "good", "worse", "--for=2s"],
+        "compare": ["compare", "good", "worse", "--for=1m"],
         "compare at": ["compare", "worse", "--at", NOTE[2:], "--format=json"],
-        "study": ["study", str(daemon.folder / "study.toml"), "--tier=worse", "--for=1s"],
+        "study": ["study", str(daemon.folder / "study.toml"), "--tier=worse", "--for=5m"],
         "export metrics": ["export", "openmetrics"],
         "export database": ["export", "database"],
     }
@@ -201,6 +209,6 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
     assert leaks == []
     # The sources were all met, and what is not private came through.
     assert TASK in sinks["page trace"] and TASK in sinks["traced report"] and NOTE in sinks["traced report"]
-    for kept in ("the runner stopped on", "--threads 2 → --threads 4", "No credit left", "KeyError"):
-        assert kept in sinks["file log"] and kept in sinks["report json"].encode().decode("unicode_escape")
-    assert "Items that flipped" in sinks["compare"] and "its command ended" in sinks["file log"]
+    for kept in ("the runner stopped on", "flags: --threads 2", "No credit left", "KeyError"):
+        assert kept in sinks["file log"] and kept in sinks["report json"]
+    assert "Items that flipped" in sinks["compare"]

@@ -99,9 +99,9 @@ def _scrubbed(_: Any, __: str, entry: EventDict) -> EventDict:
     return {key: scrub(value) for key, value in entry.items()}
 
 
-def _traceback(raised: ExcInfo) -> str:
+def _traceback(exc_info: ExcInfo) -> str:
     """An exception's text may hold what was being worked on, such as a prompt."""
-    kind, error, frames = raised
+    kind, error, frames = exc_info
     inner = error.exceptions if isinstance(error, BaseExceptionGroup) else filter(None, [error.__cause__])
     causes = [_traceback((type(each), each, each.__traceback__)) for each in inner]
     where = "".join(traceback.format_tb(frames))
