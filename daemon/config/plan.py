@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from soakd.daemon.config import Config, load_config
+from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.workloads.base import Place, Workload
 from soakd.daemon.workloads.table import build_workload
 from soakd.daemon.workloads.task_files.sharing import reading_each_once
 from soakd.storage.errors import SoakdError
 from soakd.storage.files import STATE_SUFFIX, beside
+
+
+def _paid_tier_beside(embedder: Endpoint, config: Config) -> str | None:
+    """As behind a proxy that holds the key. A server that also has an unbudgeted tier may be a local one."""
+    root = embedder.base_url.removesuffix("/v1")
+    tiers = {name: tier for name, tier in config.tiers.items() if tier.base_url.removesuffix("/v1") == root}
+    return next(iter(tiers), None) if all(tier.daily_budget is not None for tier in tiers.values()) else None
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,12 @@ class Plan:
                 name: build_workload(schedule.workload, schedule.options, Place(name, folder / name))
                 for name, schedule in config.schedules.items()
             }
+        for name, workload in workloads.items():
+            if workload.embedder and (paid := _paid_tier_beside(workload.embedder, config)):
+                raise SoakdError(
+                    f"{path}: schedules.{name}.embedder: it shares a server with the paid tier {paid}, and "
+                    "cannot be held to a budget. Use a local embedder, at its own address."
+                )
         return cls(path, config, workloads)
 
     @property

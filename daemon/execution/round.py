@@ -1,16 +1,19 @@
 """One round of a workload: its items become tasks, on one tier or up a ladder."""
 
 import time
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from soakd.daemon.execution.admission import Admission
+from soakd.daemon.execution.embedding import as_tier, embedding
 from soakd.daemon.execution.machine import Shift
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.session import Session
 from soakd.daemon.execution.tier import Tier
-from soakd.daemon.workloads.base import Item, Result
+from soakd.daemon.providers.embedder import Embedder
+from soakd.daemon.providers.endpoint import Endpoint
+from soakd.daemon.workloads.base import Item, Result, Ungraded
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Json, Passage, Record, State, Task
 
@@ -44,6 +47,7 @@ class LadderRound:
 
     def __post_init__(self) -> None:
         self.tier_name = self.ladder[0].name
+        self._embedder: Tier | None = None
 
     async def attempt(self, item: Item) -> Result:
         previous: Task | None = None
@@ -97,6 +101,17 @@ class LadderRound:
 
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         return self.admission.local_turn(self.ladder[0], self.shift, limit_s)
+
+    @asynccontextmanager
+    async def embedding(self, endpoint: Endpoint) -> AsyncIterator[Embedder]:
+        self._embedder = self._embedder or as_tier(endpoint, self.labels.schedule, self.recorder)
+        async with AsyncExitStack() as stack:
+            try:
+                embedder = await stack.enter_async_context(embedding(self._embedder, self.admission))
+            except Ungraded as refusal:
+                await self.record(*self.skip(refusal.grade.reason or "", refusal.grade.explanation))
+                raise
+            yield embedder
 
     async def record(self, *records: Record) -> None:
         await self.recorder.commit(*records)

@@ -12,6 +12,8 @@ from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 from pydantic import Field
 
 from soakd.daemon.providers.chat import Reply, Request
+from soakd.daemon.providers.embedder import Embedder
+from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.support.fields import OneOrMore, Section
 from soakd.storage.records import Json, Outcome, Record
 from soakd.storage.traits import Traits
@@ -50,6 +52,7 @@ class Notes:
 class TaskGateway:
     environment: dict[str, str]  # the tier's, with the gateway's address in it
     last_error: str | None = None  # of the last call, once the gateway is closed
+    calls: int = 0  # that went through it, once it is closed
 
 
 class Agent(Protocol):
@@ -62,6 +65,10 @@ class Agent(Protocol):
     @property
     def tier_environment(self) -> dict[str, str]:
         """The tier's name, API, URL and model, for a command."""
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the tier's calls cost money that is limited."""
 
     def gateway(self) -> AbstractAsyncContextManager[TaskGateway]:
         """A private address for a command. Calls to it are this task's, and must fit in the tier's budget."""
@@ -110,6 +117,9 @@ class Round(Protocol):
 
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         """This machine, for work that belongs to no task."""
+
+    def embedding(self, endpoint: Endpoint) -> AbstractAsyncContextManager[Embedder]:
+        """Within a turn. Where a call would do harm, it records a skipped task and raises `Ungraded`."""
 
     async def record(self, *records: Record) -> None: ...
 
@@ -171,6 +181,7 @@ class Workload(Generic[OptionsT]):
     private_options: tuple[str, ...] = ()  # they may hold a secret, so they are never stored
     calls_models: bool = True  # else it has no tasks, and only searches a store
     keeps_state: bool = False  # in its place's folder, from its first round on
+    embedder: Endpoint | None = None  # that it calls besides its tiers
     pool_size: int = 1  # of the user's own tasks: round N asks the Nth
     reading: Sequence[str] = ()  # lines for `soakd check`: how it read its input
     warnings: Sequence[str] = ()  # about its input, which it runs all the same

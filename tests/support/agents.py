@@ -4,12 +4,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from soakd.daemon.providers.chat import Reply
+from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.workloads.base import Grade, Item, Notes, Place, Result, Ungraded
 from soakd.daemon.workloads.table import WORKLOADS
 
 
 class FakeAgent:
     """`answer` takes a request, and returns text or a reply, or raises `Ungraded`."""
+
+    has_budget = False
 
     def __init__(self, answer, *, task_id=1, tier="small", context=8192, native_tools=False):
         self.task_id, self.tier_name, self.notes = task_id, tier, Notes()
@@ -76,6 +79,9 @@ class FakeRound:
 
     def turn(self, limit_s):
         return nullcontext()
+
+    def embedding(self, endpoint):
+        return nullcontext(Embedder(endpoint.api, endpoint.target()))
 
     async def record(self, *records):
         self.records += records

@@ -23,6 +23,7 @@ from soakd.daemon.install.service.carry import Carried, carry
 from soakd.daemon.install.service.keys import gather_keys, write_keys
 from soakd.daemon.install.service.layout import ACCOUNT, COMMAND_LINK, SYSUSERS, UNIT, Layout
 from soakd.daemon.install.service.manager import Manager, run
+from soakd.daemon.install.service.store_paths import require_lasting_stores
 from soakd.daemon.install.service.units import bundled, unit_text
 from soakd.storage.errors import SoakdError
 
@@ -35,6 +36,7 @@ def install(layout: Layout, given: Path | None, say: Say) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = _source(layout, given, Path(scratch), say)
         carried = carry(source, layout)
+        require_lasting_stores(carried.config, layout)
         os.environ.update(carried.secrets)
         restarted = [] if layout.user else polkit.restarted_units(carried.config)
         keys = gather_keys(carried.keys, carried.spare_keys, layout)

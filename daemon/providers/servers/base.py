@@ -34,6 +34,7 @@ class ServerKind:
     busy_by_cpu: ClassVar[bool] = False  # it does not say when it generates, but its runners' CPU time does
     keep_alive_flag: ClassVar[str | None] = None  # gives the idle seconds after which it unloads its model
     bypass_cache: ClassVar[Json] = {}  # in a request, has the prompt read afresh
+    saves_idle_slots: ClassVar[bool] = False  # in its prompt cache, even those of embedded texts
     dual_stack: ClassVar[bool] = False  # told to listen on 0.0.0.0, it shows up as ::
 
     async def identify(self, target: Target) -> Facts | None:

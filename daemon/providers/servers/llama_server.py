@@ -108,6 +108,7 @@ class LlamaServer(ServerKind):
     usual_port = 8080
     keep_alive_flag = "--sleep-idle-seconds"
     bypass_cache: ClassVar[Json] = {"cache_prompt": False}
+    saves_idle_slots = True
 
     def __init__(self) -> None:
         self._sleeps = False

@@ -31,7 +31,7 @@ class LlamaSwap(ServerKind):
     watch_pattern = r"(^|/)llama-swap\S*( |$)"
     usual_port = 8080
     address_flags = ("--listen", "-listen")
-    busy_by_cpu = dual_stack = True
+    busy_by_cpu = dual_stack = saves_idle_slots = True
 
     async def identify(self, target: Target) -> Facts | None:
         if not any(model.owned_by == self.title for model in await listed_models(target)):

@@ -4,14 +4,15 @@ import errno
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import anyio
 
+from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.workloads.base import Round, Ungraded, seeded
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES, batch
 from soakd.daemon.workloads.recall.identity import store_folder_name
@@ -19,7 +20,7 @@ from soakd.daemon.workloads.recall.journal import Extent, Journal, Told
 from soakd.daemon.workloads.recall.losses import find_loss
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.store_choice import AgentOptions
-from soakd.daemon.workloads.recall.stores.base import MARK, BadVectors, EmbedderError, Store, StoreError
+from soakd.daemon.workloads.recall.stores.base import DATA, MARK, BadVectors, EmbedderError, Store, StoreError
 from soakd.daemon.workloads.recall.stores.commands import run_store_command
 from soakd.daemon.workloads.recall.stores.table import STORES
 from soakd.exporters.formatting import format_duration
@@ -29,6 +30,7 @@ from soakd.storage.records import Event
 from soakd.storage.units import MIB
 
 _BATCHES_IN_A_TURN = 8
+_COPYING_LIMIT_S = 300
 _FILLER = "\nLorem ipsum dolor sit amet, consectetur adipiscing elit."
 # Only a memory's first line is shown, so the user's own text reaches no prompt and no trace.
 _OWN_FILE = "(another note)\n"
@@ -73,17 +75,31 @@ class Memory:
         self.folder = folder / store_folder_name(options, own_facts)
         self.journal = Journal(self.folder)
         self._name = f"{folder.name}/{self.folder.name}"
+        self._embedder: Embedder | None = None
 
     @property
     def store(self) -> Store[Any]:
         self.folder.mkdir(parents=True, exist_ok=True)
         store = STORES[self.options.store](self.options, self.folder)
-        store.schedule = self._schedule
+        store.schedule, store.embedder = self._schedule, self._embedder
         return store
+
+    @asynccontextmanager
+    async def turn(self, round: Round, limit_s: float) -> AsyncIterator[None]:
+        """For telling or searching."""
+        endpoint = self.options.endpoint
+        async with round.turn(limit_s), round.embedding(endpoint) if endpoint else nullcontext() as embedder:
+            self._embedder = embedder
+            yield
+
+    @property
+    def tidying_s(self) -> float:
+        """Of the latest turn. It is no part of a search's time."""
+        return self._embedder.tidying_s if self._embedder else 0
 
     @property
     def start_limit_s(self) -> float:
-        return getattr(self.options, "start_timeout", self.options.timeout)
+        return getattr(self.options, "start_timeout", max(self.options.timeout, _COPYING_LIMIT_S))
 
     async def start(self, round: Round) -> None:
         """Apart from any search, so that it is timed by itself."""
@@ -121,13 +137,27 @@ class Memory:
 
     async def forget(self) -> None:
         if isinstance(self.options.forget, list):
-            await run_store_command(self.options, self.options.forget, MARK)
+            await run_store_command(self._addressee, self.options.forget, MARK)
         elif self.options.forget:
             # One more batch may have been told just before a crash.
             told = range(-self._own_batches, (await self.extent()).batches + 1)
             await self.store.forget([(n, "") for n in range(BATCH_SIZE * told.start, BATCH_SIZE * told.stop)])
+        await anyio.to_thread.run_sync(self._erase_folder)
+
+    @property
+    def _addressee(self) -> Store[Any]:
+        """An agent's memory has no store of soakd's."""
+        return Store(self.options, self.folder) if isinstance(self.options, AgentOptions) else self.store
+
+    def _erase_folder(self) -> None:
+        """The user's own program has erased its data itself, and may hold its files open."""
         with suppress(FileNotFoundError):
-            await anyio.to_thread.run_sync(shutil.rmtree, self.folder)
+            if not self.options.runs_a_program:
+                shutil.rmtree(self.folder)
+                return
+            for path in self.folder.iterdir():
+                if path.name != DATA:
+                    path.unlink()
 
     async def untold(self, round: Round) -> range:
         """The batches to tell now. With a `forget` command, each life of the store starts with it."""
@@ -180,7 +210,7 @@ class Memory:
 
     async def _tell(self, round: Round, batches: Mapping[int, Sequence[str]]) -> None:
         memories = [pair for n, texts in batches.items() for pair in enumerate(texts, BATCH_SIZE * n)]
-        async with round.turn(limit_s := BATCH_SIZE * self.options.timeout):
+        async with self.turn(round, limit_s := BATCH_SIZE * self.options.timeout):
             with store_faults(limit_s):
                 await self.store.remember(memories)
                 await self.note(batches)

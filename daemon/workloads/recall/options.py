@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import AnyCase, Duration, LocalPath, Name, OneOrMore, Share, Size, mistake_at
 from soakd.daemon.workloads.base import TOP_LEVEL, Seeded
@@ -14,7 +15,8 @@ from soakd.storage.units import DAY, MIB
 PROMPT_KEYS = {"context", "position", "document", "sustain"}
 SCRATCH_KEYS = {"note_size", "background"}
 USERS_KEYS = {"forget", "namespace", "keep_for"}
-OWN_KEYS = {"questions", "facts", "columns", "send_to_model"}
+SEARCH_GUARDS = ("copy_of", "search_changes_nothing")
+OWN_KEYS = {"questions", "facts", "columns", "send_to_model", *SEARCH_GUARDS}
 _MOST_PRELOADED_BYTES = 1024 * MIB
 
 
@@ -48,6 +50,17 @@ class RecallOptions(Seeded):
     facts: LocalPath | None = None  # that they are about. With none, the store is only searched
     columns: Columns | None = None
     send_to_model: bool = False  # what a store that is only searched returns
+    copy_of: LocalPath | None = None  # the folder of a store that is only searched
+    search_changes_nothing: bool = False
+
+    @property
+    def endpoint(self) -> Endpoint | None:
+        """Of the embedder that soakd itself calls for the store."""
+        return None
+
+    @property
+    def runs_a_program(self) -> bool:
+        return False
 
     @property
     def is_read_only(self) -> bool:
@@ -92,4 +105,13 @@ class RecallOptions(Seeded):
                 "soakd tells invented facts, which must not stay in your agent's memory. Give a scratch "
                 "`namespace` that your store keeps apart, or a `forget` command",
             )
+        if self.is_read_only and not (self.copy_of or self.search_changes_nothing):
+            raise mistake_at(
+                "copy_of",
+                "a search can change a memory, as OpenClaw's does by counting recalls. Name the store's "
+                'folder, as in copy_of = "~/.openclaw", and soakd searches a copy. Or, if you know that it '
+                "is so, add search_changes_nothing = true",
+            )
+        if self.copy_of and not (self.is_read_only and self.runs_a_program):
+            raise mistake_at("copy_of", "is only for a store that soakd starts itself, and tells no `facts`")
         return self

@@ -2,6 +2,8 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -12,7 +14,7 @@ from soakd.daemon.workloads.recall import agent_memory, haystack
 from soakd.daemon.workloads.recall.identity import every_option
 from soakd.daemon.workloads.recall.journal import Extent, Told
 from soakd.daemon.workloads.recall.memory import Memory, StoreFault, store_faults
-from soakd.daemon.workloads.recall.options import RecallOptions
+from soakd.daemon.workloads.recall.options import SEARCH_GUARDS, RecallOptions
 from soakd.daemon.workloads.recall.own_questions import OwnQuestion, own_questions, read_facts
 from soakd.daemon.workloads.recall.questions import Question, forms, question
 from soakd.daemon.workloads.recall.reading import Reading, control
@@ -55,6 +57,7 @@ class RecallWorkload(Workload[RecallOptions]):
         self._lock, self._rota = anyio.Lock(), Rota(options, place.schedule)
         self._own_facts = read_facts(options.facts) if options.facts else []
         self._own_questions: list[OwnQuestion] = []
+        self.embedder = options.endpoint
         self.calls_models = not options.is_read_only or options.send_to_model
         self.keeps_state = not options.is_read_only and not isinstance(options, PromptOptions)
         if options.questions:
@@ -95,11 +98,16 @@ class RecallWorkload(Workload[RecallOptions]):
         options = self.options
         if options.background and not options.background.is_dir():
             return f"background: {options.background} is not a folder."
+        if options.copy_of and not options.copy_of.is_dir():
+            return f"copy_of: {options.copy_of} is not a folder."
         problem = await store.check() if (store := self._store) else None
         if isinstance(options.forget, list):
             problem = problem or missing_program("forget", options.forget)
         if store and not problem and (isinstance(store, ResidentStore) or options.is_read_only):
-            return await self._try_a_search(store)
+            # The running daemon may hold the lock of the real folder.
+            with TemporaryDirectory() as scratch:
+                store.folder = Path(scratch)
+                return await self._try_a_search(store)
         return problem
 
     async def _try_a_search(self, store: Store[Any]) -> str | None:
@@ -120,7 +128,7 @@ class RecallWorkload(Workload[RecallOptions]):
         return None
 
     def inputs(self) -> Json:
-        stated = every_option(self.options)
+        stated = {key: value for key, value in every_option(self.options).items() if key not in SEARCH_GUARDS}
         if self._own_questions:  # by their content, wherever the files lie
             stated |= {
                 "questions": [each.task.content for each in self._own_questions],
@@ -195,13 +203,14 @@ class RecallWorkload(Workload[RecallOptions]):
         self, round: Round, arm: str, asked: Question, told: Told | None, extent: Extent | None
     ) -> Reading:
         limit = self.options.memories * (1 if self._own_questions else _MORE_MEMORIES.get(asked.level, 1))
-        async with round.turn(self.options.timeout):
+        async with (memory := self.memory(round.tier_name)).turn(round, self.options.timeout):
             row, started = self._rota.row(arm, asked, told, extent), time.monotonic()
             try:
-                memories, failure = await self.memory(round.tier_name).search(asked.text, limit), None
+                memories, failure = await memory.search(asked.text, limit), None
             except StoreFault as fault:
                 memories, failure, row.error = [], fault, fault.error
-            row.assemble_s = time.monotonic() - started if row.error in (None, "store_timeout") else None
+            took_s = time.monotonic() - started - memory.tidying_s
+            row.assemble_s = took_s if row.error in (None, "store_timeout") else None
         if asked.has_a_fact and not failure:
             row.position = await anyio.to_thread.run_sync(asked.position_in, memories)
             row.retrieved = row.position is not None

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
+from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.workloads.recall.options import RecallOptions
 
 _COMMON = frozenset("a all and by does has how in is it its many now of one s that the to what which".split())
 
 MARK = "[soakd]"  # ends every fact told to a user's store, for `forget` to find
+DATA = "data"  # in a store's folder, for the user's own program to keep its files in
 Memories = Sequence[tuple[int, str]]  # each has its number in the order told
 
 
@@ -25,9 +27,16 @@ class Store(Generic[OptionsT]):
     Options: ClassVar[type[RecallOptions]] = RecallOptions
     newest_first: ClassVar[bool] = False  # a search returns the latest memories, and not the best matches
     schedule: str = ""
+    embedder: Embedder | None = None  # for the turn in hand, if its options name one
 
     def __init__(self, options: OptionsT, folder: Path) -> None:
         self.options, self.folder = options, folder
+
+    @property
+    def placeholders(self) -> dict[str, str]:
+        """For the user's own program, in its settings and as $SOAKD_NAMESPACE and $SOAKD_FOLDER."""
+        (folder := self.folder.absolute() / DATA).mkdir(parents=True, exist_ok=True)
+        return {"namespace": self.options.namespace or "", "folder": str(folder)}
 
     @property
     def results(self) -> int:

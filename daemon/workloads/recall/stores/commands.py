@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -13,6 +13,7 @@ from soakd.daemon.support.secrets import environment_without_secrets
 from soakd.daemon.support.terminal import one_line
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, Store, StoreError
+from soakd.daemon.workloads.recall.stores.copies import copy_of
 from soakd.storage.units import MIB
 
 _MOST_OUTPUT_BYTES = MIB // 4
@@ -24,6 +25,10 @@ class CommandStoreOptions(RecallOptions):
 
     remember: Arguments | None = None
     search: Arguments
+
+    @property
+    def runs_a_program(self) -> bool:
+        return True
 
     @model_validator(mode="after")
     def _can_be_told(self) -> Self:
@@ -40,26 +45,37 @@ class Commands(Store[CommandStoreOptions]):
             "search", self.options.search
         )
 
+    async def start(self) -> None:
+        if (copy := copy_of(self)) and await copy.is_stale(0):
+            await copy.take()
+
     async def remember(self, memories: Memories) -> None:
         assert self.options.remember
         for _, text in memories:
-            await run_store_command(self.options, self.options.remember, text)
+            await run_store_command(self, self.options.remember, text)
 
     async def search(self, query: str, limit: int) -> list[str]:
         """All that the command prints, as the user's agent would get it."""
-        printed = await run_store_command(self.options, self.options.search, query)
+        printed = await run_store_command(self, self.options.search, query)
         return [line for line in printed.splitlines() if line.strip()]
 
 
-async def run_store_command(options: RecallOptions, command: list[str], text: str) -> str:
-    values = {"text": text, "namespace": options.namespace or ""}
-    arguments = [re.sub(r"\{(text|namespace)\}", lambda name: values[name[1]], part) for part in command]
-    environment = environment_without_secrets() | {"SOAKD_NAMESPACE": values["namespace"]}
+def filled(template: str, values: dict[str, str]) -> str:
+    return re.sub(r"\{(\w+)\}", lambda name: values.get(name[1], name[0]), template)
+
+
+def store_environment(store: Store[Any]) -> dict[str, str]:
+    own = {f"SOAKD_{name.upper()}": value for name, value in store.placeholders.items()}
+    return environment_without_secrets() | own
+
+
+async def run_store_command(store: Store[Any], command: list[str], text: str) -> str:
+    arguments = [filled(part, store.placeholders | {"text": text}) for part in command]
     try:
         done = await run_command(
-            arguments,
-            timeout_s=options.timeout,
-            environment=environment,
+            copy.shown_to(arguments) if (copy := copy_of(store)) else arguments,
+            timeout_s=store.options.timeout,
+            environment=store_environment(store),
             text=text,
             kept_bytes=_MOST_OUTPUT_BYTES,
         )

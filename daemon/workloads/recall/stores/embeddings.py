@@ -6,6 +6,8 @@ import math
 import operator
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +15,9 @@ import anyio
 from pydantic import model_validator
 
 from soakd.daemon.providers.chat import CallError
+from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.providers.endpoint import Endpoint
-from soakd.daemon.providers.http import request_json
+from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.support.fields import mistake_at
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE
@@ -32,6 +35,10 @@ _latest: dict[Path, tuple[str, "array[float]"]] = {}
 
 class EmbeddingsOptions(RecallOptions):
     embedder: Endpoint
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.embedder
 
     @model_validator(mode="after")
     def _usable_embedder(self) -> Self:
@@ -60,10 +67,25 @@ class Embeddings(Store[EmbeddingsOptions]):
 
     async def check(self) -> str | None:
         try:
+            facts = await self._look()
+            if facts.is_relayed:
+                return "The embedder is a hosted model, which no budget can hold. Use a local one."
+            if facts.loaded is False and facts.residents:
+                return None  # loading it could evict one of those, which only a round can judge
+            endpoint = self.options.embedder
+            self.embedder = Embedder(endpoint.api, replace(endpoint.target(), context=facts.context_tokens))
             await self._embed(_UNLIKE_TEXTS)
         except (StoreError, TimeoutError, SoakdError) as error:
             return f"The embedder does not work: {error}"
         return None
+
+    async def _look(self) -> Facts:
+        target = self.options.embedder.target()
+        with suppress(CallError):
+            for server in (kind() for kind in APIS[self.options.embedder.api].servers if target.private):
+                if known := await server.identify(target):
+                    return await server.observe(target, known)
+        return Facts()
 
     async def _embed(self, texts: Sequence[str]) -> list["array[float]"]:
         vectors = await self._unit_vectors(texts)
@@ -76,13 +98,10 @@ class Embeddings(Store[EmbeddingsOptions]):
         return vectors
 
     async def _unit_vectors(self, texts: Sequence[str]) -> list["array[float]"]:
-        target, route = self.options.embedder.target(), APIS[self.options.embedder.api].embeddings
-        assert route  # the options were validated
-        url = target.url + route.path
+        embedder = self.embedder or Embedder(self.options.embedder.api, self.options.embedder.target())
+        target = embedder.target
         try:
-            body = {"model": target.model, "input": texts}
-            reply = await request_json(target, url, body, timeout_s=BATCH_SIZE * self.options.timeout)
-            vectors = route.vectors(reply)
+            vectors = await embedder.vectors(texts, BATCH_SIZE * self.options.timeout)
             lengths = [math.hypot(*vector) for _, vector in zip(texts, vectors, strict=True)]
             if not all(0 < length < math.inf for length in lengths):
                 raise BadVectors(
@@ -94,7 +113,7 @@ class Embeddings(Store[EmbeddingsOptions]):
                 TimeoutError(error.message) if error.reason == "timeout" else EmbedderError(error.message)
             ) from None
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
-            raise EmbedderError(f"{url} did not reply with one vector for each text.") from None
+            raise EmbedderError(f"{target.url} did not reply with one vector for each text.") from None
 
     def _insert(self, rows: list[tuple[int, str, bytes]]) -> None:
         with database(self.folder / "store.db", _SCHEMA) as connection:

@@ -18,7 +18,7 @@ from soakd.daemon.workloads.recall.stores.workers.process import Launch
 from soakd.storage.records import Json
 
 _WORKER = "soakd.daemon.workloads.recall.stores.workers.mcp_client"
-_PLACEHOLDER = re.compile(r"\{(text|id|namespace|limit|keyword)\}")
+_PLACEHOLDER = re.compile(r"\{(text|id|namespace|folder|limit|keyword)\}")
 _NOT_NAMES = frozenset("who whose when where why do did was were are can take tell i my".split())
 _FORGOTTEN_AT_ONCE = 1000
 
@@ -101,14 +101,10 @@ def _takes_many(template: Any) -> bool:
 class McpServer(ResidentStore[McpOptions]):
     Options = McpOptions
 
-    @property
-    def _namespace(self) -> Json:
-        return {"namespace": self.options.namespace or ""}
-
     def launch(self) -> Launch:
         options = self.options
         uses = (options.search, options.remember, options.forget)
-        settings = _filled({"run": options.run, "url": options.url}, self._namespace) | {
+        settings = _filled({"run": options.run, "url": options.url}, self.placeholders) | {
             "tools": [use.tool for use in uses if isinstance(use, ToolUse)],
             "headers": {"Authorization": f"Bearer {read_key(options.keys[0])}"}
             if options.url and options.keys
@@ -122,7 +118,7 @@ class McpServer(ResidentStore[McpOptions]):
     async def _call(
         self, use: ToolUse, values: Json, each: list[Json] | None = None, *, returns: bool = False
     ) -> Any:
-        arguments = _filled(use.arguments, self._namespace | values, each)
+        arguments = _filled(use.arguments, self.placeholders | values, each)
         return await self.ask({"tool": use.tool, "arguments": arguments, "returns": returns})
 
     async def _call_for_each(self, use: ToolUse, memories: Memories) -> None:

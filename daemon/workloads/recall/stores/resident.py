@@ -1,16 +1,20 @@
 """What the stores that stay running have in common."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import Field
 
 from soakd.daemon.support.fields import Duration
-from soakd.daemon.support.secrets import environment_without_secrets, read_key
+from soakd.daemon.support.secrets import read_key
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Store
-from soakd.daemon.workloads.recall.stores.workers.process import WORKERS, Launch
+from soakd.daemon.workloads.recall.stores.commands import filled, store_environment
+from soakd.daemon.workloads.recall.stores.copies import copy_of
+from soakd.daemon.workloads.recall.stores.private_tmp import require_lasting_files
+from soakd.daemon.workloads.recall.stores.workers.process import WORKERS, Launch, Worker
 from soakd.storage.records import Json
-from soakd.storage.units import MINUTE
+from soakd.storage.units import DAY, MINUTE
 
 
 class ResidentOptions(RecallOptions):
@@ -19,6 +23,10 @@ class ResidentOptions(RecallOptions):
     env: dict[str, str] = Field(default_factory=dict)
     keys: list[str] = Field(default_factory=list)  # the API keys that the store is given, by name
     start_timeout: Duration = 5 * MINUTE
+
+    @property
+    def runs_a_program(self) -> bool:
+        return not getattr(self, "url", None)
 
 
 OptionsT = TypeVar("OptionsT", bound=ResidentOptions)
@@ -30,17 +38,28 @@ class ResidentStore(Store[OptionsT]):
 
     @property
     def environment(self) -> dict[str, str]:
-        options, namespace = self.options, self.options.namespace or ""
-        own = {name: value.replace("{namespace}", namespace) for name, value in options.env.items()}
-        keys = {name: read_key(name) for name in options.keys}
-        return environment_without_secrets() | {"SOAKD_NAMESPACE": namespace} | own | keys
+        own = {name: filled(value, self.placeholders) for name, value in self.options.env.items()}
+        return store_environment(self) | own | {name: read_key(name) for name in self.options.keys}
+
+    async def _worker(self) -> Worker:
+        launch = self.launch()
+        if copy := copy_of(self):
+            launch = replace(launch, command=copy.shown_to(launch.command))
+        return await WORKERS.of(self.schedule, launch)
 
     async def start(self) -> float | None:
-        worker = await WORKERS.of(self.schedule, self.launch())
-        return None if worker.is_running else await worker.start()
+        # A new copy takes a restart, and frequent ones would hide how the store's memory grows.
+        if (copy := copy_of(self)) and await copy.is_stale(DAY if (await self._worker()).is_running else 0):
+            await self.stop()
+            await copy.take()
+        worker = await self._worker()
+        took_s = None if worker.is_running else await worker.start()
+        if not self.options.is_read_only and self.options.runs_a_program:
+            require_lasting_files(worker.store_pid)
+        return took_s
 
     async def stop(self) -> None:
         await WORKERS.end(self.schedule)
 
     async def ask(self, request: Json) -> Any:
-        return await (await WORKERS.of(self.schedule, self.launch())).ask(request)
+        return await (await self._worker()).ask(request)
