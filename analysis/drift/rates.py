@@ -9,6 +9,7 @@ from soakd.analysis.drift.items import repeated, without_item_effects
 from soakd.analysis.drift.robust import means, prefix_sums, running_mean
 from soakd.analysis.drift.samples import (
     MIN_CHANGE,
+    Flags,
     Floats,
     Indices,
     Labels,
@@ -29,6 +30,7 @@ LOWEST_BASE = 0.5  # `min_change` is a share of at least this rate, or 2% going 
 FEWEST_OUTCOMES = 48
 ITEM_SIGMAS = 2.0
 KEPT_WITHOUT_SPELL = 0.6
+MOST_FROM_MIX = 0.05  # by which the counted change may always differ from the judged one
 
 
 def judge_rate(
@@ -56,7 +58,7 @@ def judge_rate(
 
 
 def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered: bool = False) -> Drift:
-    samples = _pairable(samples)
+    every, samples = samples, _pairable(samples)
     wait_s = wait_for_verdict(samples)
     if wait_s is not None:
         wait_s = max(wait_s, (FEWEST_OUTCOMES - len(samples)) * samples.span_s / len(samples))
@@ -74,6 +76,7 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
     stretches = fitter.stretches(levels, noise)
     points = min_change * max(LOWEST_BASE, float(levels[: slots.day * 3].mean()))
     mended = without_episodes(levels, stretches, points)
+    tally = _Tally(every, samples, slots, np.full(len(slots), True) if mended is None else mended == levels)
     if mended is not None:
         levels, stretches = mended, fitter.stretches(mended, noise)
     significance = SignificanceTest(
@@ -97,10 +100,49 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
         if math.copysign(1, trend.change) * change > ITEM_SIGMAS * error:
             trend = fitter.dated(trend, levels, noise)
             trend = replace(trend, error=max(trend.error, error))
-            return _within_bounds(significance.drifting(trend, levels))
+            return _within_bounds(tally.of_trend(significance.drifting(trend, levels), trend))
         least_error = abs(trend.change) / ITEM_SIGMAS  # so few items moved that it may be chance
     drift = significance.undecided(levels, stretches, least_error)
+    drift = tally.counted(drift, *map(tally.within, significance.ends(stretches)))
     return _within_bounds(_with_item_limit(drift, samples) if clustered else drift)
+
+
+class _Tally:
+    """Puts counted rates in place of fitted ones. Episodes that are over are left out."""
+
+    def __init__(self, every: Samples, judged: Samples, slots: Slots, is_usual: Flags) -> None:
+        self._every, self._slots = every, slots
+        nearest = np.minimum(np.searchsorted(judged.times, every.times), len(judged) - 1)
+        self._slot = slots.of_sample[nearest]
+        self._is_usual = is_usual[self._slot]
+
+    def within(self, part: slice) -> Flags:
+        return np.isin(self._slot, range(part.start, part.stop))
+
+    def of_trend(self, drift: Drift, trend: Trend) -> Drift:
+        if trend.shape != "step":  # only its level ends can be counted
+            ends = slice(0, trend.onset + 1), slice(trend.top, len(self._slots))
+            return self.counted(
+                drift, *(self.within(end) & (end.stop - end.start >= self._slots.day) for end in ends)
+            )
+        if trend.before.stop < trend.after.start:  # a flight of stairs
+            return self.counted(drift, self.within(trend.before), self.within(trend.after))
+        assert drift.since is not None
+        return self.counted(drift, self._every.times < drift.since, self._every.times >= drift.since)
+
+    def counted(self, drift: Drift, before: Flags, after: Flags) -> Drift:
+        assert drift.baseline is not None and drift.current is not None
+        baseline, current = (
+            float(self._every.values[part].mean()) if part.any() else fitted
+            for part, fitted in (
+                (before & self._is_usual, drift.baseline),
+                (after & self._is_usual, drift.current),
+            )
+        )
+        judged, counted = drift.current - drift.baseline, current - baseline
+        if self._every.items is not None and abs(counted - judged) > max(MOST_FROM_MIX, abs(judged) / 4):
+            return replace(drift, is_adjusted=True)
+        return replace(drift, baseline=baseline, current=current)
 
 
 def _pairable(samples: Samples) -> Samples:

@@ -50,11 +50,16 @@ class SignificanceTest:
     def is_clear(self, trend: Trend) -> bool:
         return abs(trend.change) > self.threshold(trend.error, trend.before, trend.after, trend.change)
 
-    def undecided(self, levels: Floats, stretches: list[slice], least_error: float = 0.0) -> Drift:
-        """Where no change is proved: `stable`, unless the start of the run and its end plainly differ."""
-        count = len(levels)
+    def ends(self, stretches: list[slice]) -> tuple[slice, slice]:
+        """The slots that show the start of the run, and those that show its present."""
+        count = len(self.slots)
         before = slice(0, min(stretches[0].stop, max(1, count // 3)))
         after = slice(max(stretches[-1].start, count - min(count // 2, PRESENT_DAYS * self.slots.day)), count)
+        return before, after
+
+    def undecided(self, levels: Floats, stretches: list[slice], least_error: float = 0.0) -> Drift:
+        """Where no change is proved: `stable`, unless the start of the run and its end plainly differ."""
+        count, (before, after) = len(levels), self.ends(stretches)
         baseline = float(levels[before].mean())
         change = float(levels[after].mean()) - baseline
         margin = self._margin(max(least_error, self.noise.error_between(before.stop, count - after.start)))

@@ -34,5 +34,6 @@ class Drift:
     since_earliest: float | None = None
     since_latest: float | None = None
     levelled_at: float | None = None  # a plateau's
+    is_adjusted: bool = False  # its rates are for a fixed mix of items, since the counted ones would mislead
     lower_bound: bool = False  # timeouts hide the current level: it is at least this bad
     timeout_share: float | None = None  # `degrading`, with timeouts: their share since the onset

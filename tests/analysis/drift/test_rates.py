@@ -87,3 +87,27 @@ def test_judge_takes_zeros_and_ones_for_a_rate():
 def test_other_outcomes_are_refused():
     with pytest.raises(ValueError, match="true or false"):
         judge_rate([1, 2], [1, 0.5])
+
+
+@pytest.mark.parametrize(("passes", "failures"), [(40, 48), (100, 130), (153, 170)])
+def test_the_rates_of_a_step_are_the_counted_ones(passes, failures):
+    numbers = np.arange(passes + failures)
+    drift = judge_rate(numbers * 60.0, numbers < passes, items=numbers % 20)
+    assert (drift.state, drift.baseline, drift.current, drift.since) == ("degrading", 1, 0, passes * 60)
+
+
+def test_noisy_rates_are_the_counted_ones():
+    numbers = np.arange(1000)
+    passed = np.random.default_rng(1).random(1000) < np.where(numbers < 610, 0.9, 0.4)
+    drift = judge_rate(times := numbers * 900.0, passed, items=numbers % 20)
+    assert (drift.baseline, drift.current) == (
+        passed[times < drift.since].mean(),
+        passed[times >= drift.since].mean(),
+    )
+
+
+def test_rates_that_a_new_mix_of_items_would_distort_are_marked_as_adjusted():
+    numbers = np.arange(1000)
+    items = np.where(numbers < 500, numbers % 12, 8 + numbers % 12)
+    drift = judge_rate(numbers * 900.0, items < 10, items=items)
+    assert (drift.state, drift.is_adjusted) == ("stable", True)
