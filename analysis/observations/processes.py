@@ -41,6 +41,14 @@ class VramClaim(Observed):
 
 
 @dataclass(frozen=True)
+class VramFall(Observed):
+    claimed_bytes: float
+    fallen_bytes: float
+    tps_before: float
+    tps_now: float
+
+
+@dataclass(frozen=True)
 class StillRunning(Observed):
     absent_since: float | None
     is_lost: bool  # for longer than a restart takes, or than it is usually away

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,9 @@ from soakd.analysis.observations.processes import (
     RunningProcess,
     VramAgreement,
     VramClaim,
+    VramFall,
 )
+from soakd.analysis.verdicts import like_for_like as like
 from soakd.analysis.verdicts.cause import last_wake
 from soakd.analysis.verdicts.finding import Finding, without_baseline
 from soakd.storage.columns import Floats, Indices
@@ -29,6 +32,9 @@ from soakd.storage.units import MIB
 _GRACE_SAMPLES = 5
 _RESTART_DROP = 0.7  # where restarts were not recorded, a fall to this share of the memory is taken for one
 _VRAM_SHARE = 0.5  # of what the server claims, that the driver must show
+_FALLEN_SHARE = 0.7  # of that claim, by which the driver's figure falls when the model leaves
+_SLOWED = 0.7  # of its earlier speed, at most, once it has left
+_CALLS_BEFORE, _SLOW_CALLS, _MOST_FALLS = 9, 3, 50
 _LEAST_VRAM_BYTES = 256 * MIB
 _BLOB = re.compile(r"sha256-([0-9a-f]{0,12})")  # Ollama names weights by their hash
 
@@ -123,7 +129,7 @@ def orphans(name: str, tree: Trees, by_model: dict[str | None, list[MemorySeries
 
 
 def vram_claim(history: History, name: str, tree: Trees) -> Finding | None:
-    """After a suspend, a server can list a model as on the GPU while the driver shows it empty."""
+    """After a suspend, a server can list a model as on the GPU while the driver no longer shows it there."""
     rows = tree[tree.claimed_vram_bytes >= _LEAST_VRAM_BYTES]
     if not len(rows) or not len(history.host):
         return None
@@ -132,10 +138,46 @@ def vram_claim(history: History, name: str, tree: Trees) -> Finding | None:
     if not np.isfinite(shown[-1]):
         return None
     samples = trailing(shown < _VRAM_SHARE * claimed)
+    evidence: VramClaim | VramFall = VramClaim(float(claimed[-1]), float(shown[-1]))
+    if samples < _GRACE_SAMPLES and (fall := _fall(history, name, rows, shown)):
+        samples, evidence = fall
     since = float(rows.ts[-samples])
     drift = without_baseline(samples >= _GRACE_SAMPLES, len(rows), since)
+    if samples and drift.state != "degrading":
+        return None  # too briefly to say either way
     finding = Finding(subject=name, signal="gpu_memory", drift=drift, summary=VramAgreement(drift.since))
     if finding.state == "degrading":
-        finding.note(VramClaim(float(claimed[-1]), float(shown[-1])), last_wake(history, since))
+        finding.note(evidence, last_wake(history, since))
         finding.advice, finding.is_confirmed = RestartAdvice(name, None), True
     return finding
+
+
+def _fall(history: History, name: str, rows: Trees, shown: Floats) -> tuple[int, VramFall] | None:
+    """Where other programs hold some of the card, only the change shows. Returns the samples since it too.
+
+    One of those may have ended instead, so decoding must have slowed at that moment, and be slow still.
+    """
+    claimed, speeds = rows.claimed_vram_bytes, list(_decode_speeds(history, name))
+    unclaimed = shown - claimed
+    for at in (np.flatnonzero(-np.diff(unclaimed) > _FALLEN_SHARE * claimed[1:]) + 1)[-_MOST_FALLS:]:
+        # A model that is loading is claimed a moment before the driver shows it.
+        usual, lasting = median(unclaimed[:at][-_GRACE_SAMPLES:]), median(unclaimed[at:][:_GRACE_SAMPLES])
+        if usual is None or lasting is None or usual - lasting <= _FALLEN_SHARE * claimed[at]:
+            continue
+        for times, tps in speeds:
+            before, after = tps[times < rows.ts[at - 1]][-_CALLS_BEFORE:], tps[times >= rows.ts[at]]
+            was, first, now = median(before), median(after[:_SLOW_CALLS]), median(after[-_SLOW_CALLS:])
+            if was and first and now and len(after) >= _SLOW_CALLS and max(first, now) < _SLOWED * was:
+                return len(rows) - int(at), VramFall(float(claimed[-1]), usual - lasting, was, now)
+    return None
+
+
+def _decode_speeds(history: History, name: str) -> Iterator[tuple[Floats, Floats]]:
+    """Of each tier that the server serves: of soakd's own calls, and of the owner's."""
+    for tier in like.tiers(history):
+        if tier.watch == name:
+            own = tier.attempts[np.isfinite(tier.attempts.timed_decode_tps)]
+            yield own.ts, own.timed_decode_tps
+            calls = history.traffic[history.traffic.has("tier", tier.name) & history.traffic.timed]
+            calls = calls[np.isfinite(calls.decode_tps)]
+            yield calls.ts, calls.decode_tps

@@ -4,6 +4,7 @@ import math
 import re
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from soakd.daemon.samplers import files
@@ -13,9 +14,10 @@ from soakd.storage.units import GIB, MIB
 _QUERY = ("--query-gpu=memory.used,memory.total", "--format=csv,noheader,nounits")
 _NO_MEMORY_OF_ITS_OWN = re.compile(r"\[?(N/A|Not Supported)")
 _CARDS = "sys/class/drm/card[0-9]/device"
-_NVIDIA, _INTEL = "0x10de", "0x8086"
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:(?P<bus>[0-9a-f]{2}):")
-_LARGEST_CARVE_OUT_BYTES = 2 * GIB  # an AMD GPU with no more than this is part of the CPU
+_NVIDIA = "0x10de"
+_NVIDIA_FIGURES = re.compile(r"^\s*(\d+), *(\d+)", re.M)
+_OF_DISCRETE_CARDS = ("mem_info_vram_vendor", "board_info")  # files that amdgpu gives no integrated GPU
+_LARGEST_USUAL_RESERVE_BYTES = 16 * GIB  # that firmware sets aside for an integrated GPU
 
 
 def _nvidia_smi() -> str:
@@ -27,11 +29,25 @@ def _nvidia_smi() -> str:
     return done.stdout
 
 
-def _is_discrete(card: Path) -> bool:
-    vendor = files.text(card / "vendor").strip()
-    address = _PCI_ADDRESS.match(card.resolve().name)
-    # Intel's integrated graphics are always on the first bus.
-    return vendor == _NVIDIA or (vendor == _INTEL and address is not None and address["bus"] != "00")
+@dataclass(frozen=True)
+class _Card:
+    used: int | None
+    total: int
+    is_integrated: bool = False
+    gtt_used: int | None = None  # of the host's RAM
+    gtt_total: int | None = None
+
+
+def _amd_card(device: Path) -> _Card | None:
+    used, total, gtt_used, gtt_total = (
+        files.total(files.numbers(device, f"mem_info_{name}"))
+        for name in ("vram_used", "vram_total", "gtt_used", "gtt_total")
+    )
+    if not total:
+        return None
+    has_own_board = any((device / name).exists() for name in _OF_DISCRETE_CARDS)
+    lives_on_ram = total <= _LARGEST_USUAL_RESERVE_BYTES or (gtt_used or 0) > (used or 0) + GIB
+    return _Card(used, total, lives_on_ram and not has_own_board, gtt_used, gtt_total)
 
 
 class Gpu:
@@ -41,29 +57,31 @@ class Gpu:
         # How much more of the host's RAM it may take, as of the last reading. A discrete card takes none.
         self.ram_allowance_bytes: float = 0
 
-    def _amd(self, name: str) -> list[int]:
-        return files.numbers(self._root, f"{_CARDS}/mem_info_{name}")
-
     def read(self) -> Reading:
         self.ram_allowance_bytes, printed = 0, _nvidia_smi()
-        nvidia = [
-            (int(used) * MIB, int(size) * MIB)
-            for used, size in re.findall(r"^\s*(\d+), *(\d+)", printed, re.M)
+        every = [
+            *(_Card(int(used) * MIB, int(size) * MIB) for used, size in _NVIDIA_FIGURES.findall(printed)),
+            *filter(None, map(_amd_card, self._root.glob(_CARDS))),
         ]
-        used = files.total([*self._amd("vram_used"), *(used for used, _ in nvidia)])
-        total = files.total([*self._amd("vram_total"), *(size for _, size in nvidia)])
-        shared = files.total(self._amd("gtt_used"))
-        if total:
+        # Beside a discrete card, servers leave an integrated one alone.
+        cards = [card for card in every if not card.is_integrated] or every
+        if cards:
             self._has_given_figures = True
-            if not nvidia and (total <= _LARGEST_CARVE_OUT_BYTES or (shared or 0) > (used or 0) + GIB):
-                self.ram_allowance_bytes = (files.total(self._amd("gtt_total")) or math.inf) - (shared or 0)
-        elif _NO_MEMORY_OF_ITS_OWN.match(printed) or not self._has_unreadable_card():
+            self.ram_allowance_bytes = sum(
+                (card.gtt_total or math.inf) - (card.gtt_used or 0) for card in cards if card.is_integrated
+            )
+        elif _NO_MEMORY_OF_ITS_OWN.match(printed) or not self._should_give_figures():
+            # Intel's cards give none to an ordinary user, so the host's RAM is the only bound that is known.
             self.ram_allowance_bytes = math.inf
-        return {"gpu_used_bytes": used, "gpu_total_bytes": total, "gpu_shared_bytes": shared}
+        return {
+            "gpu_used_bytes": files.total([card.used for card in cards]),
+            "gpu_total_bytes": files.total([card.total for card in cards]),
+            "gpu_shared_bytes": files.total([card.gtt_used for card in every]),
+        }
 
-    def _has_unreadable_card(self) -> bool:
+    def _should_give_figures(self) -> bool:
         return (
             self._has_given_figures
             or (self._root / "proc/driver/nvidia/gpus").exists()
-            or any(map(_is_discrete, self._root.glob(_CARDS)))
+            or any(files.text(card / "vendor").strip() == _NVIDIA for card in self._root.glob(_CARDS))
         )

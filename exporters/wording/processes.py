@@ -8,6 +8,7 @@ from soakd.exporters.formatting import (
     listing,
     moment,
     since,
+    speed,
 )
 from soakd.exporters.wording.registry import word
 
@@ -44,6 +45,15 @@ def _vram_agreement(seen: observed.VramAgreement) -> str:
 def _vram_claim(seen: observed.VramClaim) -> str:
     claimed, shown = format_size(seen.claimed_bytes), format_size(seen.shown_bytes)
     return f"The server claims {claimed} on the GPU; the driver shows {shown} in use"
+
+
+@word.register
+def _vram_fall(seen: observed.VramFall) -> str:
+    return (
+        f"The model has left the GPU: the server still claims {format_size(seen.claimed_bytes)} there, "
+        f"but the driver's figure fell by {format_size(seen.fallen_bytes)}, "
+        f"and decoding from {speed(seen.tps_before)} to {speed(seen.tps_now)}"
+    )
 
 
 @word.register

@@ -184,6 +184,21 @@ def test_the_server_claims_a_gpu_that_the_driver_shows_empty(run, shown, alarms)
     assert run.judge().alarms == alarms
 
 
+@pytest.mark.parametrize(
+    ("slow", "is_named"),
+    [((0.5, 1), True), ((0, 0), False), ((0.5, 0.7), False), ((0.8, 1), False)],
+    ids=["it fell off", "another program ended", "it recovered", "it slowed later"],
+)
+def test_a_model_that_falls_off_a_shared_gpu(run, slow, is_named):
+    run.tier()
+    for ts in times(1):
+        run.add(ProcessSample(ts=ts, name="server", server_vram_bytes=5 * GIB))
+        run.host(ts, gpu_used_bytes=(11 if ts < START + DAY / 2 else 6) * GIB)
+        run.task(ts + 1, call={"decode_tps": 8 if slow[0] <= (ts - START) / DAY < slow[1] else 60})
+    verdict = run.judge().one("gpu_memory")
+    assert (verdict.state == "degrading", "fell by 5" in verdict.explanation) == (is_named, is_named)
+
+
 def test_a_machine_with_no_gpu_is_quiet(run):
     for ts in times(4):
         run.task(ts, call={"gpu_ratio": 0, "decode_tps": 4})

@@ -146,6 +146,9 @@ def test_gpu_memory_of_both_makers(host, nvidia_smi):
     card = "sys/class/drm/card0/device/mem_info"
     host.write({f"{card}_vram_used": MIB, f"{card}_vram_total": 512 * MIB, f"{card}_gtt_used": 7 * MIB})
     nvidia_smi("echo '169, 8192'; echo '[N/A], [N/A]'")
+    beside_a_card = {"gpu_used_bytes": 169 * MIB, "gpu_total_bytes": 8192 * MIB, "gpu_shared_bytes": 7 * MIB}
+    assert Gpu(host.root).read() == beside_a_card
+    host.write({f"{card}_vram_vendor": "samsung"})
     expected = {"gpu_used_bytes": 170 * MIB, "gpu_total_bytes": 8704 * MIB, "gpu_shared_bytes": 7 * MIB}
     assert Gpu(host.root).read() == expected
 

@@ -50,6 +50,9 @@ def test_only_the_flags_that_differ_are_named():
     assert differences(before, after) == ["-c 512 → -c 4096", "added -t 2", "removed --mlock"]
 
 
+RESERVE = {f"{CARD}/mem_info_vram_total": 16 * GIB, f"{CARD}/mem_info_gtt_total": 50 * GIB}
+
+
 @pytest.mark.parametrize(
     ("printed", "files", "free_gib"),
     [
@@ -58,8 +61,20 @@ def test_only_the_flags_that_differ_are_named():
         ("", {f"{CARD}/vendor": "0x10de"}, None),
         ("1024, 8192", {}, 7),
         ("", {f"{CARD}/mem_info_vram_total": GIB, f"{CARD}/mem_info_gtt_total": 50 * GIB}, 51),
+        ("", RESERVE, 66),
+        ("", RESERVE | {f"{CARD}/board_info": "type : cem"}, 16),
+        ("1024, 8192", RESERVE, 7),
     ],
-    ids=["unified", "Intel", "a card that cannot be read", "a card", "AMD's GTT"],
+    ids=[
+        "unified",
+        "Intel",
+        "a card that cannot be read",
+        "a card",
+        "AMD's GTT",
+        "a large reserve",
+        "AMD's card",
+        "both",
+    ],
 )
 def test_room_for_a_model_on_each_kind_of_gpu(tmp_path, monkeypatch, printed, files, free_gib):
     Host(tmp_path).write(files | {"proc/meminfo": f"MemAvailable: {100 * 2**20} kB"})
