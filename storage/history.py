@@ -104,6 +104,7 @@ class Calls(ColumnTable):
     ttft_s = Number()
     gpu_ratio = Number()
     context_tokens = Number()
+    in_study = Flag("task_id IN (SELECT id FROM tasks WHERE study IS NOT NULL)")
 
 
 class OwnerCalls(ColumnTable):

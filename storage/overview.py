@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -18,8 +18,9 @@ from soakd.storage.records import (
     Task,
     Verdict,
 )
+from soakd.storage.scope import GATEWAY_PREFIX
 from soakd.storage.speed import CallSpeed, stored_speeds
-from soakd.storage.traffic import TrafficDay, latest_day
+from soakd.storage.traffic import FAILED, MODEL, TrafficDay, latest_day
 from soakd.storage.traits import stored_traits
 
 WINDOW_S = 86400
@@ -42,6 +43,17 @@ class TierOverview:
 
 
 @dataclass(frozen=True)
+class GatewayOverview:
+    """Its figures are of the same 24 hours as `Overview.traffic`."""
+
+    gateway: str
+    url: str | None  # None once it has left the config
+    calls: int = 0
+    errors: int = 0
+    models: int = 0
+
+
+@dataclass(frozen=True)
 class Overview:
     simulated: bool
     verdicts: list[Verdict]
@@ -53,6 +65,8 @@ class Overview:
     events: list[Event]
     traffic: list[TrafficDay]
     investigations: list[Investigation]  # those under way
+    gateways: list[GatewayOverview] = field(default_factory=list)
+    covers_a_day: bool = True  # else there were too many tasks to read them all
 
 
 def overview(connection: sa.Connection) -> Overview:
@@ -69,7 +83,19 @@ def overview(connection: sa.Connection) -> Overview:
         events=_latest_events(connection),
         traffic=latest_day(connection),
         investigations=open_investigations(connection),
+        gateways=_gateways(connection),
+        covers_a_day=len(tasks) < _MOST_TASKS,
     )
+
+
+def _gateways(connection: sa.Connection) -> list[GatewayOverview]:
+    query = f"""SELECT gateway, count(*), sum({FAILED}), count(DISTINCT coalesce({MODEL}, '')) FROM traffic
+        WHERE ts > (SELECT max(ts) FROM traffic) - {WINDOW_S} GROUP BY +gateway"""
+    totals = {name: figures for name, *figures in connection.exec_driver_sql(query)}
+    urls = {
+        name: facts.get("url") for name, facts in queries.states(connection, GATEWAY_PREFIX).items() if facts
+    }
+    return [GatewayOverview(name, urls.get(name), *totals.get(name, ())) for name in sorted(urls | totals)]
 
 
 def open_investigations(connection: sa.Connection) -> list[Investigation]:

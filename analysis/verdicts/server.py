@@ -39,7 +39,7 @@ _CALLS_TO_CONFIRM = 3
 
 
 def findings(history: History, tier: TierHistory) -> list[Finding]:
-    calls = history.calls[history.calls.has("tier", tier.name)].between(
+    calls = history.calls[history.calls.has("tier", tier.name) & ~history.calls.in_study].between(
         like.baseline_start(history, tier.name)
     )
     found = (_reloads(history, tier, calls), _truncation(history, tier), _gpu_share(history, tier, calls))
@@ -51,7 +51,10 @@ def _reloads(history: History, tier: TierHistory, every: Calls) -> Finding | Non
     if every.cold.sum() < 2:
         return None
     calls = every.between(every.ts[-1] - DAY)[-_RECENT_CALLS:]
-    loads = np.flatnonzero(calls.cold[1:]) + 1
+    studied = np.searchsorted(history.calls.ts[history.calls.in_study], calls.ts)
+    loads = (
+        np.flatnonzero(calls.cold[1:] & (np.diff(studied) == 0)) + 1
+    )  # a comparison swaps models on purpose
     previous, loaded = calls.ts[loads - 1], calls.ts[loads]
     neighbours = [other.name for other in like.tiers(history) if other.local and other.watch == tier.watch]
     others = history.calls[history.calls.has("tier", *set(neighbours) - {tier.name})].ts

@@ -8,15 +8,17 @@ from collections import Counter
 from soakd.daemon.support.terminal import local_time, one_line, print_table, say
 from soakd.exporters.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
 from soakd.exporters.health.state import HealthNow
-from soakd.exporters.health.tracker import active
+from soakd.exporters.health.tracker import FACT, active, evidence_key
 from soakd.exporters.wording import gaps
 from soakd.exporters.wording.answers import under_way
 from soakd.exporters.wording.incidents import ending, next_step
 from soakd.exporters.wording.not_judged import not_judged
-from soakd.storage.overview import Overview, TierOverview
+from soakd.storage.overview import WINDOW_S, Overview, TierOverview
 from soakd.storage.records import GRADED, Json
+from soakd.storage.traffic import TrafficDay
+from soakd.storage.units import HOUR
 
-_MOST_INCIDENTS, _MOST_UNKNOWNS, _MOST_SUSPECTED, _MOST_EVENTS, _MOST_TRAFFIC = 4, 3, 2, 3, 2
+_MOST_INCIDENTS, _MOST_UNKNOWNS, _MOST_SUSPECTED, _MOST_EVENTS, _MOST_MODELS = 4, 3, 2, 3, 2
 
 
 def show_status(health: HealthNow, now: Overview, live: Json, ts: float, caveats: list[str]) -> None:
@@ -41,7 +43,7 @@ def show_status(health: HealthNow, now: Overview, live: Json, ts: float, caveats
     for line in caveats:
         _item("!", line)
     _show_tiers(health, now, ts)
-    _show_traffic(now, ts)
+    _show_gateways(health, now, live["running"], ts)
     _show_machine(now)
     _show_run(live)
     for line in [*_failures(now)[:1], *_events(now)[:_MOST_EVENTS]]:
@@ -62,7 +64,9 @@ def _show_tiers(health: HealthNow, now: Overview, ts: float) -> None:
     if now.tasks_since is None:
         say("No tasks yet.")
         return
-    columns = ["tier", "first token", "decoding", "window", "passed in 24 h", "errors", "last task"]
+    newest_ts = max(tier.last_ts or 0 for tier in now.tiers)
+    period = _period(newest_ts, ts) if now.covers_a_day else f"since {moment(now.tasks_since)}"
+    columns = ["tier", "first token", "decoding", "window", f"passed {period}", "errors", "last task"]
     print_table(columns, [_tier_row(health, tier, ts) for tier in now.tiers])
 
 
@@ -92,21 +96,43 @@ def _tier_row(health: HealthNow, tier: TierOverview, ts: float) -> list[str]:
     ]
 
 
-def _show_traffic(now: Overview, ts: float) -> None:
-    for day in now.traffic[:_MOST_TRAFFIC]:
-        facts = [
-            f"{count(day.calls, 'call')} in 24 h",
-            day.errors and f"{day.errors:,} failed",
-            day.ttft_s and f"first token {seconds(day.ttft_s)}",
-            day.decode_tps and speed(day.decode_tps),
-            f"last {format_duration(round(max(1, ts - day.last_ts)))} ago",
-        ]
+def _period(newest_ts: float, ts: float) -> str:
+    """Figures are of the day up to the newest row, which may be long ago."""
+    return "in 24 h" if ts - newest_ts < HOUR else f"since {moment(newest_ts - WINDOW_S)}"
+
+
+def _show_gateways(health: HealthNow, now: Overview, running: bool | None, ts: float) -> None:
+    period = _period(max((day.last_ts for day in now.traffic), default=ts), ts)
+    for gateway in now.gateways:
+        key = evidence_key(gateway.gateway, "gateway")
+        down = next((each for each in health.open if key in each.evidence and active(each, FACT)), None)
+        state = f"down (#{down.id})" if down else "up" if running else "unknown without the daemon"
+        calls = f"{count(gateway.calls, 'call')} {period}" if gateway.calls else f"no calls {period}"
+        where = f" to {gateway.url}: {state}" if gateway.url else ": no longer in the config"
         say(
             one_line(
-                f"Through {day.gateway} to {day.model}: {', '.join(f for f in facts if isinstance(f, str))}",
-                160,
+                f"Gateway {gateway.gateway}{where}, {calls}"
+                + f", {gateway.errors:,} failed" * bool(gateway.errors)
             )
         )
+        shown = [day for day in now.traffic if day.gateway == gateway.gateway][:_MOST_MODELS]
+        for day in shown:
+            say(f"  {one_line(_traffic_line(day, period, ts), 300)}")
+        if shown and (others := gateway.models - len(shown)):
+            left_out = gateway.calls - sum(day.calls for day in shown)
+            say(f"  And {count(left_out, 'call')} to {count(others, 'other model')}.")
+
+
+def _traffic_line(day: TrafficDay, period: str, ts: float) -> str:
+    facts = [
+        f"{count(day.calls, 'call')} {period}",
+        day.errors and f"{day.errors:,} failed",
+        day.ttft_s and f"first token {seconds(day.ttft_s)}",
+        day.decode_tps and speed(day.decode_tps),
+        f"last {format_duration(round(max(1, ts - day.last_ts)))} ago",
+    ]
+    model = day.model or "an unnamed model"
+    return f"Through {day.gateway} to {model}: {', '.join(fact for fact in facts if isinstance(fact, str))}"
 
 
 def _show_machine(now: Overview) -> None:

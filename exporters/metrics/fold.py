@@ -95,7 +95,7 @@ def _task(registry: MetricRegistry, task: Task) -> None:
     declare_work(registry, *work)
     registry.add(catalog.TASKS, 1, *work, task.outcome)
     registry.add(catalog.COST, task.cost_usd, *work)
-    if task.reason:
+    if task.reason and not task.study:  # no label would tell it from the schedules'
         registry.add(catalog.REASONS, 1, task.tier, task.outcome, task.reason)
     if task.escalated_from is not None:
         registry.add(catalog.ESCALATIONS, 1, *work)

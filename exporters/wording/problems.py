@@ -36,6 +36,8 @@ _SIGNAL_NAMES = {
     "traffic_context": "the size of prompts",
 }
 _MOST_SERIES_NAMED = 2
+# Their series are a schedule's arms. Any other may be a model, whose name has slashes of its own.
+_BY_ARM = ("ttft", "decode", "duration", "context", "pass_rate", "tail")
 _OVER = "Nothing needs doing: it is over."
 
 
@@ -130,7 +132,7 @@ def also(group: FindingGroup) -> str | None:
 
 def _where(findings: list[Finding]) -> str:
     names = [finding.series for finding in findings if finding.series]
-    if len(names) > _MOST_SERIES_NAMED:
+    if len(names) > _MOST_SERIES_NAMED and findings[0].signal in _BY_ARM:
         names = list(dict.fromkeys(map(schedule_of, names)))
     return f" on {listing(names)}" if names else ""
 

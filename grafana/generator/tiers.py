@@ -18,9 +18,10 @@ from soakd.grafana.generator.promql import (
 from soakd.grafana.generator.retrieval import SHARE
 
 PASS = 'outcome="pass"'
-PASSED = metric("tasks_total", TIER, PASS)
-JUDGED = metric("tasks_total", TIER, GRADED)
-ATTEMPTED = metric("tasks_total", TIER, 'outcome!="skipped"')
+SCHEDULED = 'schedule!~"study:.*"'  # studies and comparisons go past a tier's limits on purpose
+PASSED = metric("tasks_total", TIER, SCHEDULED, PASS)
+JUDGED = metric("tasks_total", TIER, SCHEDULED, GRADED)
+ATTEMPTED = metric("tasks_total", TIER, SCHEDULED, 'outcome!="skipped"')
 COST = metric("cost_usd_total", TIER)
 PAIR = "schedule tier"
 NO_PRICE = "No tier has a price"
@@ -34,7 +35,7 @@ def errors() -> Panel:
         "percentunit",
         Query(
             ratio(
-                in_window("tier", metric("tasks_total", TIER, 'outcome="error"')),
+                in_window("tier", metric("tasks_total", TIER, SCHEDULED, 'outcome="error"')),
                 in_window("tier", ATTEMPTED),
             ),
             "{{tier}}",
