@@ -76,7 +76,9 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
     stretches = fitter.stretches(levels, noise)
     points = min_change * max(LOWEST_BASE, float(levels[: slots.day * 3].mean()))
     mended = without_episodes(levels, stretches, points)
-    tally = _Tally(every, samples, slots, np.full(len(slots), True) if mended is None else mended == levels)
+    counts = _Outcomes(
+        every, samples, slots, np.full(len(slots), True) if mended is None else mended == levels
+    )
     if mended is not None:
         levels, stretches = mended, fitter.stretches(mended, noise)
     significance = SignificanceTest(
@@ -100,14 +102,14 @@ def judge_outcomes(samples: Samples, worse: int, min_change: float, *, clustered
         if math.copysign(1, trend.change) * change > ITEM_SIGMAS * error:
             trend = fitter.dated(trend, levels, noise)
             trend = replace(trend, error=max(trend.error, error))
-            return _within_bounds(tally.of_trend(significance.drifting(trend, levels), trend))
+            return _within_bounds(counts.of_trend(significance.drifting(trend, levels), trend))
         least_error = abs(trend.change) / ITEM_SIGMAS  # so few items moved that it may be chance
     drift = significance.undecided(levels, stretches, least_error)
-    drift = tally.counted(drift, *map(tally.within, significance.ends(stretches)))
+    drift = counts.counted(drift, *map(counts.within, significance.ends(stretches)))
     return _within_bounds(_with_item_limit(drift, samples) if clustered else drift)
 
 
-class _Tally:
+class _Outcomes:
     """Puts counted rates in place of fitted ones. Episodes that are over are left out."""
 
     def __init__(self, every: Samples, judged: Samples, slots: Slots, is_usual: Flags) -> None:
