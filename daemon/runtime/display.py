@@ -49,7 +49,7 @@ class RecordLog:
             elif isinstance(record, Event):
                 is_typed = record.kind == EventKind.NOTE and not record.detail
                 self._display.event(replace(record, message=HIDDEN_NOTE) if is_typed else record)
-        if tasks := [record for record in records if isinstance(record, Task)]:
+        if tasks := [record for record in records if isinstance(record, Task) and not record.study]:
             self._outcomes.update(task.outcome for task in tasks)
             counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
             notify(f"STATUS=Tasks since the start: {counts}. Last: {tasks[-1].schedule} on {tasks[-1].tier}.")

@@ -19,7 +19,7 @@ from soakd.storage.overview import TierOverview, open_investigations, tier_overv
 from soakd.storage.records import OUTCOMES, HostSample, Incident, Json, Restart
 
 _MOST_PAST = 50
-_LAST_MEASURED = "SELECT ts FROM tasks WHERE outcome != 'skipped' ORDER BY ts DESC LIMIT 1"
+_LAST_MEASURED = "SELECT ts FROM tasks WHERE outcome != 'skipped' AND study IS NULL ORDER BY ts DESC LIMIT 1"
 _TOTALS = """SELECT schedule, tier, outcome, count(*), sum(cost_usd), count(cost_usd), sum(duration_s)
     FROM tasks WHERE ts BETWEEN ? AND ? AND study IS NULL AND investigation IS NULL GROUP BY 1, 2, 3"""
 
