@@ -48,8 +48,9 @@ def check(
     with verbatim_errors() if traces else nullcontext():
         failed = anyio.run(_check, plan)
     if failed:
-        more = "" if traces else " --traces prints a server's errors word for word."
-        raise SoakdError(f"Not generating: {', '.join(failed)}.{more}")
+        if not traces:
+            say("With --traces, a server's errors are printed word for word.")
+        raise SoakdError(f"Not generating: {', '.join(failed)}.")
 
 
 def _line(mark: str, name: str, text: str) -> None:

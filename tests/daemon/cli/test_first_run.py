@@ -192,4 +192,7 @@ def test_in_a_terminal_each_task_is_a_readable_line(scripted, daemon):
         assert daemon.wait() == 0
     assert f"Database: {daemon.database}" in shown
     assert re.search(r"#1 +local +canary/miss +pass .*first token", shown)
-    assert re.search(r"#2 +local +canary/hit +error server_error .*\\x1b\]0;retitled\\x07 \[red\]text", shown)
+    assert (
+        re.search(r"#2 +local +canary/hit +error server_error +HTTP 500: …", shown)
+        and "retitled" not in shown
+    )
