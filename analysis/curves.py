@@ -15,6 +15,7 @@ Quantity = Literal[
     "duration",
     "agent_finishes",
     "store_answers",
+    "call_duration",
     "pass_rate",
     "availability",
     "cache_reuse",

@@ -25,11 +25,12 @@ _GROWTH = {"memory", "descriptors", "threads", "processes", "orphans"}
 _LIFE = {"running", "restarts"}
 _GPU = {"gpu_growth", "gpu_memory", "gpu_share"}
 _FOLDER = {"folder_size", "folder_files", "folder_scan"}
-_SEEN_IN_TRAFFIC = dict.fromkeys(_SPEED, ("traffic_ttft", "traffic_decode")) | {
+_TRAFFIC_SPEED = ("traffic_ttft", "traffic_decode", "traffic_duration")
+_SEEN_IN_TRAFFIC = dict.fromkeys(_SPEED, _TRAFFIC_SPEED) | {
     "cache_reuse": ("traffic_cache", "traffic_ttft"),
     "availability": ("traffic_errors",),
 }
-_TRAFFIC = ({"traffic_ttft", "traffic_decode"}, {"traffic_context", "traffic_truncation"})
+_TRAFFIC = ({*_TRAFFIC_SPEED}, {"traffic_context", "traffic_truncation"})
 _FAMILIES = (
     _GROWTH,
     _LIFE,

@@ -88,6 +88,12 @@ class Call:
     cache_written_tokens: int | None = None  # among the prompt's; a hosted API bills more for them
 
 
+# Among the values of `Traffic.error`.
+CANCELLED = "cancelled"  # by its client, which is no failure
+ABANDONED = "abandoned"  # by its client, once it was overdue
+MODELS_MISTAKES = ("repeat_limit", "bad_tool_call")  # a server reports them as errors, but it did generate
+
+
 @dataclass(slots=True, kw_only=True)
 class Traffic:
     """One of the owner's own model calls, as a gateway saw it. It holds no text and no key."""
@@ -95,13 +101,13 @@ class Traffic:
     ts: float  # when the request arrived
     gateway: str
     client: str | None = None  # the product in its User-Agent, without a version
-    model: str | None = None  # as asked for
+    model: str | None = None  # as asked for, less any ":latest"
     served_model: str | None = None
     tier: str | None = None  # one on the same server and model, whose canary is the control
-    route: str | None = None  # chat, generate, chat_completions, responses or messages
+    route: str | None = None  # the name of a `Route` of the gateway
     streamed: bool | None = None
     status: int | None = None  # the server's HTTP status; None if it sent none
-    error: str | None = None  # as in `Call`, or `cancelled` if the client hung up; None if it finished
+    error: str | None = None  # as in `Call`, or `cancelled` or `abandoned`; None if it finished
     finish_reason: str | None = None
     tool_calls: int | None = None
     cold: bool | None = None  # a model load was seen

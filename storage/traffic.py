@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from soakd.storage import queries, schema
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES
 from soakd.storage.units import DAY
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
@@ -17,10 +18,6 @@ _MOST_MODELS = 12
 # As in `traffic_curve`, so that no hour spans two of its days.
 _ORIGIN = """coalesce((SELECT ts FROM run_start),
     (SELECT min(ts) FROM (SELECT min(ts) AS ts FROM traffic UNION SELECT min(ts) FROM traffic_hours)))"""
-
-CANCELLED = "cancelled"  # by its client, which is no failure
-ABANDONED = "abandoned"  # by its client, once it was overdue
-MODELS_MISTAKES = ("bad_tool_call", "repeat_limit")  # the server reports them, but it did generate
 
 FAILED = f"(error IS NOT NULL AND error NOT IN {(CANCELLED, *MODELS_MISTAKES)})"
 FINISHED = f"(error IS NULL OR error IN {MODELS_MISTAKES})"

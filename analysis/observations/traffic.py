@@ -9,7 +9,7 @@ from soakd.analysis.observations import Observed
 
 @dataclass(frozen=True)
 class ComparedAlike(Observed):
-    by: Literal["uncached_tokens", "estimated_uncached_tokens", "context"]
+    by: Literal["uncached_tokens", "estimated_uncached_tokens", "context", "tokens"]
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ from soakd.analysis.verdicts import cause
 from soakd.analysis.verdicts.finding import Finding, without_baseline
 from soakd.analysis.verdicts.like_for_like import baseline_start, control_series
 from soakd.analysis.verdicts.measures import Measure
-from soakd.storage.columns import Floats, Indices
+from soakd.storage.columns import Flags, Floats, Indices
 from soakd.storage.history import History, OwnerCalls
+from soakd.storage.records import ABANDONED, CANCELLED
 from soakd.storage.units import DAY, HOUR
 
 TTFT = Measure("traffic_ttft", "ttft", "up")
 DECODE = Measure("traffic_decode", "decode", "down")
+DURATION = Measure("traffic_duration", "call_duration", "up")
 CACHE = Measure("traffic_cache", "cache_reuse", "down", is_share=True)
 FINISHED = Measure("traffic_errors", "calls_finished", "down", is_share=True)
 
@@ -38,7 +40,7 @@ _STALE_S, _SILENT_S = 12 * HOUR, 2 * DAY
 _FRESH_STEP, _CONTEXT_STEP, _MIN_CHANGE = 1.15, 1.25, 0.25
 _FEWEST_FRESH = 32  # below this, a call's overhead outweighs its tokens
 _MOSTLY_REPEATED = 0.5
-_FAILING_CALLS = 5
+_FAILING_CALLS, _UNANSWERED_CALLS = 5, 20
 _LATEST_PROMPTS, _FEWEST_CUT = 100, 3
 _MIN_GROWTH, _LARGE_PROMPTS = 0.5, 0.9
 _SHORTEST_GROWTH_S, _HORIZON_S = 2 * DAY, 30 * DAY
@@ -70,7 +72,7 @@ class _ModelTraffic:
     canaries: dict[str, Finding]  # by signal
 
     def findings(self) -> Iterator[Finding]:
-        speeds = [each for each in (self._first_token(), self._decoding()) if each]
+        speeds = [each for each in (self._first_token(), self._decoding(), self._duration()) if each]
         found = [*speeds, self._errors(), self._cache(), self._truncation(), self._prompt_size(speeds)]
         silence_s = self.history.end - (last := float(self.rows.ts[-1]))
         for finding in filter(None, found):
@@ -103,6 +105,20 @@ class _ModelTraffic:
         alike = strata(_steps(rows.prompt_tokens, _CONTEXT_STEP))
         return self._speed(DECODE, rows, rows.decode_tps, alike, ComparedAlike("context"))
 
+    def _duration(self) -> Finding | None:
+        """For calls that were not streamed, from a server that gives no timings of its own."""
+        rows = self.rows[self.rows.timed & (self.rows.prompt_tokens > 0) & (self.rows.output_tokens > 0)]
+        rows = rows[(rows.total_s > 0) & np.isnan(rows.ttft_s) & np.isnan(rows.server_prefill_s)]
+        if not len(rows):
+            return None
+        reused = np.where(np.isfinite(rows.cached_tokens), rows.cached_tokens, rows.repeated_tokens)
+        fresh = np.maximum(rows.prompt_tokens - np.nan_to_num(reused), _FEWEST_FRESH)
+        alike = strata(
+            *(_steps(tokens, _CONTEXT_STEP) for tokens in (fresh, rows.prompt_tokens, rows.output_tokens)),
+            np.isfinite(reused).astype(np.intp),
+        )
+        return self._speed(DURATION, rows, rows.total_s, alike, ComparedAlike("tokens"))
+
     def _speed(
         self, measure: Measure, rows: OwnerCalls, values: Floats, alike: Indices, how: ComparedAlike
     ) -> Finding:
@@ -111,7 +127,9 @@ class _ModelTraffic:
         finding.note(how)
         if finding.state != "degrading":
             return finding
-        canary = self.canaries.get(measure.quantity)
+        of_canary = ("ttft", "decode") if measure is DURATION else (measure.quantity,)
+        own = [self.canaries[signal] for signal in of_canary if signal in self.canaries]
+        canary = max(own, key=lambda each: each.state == "degrading", default=None)
         if canary and canary.state == "degrading":
             finding.cause, finding.advice = canary.cause, canary.advice
             finding.note(ControlSays(self.tier, has_slowed=True))
@@ -125,24 +143,32 @@ class _ModelTraffic:
         return finding
 
     def _errors(self) -> Finding | None:
-        rows = self.rows[~self.rows.has("error", "cancelled")]
+        rows, failed = self._ended()
         if not len(rows):
             return None
-        finished = np.where(rows.failed, 0.0, 1.0)
+        finished = np.where(failed, 0.0, 1.0)
         finding = FINISHED.finding(self.gateway, self.model, judge_rate(rows.ts, finished), rows.ts, finished)
-        if (failing := trailing(rows.failed)) >= _FAILING_CALLS and self._is_recent(rows):
+        # A mistyped model's name fails a few times, and is never used again.
+        was_typo = failed.all() and self.history.end - rows.ts[-1] > HOUR
+        if (failing := trailing(failed)) >= _FAILING_CALLS and not was_typo:
             since = float(rows.ts[-failing])
             finding.drift = without_baseline(True, len(rows), since)
             finding.summary = CallsFailing(self.model, failing, since, rows.error[-1])
             finding.notes, finding.is_confirmed = [], True
         if finding.state == "degrading":
-            is_refused = 400 <= rows[rows.failed].status[-1] < 500
+            is_refused = 400 <= rows[failed].status[-1] < 500
             finding.advice = TrafficRemedy("fix_requests" if is_refused else "check_server", self.model)
         return finding
 
-    def _is_recent(self, rows: OwnerCalls) -> bool:
-        """A mistyped model's name fails a few times, and is never used again."""
-        return not rows.failed.all() or self.history.end - rows.ts[-1] <= HOUR
+    def _ended(self) -> tuple[OwnerCalls, Flags]:
+        """With which of them failed. A cancelled call counts only in a long run that got no token."""
+        rows = self.rows
+        counts = ~rows.has("error", CANCELLED)
+        unanswered = trailing(rows.has("error", CANCELLED, ABANDONED) & np.isnan(rows.ttft_s))
+        if unanswered >= _UNANSWERED_CALLS:
+            run = rows[-unanswered:]
+            counts[-unanswered:] |= run.ts[-1] - run.ts[0] > _FAILING_CALLS * np.fmax.reduce(run.total_s)
+        return rows[counts], (rows.failed | rows.has("error", CANCELLED))[counts]
 
     def _cache(self) -> Finding | None:
         """Of what a prompt repeats, so that a new mix of prompts does not move it."""

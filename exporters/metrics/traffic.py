@@ -2,17 +2,18 @@
 
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry
-from soakd.storage.records import Traffic, TrafficHour
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic, TrafficHour
+from soakd.storage.traffic import plain_model
 
 MOST_NAMES = 10  # of models, and of clients, on one gateway
 OTHER = "other"
-_RESULTS = {None: "finished", "cancelled": "cancelled"}
+_RESULTS = dict.fromkeys((None, *MODELS_MISTAKES), "finished") | {CANCELLED: "cancelled"}
 
 
 def fold_traffic(registry: MetricRegistry, row: Traffic | TrafficHour) -> None:
     gateway, model = through = row.gateway, _label(registry, row, "model")
     client, calls = _label(registry, row, "client"), row.calls if isinstance(row, TrafficHour) else 1
-    for result in (*_RESULTS.values(), "failed"):
+    for result in ("finished", "cancelled", "failed"):
         amount = calls * (result == _RESULTS.get(row.error, "failed"))
         registry.add(catalog.TRAFFIC_CALLS, amount, gateway, model, client, result)
     registry.add(catalog.TRAFFIC_TRUNCATED, row.truncated, *through)
@@ -35,6 +36,8 @@ def _label(registry: MetricRegistry, row: Traffic | TrafficHour, label: str) -> 
             OTHER
         }
     known, name = registry.label_values[row.gateway, label], getattr(row, label)
+    if name:  # older rows have it as it was sent
+        name = plain_model(name if name.isprintable() else name.encode("unicode_escape").decode())
     if name and row.status == 200 and len(known) < MOST_NAMES:
         known.add(name)
     return name if name in known else OTHER

@@ -33,6 +33,7 @@ QUANTITIES: dict[Quantity, QuantityWording] = {
     "agent_finishes": QuantityWording("the share of runs without a crash", percent),
     "store_answers": QuantityWording("the share of rounds without a store error", percent),
     "duration": QuantityWording("a whole task", seconds),
+    "call_duration": QuantityWording("a whole call", seconds),
     "pass_rate": QuantityWording("pass rate", percent),
     "availability": QuantityWording("the share of tasks answered", percent),
     "cache_reuse": QuantityWording("cache reuse", percent),

@@ -21,8 +21,8 @@ def _model(name: str | None) -> str:
 
 @word.register
 def _compared_alike(seen: observed.ComparedAlike) -> str:
-    if seen.by == "context":
-        return "Your agent's calls are compared at equal context"
+    if seen.by in ("context", "tokens"):
+        return f"Your agent's calls are compared at equal {seen.by}"
     estimated = ", estimated from what each prompt repeats" if seen.by == "estimated_uncached_tokens" else ""
     return f"Your agent's calls are compared at equal uncached tokens{estimated}"
 

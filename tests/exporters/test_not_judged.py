@@ -45,6 +45,7 @@ def test_every_signal_that_is_named_is_produced(tmp_path):
         run.add(
             ProcessSample(ts=ts, name="server", runners=1, loaded_models=1, server_vram_bytes=GIB, **tree),
             Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens),
+            Traffic(ts=ts + 1, gateway="home", total_s=2.0, output_tokens=9, **tokens),
             FolderSample(ts=ts, name="notes", files=3, size_bytes=900, scan_s=0.01),
             Recall(
                 ts=ts, store="files", arm="probe", kind="plain", fact_age_s=60, retrieved=True, assemble_s=0.2

@@ -89,6 +89,7 @@ def test_context_that_grows_day_by_day_gets_a_date_for_the_window(tmp_path):
     [
         ({"status": 400, "error": "bad_request"}, "traffic_errors", "Read your agent's log"),
         ({"status": None, "error": "unreachable"}, "traffic_errors", "Check that the server"),
+        ({"status": None, "error": "abandoned"}, "traffic_errors", "Check that the server"),
         ({"truncated": True}, "traffic_truncation", "Raise the context window"),
     ],
 )
@@ -105,3 +106,33 @@ def test_calls_that_the_agent_cancels_are_no_errors(tmp_path):
 
 def test_nothing_is_claimed_for_a_model_that_is_out_of_use(tmp_path):
     assert not own(report_of(tmp_path, dict, until=ONSET))
+
+
+def test_a_long_run_of_cancelled_calls_that_got_no_token_has_failed(tmp_path):
+    hung = {"error": "cancelled", "ttft_s": None, "total_s": 60}
+    report = report_of(tmp_path, lambda days: hung if days > 4.8 else {})
+    assert "the last 28 calls to tiny have failed" in own(report, "degrading")["traffic_errors"].explanation
+
+
+def test_a_tool_call_that_cannot_be_parsed_is_no_failure_of_the_server(tmp_path):
+    assert not report_of(tmp_path, lambda days: {"error": "bad_tool_call"} if days > 4 else {}).problems
+
+
+@pytest.mark.parametrize("every_s", [10, 600])
+@pytest.mark.parametrize(("slower", "longer", "state"), [(5, 1, "degrading"), (1, 3, "stable")])
+def test_calls_that_are_not_streamed_are_judged_at_equal_tokens(tmp_path, every_s, slower, longer, state):
+    rng = np.random.default_rng(1)
+
+    def whole(slower=1, longer=1):
+        tokens = int(longer * rng.uniform(20, 200))
+        seconds = slower * (0.3 + tokens / 30) * rng.lognormal(0, 0.05)
+        return {"ttft_s": None, "decode_tps": None, "output_tokens": tokens, "total_s": seconds}
+
+    run = Run(tmp_path)
+    run.add(State(key="gateway/home", value={"url": "http://127.0.0.1:1"}))
+    for number in range(700):
+        figures = whole(slower, longer) if number >= 500 else whole()
+        model = "tiny:latest" if number < 500 else "tiny"
+        run.add(agent(START + every_s * number, rng, cache="unreported", model=model, **figures))
+    run.history()
+    assert own(build(run.path))["traffic_duration"].state == state
