@@ -10,7 +10,8 @@ from soakd.daemon.cli.options import ConfigOption, duration
 from soakd.daemon.config import find_config
 from soakd.daemon.config.loading import user_config
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.runtime.display import Display, open_display
+from soakd.daemon.runtime.display import open_display
+from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.process import Daemon
 from soakd.storage.errors import SoakdError
 from soakd.storage.writer import Writer
@@ -36,12 +37,9 @@ def run(
     plan = Plan.load(path)
     plan.require_secrets()
     database = plan.config.database
-    with Writer(database) as writer:
-        display.say(
-            "files", f"Config:   {path}\nDatabase: {database}", config=str(path), database=str(database)
-        )
-        anyio.run(_serve, plan, writer, display, for_s)
-
-
-async def _serve(plan: Plan, writer: Writer, display: Display, for_s: float | None) -> None:
-    await Daemon(plan, writer, display).run(for_s)
+    with GatewayChildren() as gateways:
+        gateways.match(plan.config)  # before a migration or a recount can keep the owner's agent waiting
+        with Writer(database) as writer:
+            files = {"config": str(path), "database": str(database)}
+            display.say("files", f"Config:   {path}\nDatabase: {database}", **files)
+            anyio.run(Daemon(plan, writer, display, gateways).run, for_s)

@@ -8,6 +8,7 @@ from pydantic import field_validator, model_validator
 
 from soakd.daemon.config.listening import ListenAddress
 from soakd.daemon.providers import addresses
+from soakd.daemon.providers.servers.ollama import OllamaServer
 from soakd.daemon.support.fields import Section, mistake_at
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
@@ -32,7 +33,10 @@ class GatewayConfig(Section):
     @field_validator("url")
     @classmethod
     def _a_root(cls, url: str) -> str:
-        return addresses.base_url(url, usual_port=None, versioned="/v1" in url.lower()).removesuffix("/v1")
+        root = addresses.base_url(url, usual_port=None, versioned=True).removesuffix("/v1")
+        parts = urlsplit(root)
+        is_ollama = parts.port == OllamaServer.usual_port or parts.hostname == "ollama.com"
+        return root.removesuffix("/api") if is_ollama else root
 
     @model_validator(mode="after")
     def _exposed_on_purpose(self) -> Self:

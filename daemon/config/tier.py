@@ -35,6 +35,9 @@ from soakd.storage.units import MINUTE
 
 THIS_MACHINE = "local"
 EMBEDDED_CONTEXT = 4096
+_UNMETERED_KEYS = frozenset(
+    "n best_of max_tokens max_completion_tokens max_output_tokens model models web_search_options".split()
+)
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[int, Field(gt=0, le=10**7)]
 Wait = Annotated[
@@ -127,6 +130,12 @@ class TierConfig(Endpoint):
         if self.daily_budget is not None and not by_tokens:
             raise mistake_at(
                 "daily_budget", "needs a price in tokens, such as price = { input = 2.0, output = 8.0 }"
+            )
+        for key in _UNMETERED_KEYS.intersection(self.extra_body if self.daily_budget is not None else ()):
+            raise mistake_at(
+                f"extra_body.{key}",
+                "changes what a call can cost, so the daily_budget would not hold. Remove it. "
+                "The length of a reply is set by `max_output_tokens`",
             )
         return self
 

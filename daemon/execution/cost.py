@@ -13,6 +13,7 @@ from soakd.storage.spending import BUDGET_PREFIX, CHECK_PREFIX, spent_today_usd,
 _JOULES_PER_KWH = 3.6e6
 _TEMPLATE_TOKENS, _TOOL_PREAMBLE_TOKENS = 12, 600
 _USUAL_CACHE_WRITE = 1.25  # times the price of input, at Anthropic and OpenAI
+_HOUR_CACHE_WRITE = 2  # at Anthropic, for a cache that lasts an hour
 _LEAST_BELIEVED, _CONTROL_PIECES = 0.5, 4  # a count under this share of what was seen cannot be whole
 _OVERRUN_KEPT = 0.98
 _KEPT_DAYS = 5  # a clock that steps back finds the day as it was left
@@ -24,23 +25,34 @@ class Cost:
     basis: str
 
 
-def tokens_usd(price: Price, fresh: float, output: float, cached: float = 0, written: float = 0) -> float:
-    """`written` went into a prompt cache. The four do not overlap."""
+def tokens_usd(
+    price: Price, fresh: float, output: float, cached: float = 0, written: float = 0, written_1h: float = 0
+) -> float:
+    """The last two went into a prompt cache. The five do not overlap."""
     fresh_price = price.input or 0
     cached_price = fresh_price if price.cached is None else price.cached
     write_price = _USUAL_CACHE_WRITE * fresh_price if price.cache_write is None else price.cache_write
-    prompt_usd = fresh * fresh_price + cached * cached_price + written * write_price
-    return (prompt_usd + output * (price.output or 0)) / 1e6
+    writes_usd = written * write_price + written_1h * max(write_price, _HOUR_CACHE_WRITE * fresh_price)
+    return (fresh * fresh_price + cached * cached_price + writes_usd + output * (price.output or 0)) / 1e6
 
 
-def counted_usd(price: Price, prompt: int, output: int, cached: int | None, written: int | None) -> float:
-    """From counts as servers give them, where `prompt` includes the other two."""
+def counted_usd(
+    price: Price,
+    prompt: int,
+    output: int,
+    cached: int | None,
+    written: int | None,
+    written_1h: int | None = None,
+) -> float:
+    """From counts as servers give them: `prompt` includes the last three, and `written` the last."""
     written = min(written or 0, prompt)
-    cached = min(cached or 0, prompt - written)
-    return tokens_usd(price, prompt - cached - written, output, cached, written)
+    cached, written_1h = min(cached or 0, prompt - written), min(written_1h or 0, written)
+    return tokens_usd(price, prompt - cached - written, output, cached, written - written_1h, written_1h)
 
 
-def most_usd(price: Price, prompt: int, output: int) -> float:
+def most_usd(price: Price, prompt: int, output: int, *, is_cached_for_an_hour: bool = False) -> float:
+    if is_cached_for_an_hour:
+        return tokens_usd(price, 0, output, written_1h=prompt)
     return max(tokens_usd(price, prompt, output), tokens_usd(price, 0, output, written=prompt))
 
 
@@ -59,7 +71,8 @@ def token_cost(price: Price, request: Request, reply: Reply) -> Cost:
         prompt = sent + estimate_tokens(request.tools_text())
     if output is None:
         output = estimate_tokens(f"{reply.reasoning} {reply.as_message().as_text()}")
-    return Cost(counted_usd(price, prompt, output, reply.cached_tokens, reply.cache_written_tokens), basis)
+    in_cache = reply.cached_tokens, reply.cache_written_tokens, reply.cache_written_1h_tokens
+    return Cost(counted_usd(price, prompt, output, *in_cache), basis)
 
 
 def energy_cost(price: Price, seconds: float, joules: float | None) -> Cost | None:
@@ -103,9 +116,15 @@ class Budget:
         keys = (self._key, f"{CHECK_PREFIX}{self._tier}")
         return self._limit_usd - sum(spent_today_usd(self._recorder.state(key)) for key in keys)
 
+    @property
+    def overrun_usd(self) -> float:
+        """Set aside with each call, since earlier ones cost more than their worst case."""
+        usd: float = self._recorder.state(self._key).get("overrun_usd", 0)
+        return usd
+
     async def reserve(self, usd: float) -> Reservation:
         day, left = utc_day(), self.left_usd()
-        usd += self._recorder.state(self._key).get("overrun_usd", 0)
+        usd += self.overrun_usd
         if usd > left:
             problem = (
                 f"A call could cost ${usd:.4f}, and ${max(0, left):.4f} is left "
@@ -131,7 +150,7 @@ class Budget:
             self._charge(reservation.day, cost.usd - reservation.usd)
         # Some APIs think past the output cap. Later calls are then expected to, less so each time.
         state = self._recorder.state(self._key)
-        earlier, excess = state.get("overrun_usd", 0), cost.usd - reservation.usd
+        earlier, excess = self.overrun_usd, cost.usd - reservation.usd
         if earlier or excess > 0:
             overrun = 2 * (earlier + excess) if excess > 0 else _OVERRUN_KEPT * earlier
             self._recorder.add(

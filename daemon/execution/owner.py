@@ -78,6 +78,11 @@ class Owners:
     def of(self, url: str) -> Owner:
         return self._by_server.setdefault(server_key(url), Owner())
 
+    def note_stalls(self, urls: dict[str, str]) -> None:
+        """By the gateways whose calls hang."""
+        for key, owner in self._by_server.items():
+            owner.stalled_gateways = {name for name, url in urls.items() if server_key(url) == key}
+
 
 def server_key(url: str) -> str:
     """The same for each way to write one server's address."""

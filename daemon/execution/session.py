@@ -92,6 +92,10 @@ class Session:
             environment["SOAKD_API_KEY"] = self._tier.engine.key
         return environment
 
+    @property
+    def has_budget(self) -> bool:
+        return self._tier.budget is not None and self._tier.config.billed
+
     @asynccontextmanager
     async def gateway(self) -> AsyncIterator[TaskGateway]:
         tier, environment = self._tier, self.tier_environment
@@ -104,6 +108,7 @@ class Session:
                 # The SDKs insist on a key, even for a server that has none.
                 environment |= dict.fromkeys(_SDK_KEYS, environment.get("SOAKD_API_KEY", "none"))
             yield (gateway := TaskGateway(environment))
+        gateway.calls = calls.admitted
         gateway.last_error = self.calls[-1].error if self.calls else None
         if calls.refusal:
             raise calls.refusal

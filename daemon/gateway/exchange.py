@@ -50,14 +50,18 @@ class Observer(Protocol):
     def held_up(self) -> None:
         """The client reads more slowly than the server writes."""
 
+    def hung_up(self, now: float) -> None:
+        """The client has closed its sending side. It may still be reading."""
+
     def ended(self, how: Ending, now: float) -> None: ...
 
 
 @dataclass(frozen=True)
 class Watch:
     observer: Observer
-    # With this, the request is held until it is whole, and is passed on only if it is not refused.
-    approve: Callable[[], Awaitable[Refusal | None]] | None = None
+    # With this, the request is held until it is whole. It is then refused, given a new body, or passed on.
+    approve: Callable[[], Awaitable[Refusal | bytes | None]] | None = None
+    must_end: Callable[[], bool] = lambda: False
 
 
 class Exchange:

@@ -18,8 +18,11 @@ def host_name(host_header: str) -> str | None:
         return None
 
 
-def is_local_name(host_header: str) -> bool:
-    return len(host_header) <= _LONGEST_HOST and _is_local(host_header)
+def is_own_name(host_header: str, page_url: str | None) -> bool:
+    if len(host_header) > _LONGEST_HOST:
+        return False
+    stated = urlsplit(page_url).hostname if page_url else None
+    return _is_local(host_header) or (stated is not None and host_name(host_header) == stated)
 
 
 @lru_cache(maxsize=16)

@@ -12,37 +12,24 @@ from soakd.daemon.gateway.exchange import Exchange, Watch
 from soakd.daemon.gateway.model_call import CallsInFlight, ModelCall
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.gateway.upstream import Upstream
-from soakd.storage.records import Json
-
-_REWRITTEN = (b"content-length", b"transfer-encoding", b"expect", b"upgrade")
+from soakd.storage.records import CANCELLED, Json
 
 
 @dataclass(frozen=True)
 class KeptRequest:
     route: Route
     head: h11.Request
-    body: bytearray
+    body: bytes | bytearray
     model: str | None
     window: int | None
 
     def for_one_token(self, upstream: Upstream) -> bytes:
         request: Json = json.loads(self.body)
-        settings = request
-        if key := self.route.settings_key:
-            settings = request[key] = request.get(key) or {}
-        first, *others = self.route.cap_keys
-        settings |= dict.fromkeys([first, *(key for key in others if key in settings)], 1)
+        self.route.cap(request, 1)
         request["stream"] = True  # so that it can be ended, should the server not keep to the cap
         request.pop("keep_alive", None)  # the loaded model keeps the one that it has
         body = json.dumps(request).encode()
-        headers = [pair for pair in self.head.headers.raw_items() if pair[0].lower() not in _REWRITTEN]
-        head = h11.Request(
-            method=self.head.method,
-            target=self.head.target,
-            headers=[*headers, (b"Content-Length", b"%d" % len(body))],
-            http_version=self.head.http_version,
-        )
-        return upstream.head(head, last=True) + body
+        return upstream.head(self.head, last=True, new_length=len(body)) + body
 
 
 class LastPrompt:
@@ -50,9 +37,10 @@ class LastPrompt:
         self.kept: KeptRequest | None = None
         self._latest: tuple[ModelCall, KeptRequest | None] | None = None
 
-    def offer(self, call: ModelCall, body: bytearray | None) -> None:
+    def offer(self, call: ModelCall, body: bytes | bytearray | None) -> None:
         """It is kept only if the server turns out to have read it."""
-        assert call.route
+        if not call.route.is_chat:
+            return
         if body is None:
             self._latest = call, None
         elif call.asked.words:  # else it only loads or unloads a model
@@ -66,7 +54,7 @@ class LastPrompt:
         if not self._latest or self._latest[0] is not call:
             return False
         (_, offered), self._latest = self._latest, None
-        if was_read := call.row.status == 200 and call.row.error in (None, "cancelled"):
+        if was_read := call.row.status == 200 and call.row.error in (None, CANCELLED):
             self.kept = offered
         return was_read
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 import h11
 
 from soakd.daemon.gateway.exchange import Refusal, Watch
+from soakd.daemon.gateway.host_check import is_own_name
 from soakd.daemon.gateway.relay import Relay
 from soakd.daemon.gateway.settings import BACKLOG
 from soakd.daemon.gateway.upstream import Upstream
@@ -19,11 +20,13 @@ DRAIN_LIMIT_S = 10 * MINUTE
 _WAIT_FOR_A_LULL_S = 5 * MINUTE
 _IDLE_S = 0.5  # an agent's next call often follows at once, and would meet a closing connection
 _CHECK_S = 0.05
+_FOREIGN_HOST = Refusal(403, "call it by a local name or address, or by the host of `page_url`.")
 
 
 class Listener:
-    def __init__(self, upstream: Upstream, watch: Callable[[h11.Request], Watch | None]) -> None:
+    def __init__(self, upstream: Upstream, watch: Callable[[h11.Request], Watch | Refusal | None]) -> None:
         self.upstream, self.draining = upstream, False
+        self.page_url: str | None = None
         self._watch = watch
         self._relays: set[Relay] = set()
         self._lull = asyncio.Event()
@@ -33,8 +36,9 @@ class Listener:
         loop = asyncio.get_running_loop()
         self._server = await loop.create_server(lambda: Relay(self), sock=listening, backlog=BACKLOG)
 
-    def watch(self, request: h11.Request) -> Watch | None:
-        return self._watch(request)
+    def watch(self, request: h11.Request) -> Watch | Refusal | None:
+        host = dict(request.headers).get(b"host", b"localhost").decode("latin-1")
+        return self._watch(request) if is_own_name(host, self.page_url) else _FOREIGN_HOST
 
     def opened(self, relay: Relay) -> Refusal | None:
         if len(self._relays) >= MAX_CLIENTS:

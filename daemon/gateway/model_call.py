@@ -4,25 +4,32 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
+from itertools import takewhile
 
 import h11
 
+from soakd.daemon.gateway.conversations import Conversations, was_cut
+from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.exchange import Ending
 from soakd.daemon.gateway.repeats import RecentPrompts
 from soakd.daemon.gateway.reply_reader import ReplyReader
-from soakd.daemon.gateway.request_reader import LONGEST_NAME, Conversations, RequestFacts, read_request
+from soakd.daemon.gateway.request_reader import RequestFacts, model_name, read_request
 from soakd.daemon.gateway.routes import Route
+from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.chat import Reply
-from soakd.storage.records import Traffic
+from soakd.storage.records import CANCELLED
 from soakd.storage.units import MIB
 
 MAX_READ_BYTES = 2 * MIB  # of a request; the rest passes unread
 _MOST_HELD_BYTES = 6 * MIB  # of all requests
 _READ_LATER_S = 0.05  # a quick server's first token is through by then
 _SHORTEST_LOAD_S = 1  # Ollama reports a few tenths of a second for a model that is loaded
-_DROPPED_SHARE, _FEWEST_DROPPED = 0.05, 32
-_PRODUCT = re.compile(rb"[A-Za-z][\w.-]{0,39}")
+_FEWEST_BYTES_A_TOKEN = 3  # in prose, code or JSON
+_LONG_REPLY_TOKENS = 8192
+_CLIENT_CLOSED = 499
+# Its first product, with any parts that are no version, as in OpenAI/Python.
+_PRODUCT = re.compile(rb"[A-Za-z][\w.-]{0,39}(/[A-Za-z][A-Za-z_-]{0,19}(?![\w.-])){0,2}")
 _WORD = re.compile(r"[\w-]{1,40}")
 _FROM_REPLY = (
     "served_model",
@@ -33,6 +40,7 @@ _FROM_REPLY = (
     "prompt_tokens",
     "cached_tokens",
     "cache_written_tokens",
+    "cache_written_1h_tokens",
     "output_tokens",
     "reasoning_tokens",
     "server_prefill_s",
@@ -45,35 +53,32 @@ class CallsInFlight:
 
     def __init__(self, name: str, max_read_bytes: int = MAX_READ_BYTES) -> None:
         self.name, self.max_read_bytes = name, max_read_bytes
-        self.calls: set[ModelCall] = set()
+        self.calls: dict[ModelCall, None] = {}  # the oldest first
         self.held_bytes = 0
         self.has_seen_cached_tokens = False
         self.conversations, self.prompts = Conversations(), RecentPrompts()
 
 
 class ModelCall:
-    """With no route, it is other work for a model, such as an embedding, and is not read."""
-
     def __init__(
         self,
-        route: Route | None,
+        route: Route,
         flight: CallsInFlight,
         *,
         on_began: Callable[["ModelCall"], None],
-        on_read: Callable[["ModelCall", bytearray | None], None],
+        on_read: Callable[["ModelCall", bytes | bytearray | None], None],
         on_ended: Callable[["ModelCall"], None],
     ) -> None:
         """`on_read` gets the request's body, unless that was too long."""
         self.route, self.asked, self.reply = route, RequestFacts(), Reply()
-        self.row = Traffic(
-            ts=time.time(), gateway=flight.name, route=route.name if route else None, contended=False
-        )
+        self.row = SeenCall(ts=time.time(), gateway=flight.name, route=route.name, contended=False)
         self.request: h11.Request
         self.sent: float | None = None
-        self.request_bytes = 0
         self._flight, self._on_began, self._on_read, self._on_ended = flight, on_began, on_read, on_ended
         self._arrived = time.monotonic()
-        self._body: bytearray | None = bytearray() if route else None
+        self._moved_at: float | None = None  # when the server last wrote to it, or ended a call ahead of it
+        self._hung_up_at: float | None = None
+        self._body: bytearray | None = bytearray()
         self._reader: ReplyReader | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._whole = self._clipped = self._held_up = self._over = False
@@ -87,11 +92,10 @@ class ModelCall:
         self.request, others = request, self._flight.calls
         if others:
             self.row.contended = next(iter(others)).row.contended = True  # any others are marked already
-        others.add(self)
+        others[self] = None
         self._on_began(self)
 
     def request_data(self, data: bytes) -> None:
-        self.request_bytes += len(data)
         if self._body is None or self._clipped:
             return
         flight = self._flight
@@ -107,62 +111,92 @@ class ModelCall:
         self._whole = not self._clipped
         if self._flight.held_bytes > MIB:
             self.read_request()
-        elif self.route:
+        else:
             self._timer = asyncio.get_running_loop().call_later(_READ_LATER_S, self.read_request)
 
     def read_request(self) -> None:
         if self._timer:
             self._timer.cancel()
         body, self._body, self._timer = self._body, None, None
-        if self.route and body is not None:
-            self._flight.held_bytes -= len(body)
-            self.asked = read_request(self.route, body, whole=self._whole)
-            self._on_read(self, body if self._whole else None)
+        if body is None:
+            return
+        self._flight.held_bytes -= len(body)
+        encoding = dict(self.request.headers).get(b"content-encoding")
+        plain = Decoder(encoding, self._flight.max_read_bytes).decode(bytes(body)) if encoding else body
+        self.asked = read_request(self.route, plain or b"", whole=self._whole)
+        self._on_read(self, plain if self._whole else None)
 
     def request_sent(self, now: float) -> None:
         self.sent = now
 
     def response_began(self, response: h11.Response) -> None:
         self.row.status = response.status_code
-        if self.route:
-            encoding = dict(response.headers).get(b"content-encoding")
-            self._reader = ReplyReader(self.route, response.status_code, encoding)
+        encoding = dict(response.headers).get(b"content-encoding")
+        self._reader = ReplyReader(self.route, response.status_code, encoding)
 
     def response_data(self, data: bytes, now: float) -> None:
-        if self._reader:
-            self._reader.feed(data, now - (self.sent or self._arrived))
+        if reader := self._reader:
+            pieces = self.pieces
+            reader.feed(data, now - (self.sent or self._arrived))
+            # A server that hangs may still send keep-alive comments.
+            if self.pieces > pieces or reader.skipped or self.row.status != 200 or not self.route.read:
+                self._moved_at = now
 
     def held_up(self) -> None:
         self._held_up = True
 
+    def hung_up(self, now: float) -> None:
+        self._hung_up_at = now
+
+    def note_silence(self, now: float) -> SeenCall:
+        """Its row so far. It may be queued behind earlier calls, so their work and progress count too."""
+        queue, row = [*takewhile(lambda call: call is not self, self._flight.calls), self], self.row
+        moments = [self.sent or self._arrived, *(call._moved_at or 0 for call in queue)]
+        row.model, row.silent_s = self.asked.model, 0 if self._held_up else max(0, now - max(moments))
+        row.ttft_s = self._reader.draft.reply.ttft_s if self._reader else None
+        for call in queue:
+            row.tokens_to_read = max(row.tokens_to_read, call.asked.most_tokens // _FEWEST_BYTES_A_TOKEN)
+            row.tokens_to_write = max(row.tokens_to_write, call._unseen_tokens())
+        return row
+
+    def _unseen_tokens(self) -> int:
+        """Servers hold back a tool call until it is whole."""
+        if not self.route.read or not (self.asked.streamed is False or self.asked.has_tools):
+            return 0
+        return min(self.asked.max_tokens or _LONG_REPLY_TOKENS, _LONG_REPLY_TOKENS)
+
     def ended(self, how: Ending, now: float) -> None:
         if self._over:
             return
-        self._over = True
-        self._flight.calls.discard(self)
+        self._over, calls = True, self._flight.calls
         try:
             self.read_request()
-            self.reply = self._reader.finish() if self._reader else self.reply
+            self.reply = self._reader.finish(with_tools=self.asked.has_tools) if self._reader else self.reply
             self.reply.accepted = self.sent is not None and self.row.status in (None, 200)
             self.row.error = self._error(how)
+            if self.row.error == CANCELLED:
+                self.note_silence(now := max(self._hung_up_at or now, self._moved_at or 0))
+            if moved_at := self._moved_at if self.row.error else now:
+                for behind in takewhile(lambda call: call is not self, reversed(calls)):
+                    behind._moved_at = max(moved_at, behind._moved_at or 0)
             self._fill_in(now - (self.sent or self._arrived))
         finally:
-            self._reader = None
+            calls.pop(self, None)
             self._on_ended(self)
+            self._reader = None
 
     def _error(self, how: Ending) -> str | None:
-        reader = self._reader
+        reader, error = self._reader, None
         if self.reply.error:
-            return self.reply.error.reason
-        if reader and reader.complete:  # SDKs hang up at the last frame
+            error = self.reply.error.reason
+        elif reader and reader.complete:  # SDKs hang up at the last frame
             return None
-        if how == "finished":
-            return (
-                "cut_stream"
-                if reader and reader.draft.pieces and not reader.skipped and self.asked.streamed
-                else None
-            )
-        return {"unreadable": None, "refused": "bad_request"}.get(how, how)
+        elif how != "finished":
+            error = {"unreadable": None, "refused": "bad_request"}.get(how, how)
+        elif reader and reader.draft.pieces and not reader.skipped and self.asked.streamed:
+            error = "cut_stream"
+        is_servers_answer_to_it = error in ("cut_stream", "server_error") or self.row.status == _CLIENT_CLOSED
+        return CANCELLED if self._hung_up_at and is_servers_answer_to_it else error
 
     def _fill_in(self, total_s: float) -> None:
         row, reply, asked, reader = self.row, self.reply, self.asked, self._reader
@@ -178,7 +212,7 @@ class ModelCall:
         if self._held_up:
             reply.last_token_s = None
         reply.total_s = total_s
-        reply.served_model = reply.served_model and reply.served_model[:LONGEST_NAME]
+        reply.served_model = reply.served_model and model_name(reply.served_model)
         reply.finish_reason = reply.finish_reason if _WORD.fullmatch(reply.finish_reason or "") else None
         self._flight.has_seen_cached_tokens |= bool(reply.cached_tokens)
         if row.route == "responses" and not self._flight.has_seen_cached_tokens:
@@ -191,10 +225,12 @@ class ModelCall:
         row.tool_calls = len(reply.tool_calls) if reader and reader.complete and not reader.skipped else None
         row.cold = None if reply.load_s is None else reply.load_s > _SHORTEST_LOAD_S
         row.decode_tps = None if row.error else figures.decode_tps(reply) or self._servers_own_tps()
-        row.sent_tokens = sent = self._flight.conversations.fewest_tokens(asked)
-        if sent is not None and (read := reply.prompt_tokens):
-            row.truncated = sent - read > max(_FEWEST_DROPPED, _DROPPED_SHARE * sent) or read == asked.window
-            self._flight.conversations.learn(asked, read)
+        # Ollama sums the passes of a web search, and counts thoughts as prompt where a format follows them.
+        is_inflated = asked.runs_tools or (asked.has_format and bool(reply.reasoning))
+        read = None if is_inflated else reply.prompt_tokens
+        row.sent_tokens = sent = self._flight.conversations.fewest_tokens(asked, read)
+        if sent is not None and read:
+            row.truncated = was_cut(sent, read) or read == asked.window
             share = self._flight.prompts.repeated_share(asked.model, asked.chunks)
             row.repeated_tokens = None if share is None or row.truncated else round(share * read)
 

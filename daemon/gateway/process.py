@@ -6,8 +6,10 @@ import os
 import resource
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 
 import h11
 
@@ -16,7 +18,7 @@ from soakd.daemon.gateway.last_prompt import KeptRequest, LastPrompt, rewarm
 from soakd.daemon.gateway.link import ALIVE_EVERY_S, DaemonLink
 from soakd.daemon.gateway.listener import MAX_CLIENTS, Listener
 from soakd.daemon.gateway.model_call import CallsInFlight, ModelCall
-from soakd.daemon.gateway.routes import is_other_work, prepare_readers, route_of
+from soakd.daemon.gateway.routes import prepare_readers, route_of
 from soakd.daemon.gateway.settings import GatewaySettings, address_text, cannot_listen, listen_on
 from soakd.daemon.gateway.upstream import Upstream
 from soakd.daemon.support.systemd import notify
@@ -24,6 +26,7 @@ from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _FLUSH_LIMIT_S = 2
+_MOST_MODELS = 12
 _FIRST_ACTIVATED = 3  # the descriptor of a socket that systemd hands over
 
 
@@ -31,13 +34,12 @@ class Gateway:
     def __init__(self, settings: GatewaySettings) -> None:
         self.listener = Listener(Upstream(settings.url), self._watch)
         self.link = DaemonLink(settings, self._present, self._obey)
-        self._keeps_prompts = settings.rewarm
+        self._keeps_prompts, self.listener.page_url = settings.rewarm, settings.page_url
         self._flight, self._last_prompt = CallsInFlight(settings.name), LastPrompt()
         self._rewarming: asyncio.Task[None] | None = None
 
     def _watch(self, request: h11.Request) -> Watch | None:
-        route = route_of(request.method, request.target)
-        if not route and not is_other_work(request.method, request.target):
+        if not (route := route_of(request.method, request.target)):
             return None
         return Watch(
             ModelCall(route, self._flight, on_began=self._began, on_read=self._read, on_ended=self._ended)
@@ -48,26 +50,39 @@ class Gateway:
             call.row.contended = True
         self.link.say({"began": id(call)})
 
-    def _read(self, call: ModelCall, body: bytearray | None) -> None:
+    def _read(self, call: ModelCall, body: bytes | bytearray | None) -> None:
         if self._keeps_prompts:
             self._last_prompt.offer(call, body)
 
     def _ended(self, call: ModelCall) -> None:
         if self._last_prompt.settle(call):
             self.link.say(self._prompt_news())
-        self.link.say({"ended": id(call)})
-        if call.route:
-            self.link.add(call.row)
+        self.link.say({"ended": id(call), "row": self.link.add(call.row)})
+
+    async def show_life(self) -> None:
+        while True:
+            notify("WATCHDOG=1")
+            self.link.say({"alive": True, "waiting": self._longest_waits()})
+            await asyncio.sleep(ALIVE_EVERY_S)
+
+    def _longest_waits(self) -> list[Json]:
+        oldest = {call.asked.model: call for call in reversed(self._flight.calls) if call.sent}
+        now = time.monotonic()
+        return [asdict(call.note_silence(now)) for call in list(oldest.values())[-_MOST_MODELS:]]
 
     def _prompt_news(self) -> Json:
         kept = self._last_prompt.kept
         return {"prompt": kept and {"model": kept.model, "window": kept.window}}
 
     def _present(self) -> Iterator[Json]:
-        yield self._prompt_news()
-        yield from ({"began": id(call)} for call in self._flight.calls)
+        yield self._prompt_news() | {"earlier": True}
+        yield from ({"began": id(call), "earlier": True} for call in self._flight.calls)
 
     def _obey(self, message: Json) -> None:
+        if settings := message.get("settings"):
+            self._keeps_prompts, self.listener.page_url = settings["rewarm"], settings["page_url"]
+            if not self._keeps_prompts:
+                self._last_prompt = LastPrompt()
         if self._rewarming and ("warm" in message or "cancel" in message):
             self._rewarming.cancel()
         if "warm" in message:
@@ -96,17 +111,25 @@ async def serve(settings: GatewaySettings) -> None:
         with suppress(OSError):
             print(f"Gateway {settings.name}: http://{address_text(host, port)} -> {settings.url}", flush=True)
     notify("READY=1")
-    background = [asyncio.create_task(work) for work in (gateway.link.run(), _show_life(gateway.link))]
+    background = [asyncio.create_task(work) for work in (gateway.link.run(), gateway.show_life())]
     await stop.wait()
     notify("STOPPING=1", "STATUS=Letting the calls in flight finish")
     await gateway.listener.drain(successor_waits=activated is not None)
-    if unstored := await gateway.link.flush(_FLUSH_LIMIT_S):
-        with suppress(OSError):
-            print(
-                f"Calls whose figures soakd did not take before the gateway stopped: {unstored}", flush=True
-            )
+    await gateway.link.flush(_FLUSH_LIMIT_S)
+    if gateway.link.waiting_rows:
+        _save_rows(gateway.link)
     for task in background:
         task.cancel()
+
+
+def _save_rows(link: DaemonLink) -> None:
+    try:
+        link.save()
+    except OSError as error:
+        with suppress(OSError):
+            print(
+                f"Calls whose figures are lost: {link.waiting_rows}. Saving them failed: {error}", flush=True
+            )
 
 
 def _activated_socket() -> socket.socket | None:
@@ -149,10 +172,3 @@ def _stop_signal(settings: GatewaySettings) -> asyncio.Event:
     if settings.inherited_socket is not None:
         loop.add_reader(0, parent_ended)  # the daemon holds the other end, which closes even on kill -9
     return stop
-
-
-async def _show_life(link: DaemonLink) -> None:
-    while True:
-        notify("WATCHDOG=1")
-        link.say({"alive": True})
-        await asyncio.sleep(ALIVE_EVERY_S)

@@ -16,8 +16,8 @@ from typing import Any, Protocol, cast
 
 import h11
 
-from soakd.daemon.gateway.exchange import MAX_HEAD_BYTES, Ending, Exchange, Refusal, Watch
-from soakd.daemon.gateway.host_check import is_local_name
+from soakd.daemon.gateway.exchange import Ending, Exchange, Refusal, Watch
+from soakd.daemon.gateway.request_parser import RequestParser
 from soakd.daemon.gateway.upstream import Upstream
 from soakd.storage.units import MIB
 
@@ -25,14 +25,15 @@ MAX_HELD_BYTES = 32 * MIB  # of a request that waits for approval
 _MOST_PIPELINED = 64
 _BUFFER_BYTES = 64 * 1024  # past it, the sender waits
 _LINGER_S = 5
-_FOREIGN_HOST = Refusal(403, "call it by a local name or address.")
+_HALF_CLOSE_S = 0.1  # a client that closes only its sending side does so right after its request
+_PROBE_S = 1
 
 
 class RelayGroup(Protocol):
     upstream: Upstream
     draining: bool
 
-    def watch(self, request: h11.Request) -> Watch | None: ...
+    def watch(self, request: h11.Request) -> Watch | Refusal | None: ...
 
     def opened(self, relay: "Relay") -> Refusal | None: ...
 
@@ -45,20 +46,21 @@ class Relay(asyncio.Protocol):
         self._group = group
         self._client: asyncio.Transport
         self._server: asyncio.Transport | None = None
-        self._requests = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
+        self._parser = RequestParser()
         self._incoming: Exchange | None = None  # whose request is not whole yet
         self._exchanges: deque[Exchange] = deque()  # whose responses are not
-        self._unsent = bytearray()
+        self._unread, self._unsent = b"", bytearray()
+        self._held: bytearray | None = None  # a request that needs approval
         self._awaiting_send: list[Exchange] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unapproved = 0
         self._unreachable: Refusal | None = None
         self._linger: asyncio.TimerHandle | None = None
-        self._dialled = self._chunked = self._tunnel = self._closing = False
+        self._heard_at = self.last_active
+        self._dialled = self._tunnel = self._half_closed = self._given_up = self._closing = False
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._exchanges or self._client.get_write_buffer_size())
+        return bool((self._exchanges and not self._given_up) or self._client.get_write_buffer_size())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._client = _tuned(transport)
@@ -68,16 +70,27 @@ class Relay(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._closing:
             return
-        self.last_active = time.monotonic()
+        self._heard_at = self.last_active = time.monotonic()
         if self._tunnel:
             self._unsent += data
             self._flush()
-            return
-        try:
-            while data and not self._closing:
-                data = self._read_request(data)
-        except h11.RemoteProtocolError as error:
-            self._refuse(Refusal(error.error_status_hint, "that is not a well-formed HTTP/1 request."))
+        else:
+            self._unread += data
+            self._read_requests()
+
+    def eof_received(self) -> bool:
+        """A client that has gone looks like one that only stopped sending, so the server decides."""
+        now = time.monotonic()
+        is_late = now - self._heard_at > _HALF_CLOSE_S
+        can_be_told = not self._group.upstream.is_encrypted and self._held is None
+        if self._closing or not (self._exchanges or self._tunnel) or (is_late and not can_be_told):
+            return False
+        self._half_closed = True
+        for exchange in self._exchanges:
+            exchange.tell(lambda observer: observer.hung_up(now))
+        self._pass_on_eof()
+        self._start(self._probe_client(is_late))
+        return True
 
     def connection_lost(self, error: Exception | None) -> None:
         self._let_go("cancelled")
@@ -99,62 +112,62 @@ class Relay(asyncio.Protocol):
         self._let_go("cancelled")
         self._client.abort()
 
+    def _read_requests(self) -> None:
+        try:
+            while self._unread and not self._closing and (self._incoming or self._held is None):
+                self._unread = self._read_request(self._unread)
+        except h11.RemoteProtocolError as error:
+            self._refuse(Refusal(error.error_status_hint, "that is not a well-formed HTTP/1 request."))
+        if self._held is not None and len(self._held) + len(self._unread) > MAX_HELD_BYTES:
+            self._refuse(
+                Refusal(413, f"the request is larger than the limit of {MAX_HELD_BYTES // MIB} MiB.")
+            )
+
     def _read_request(self, data: bytes) -> bytes:
         """Returns the bytes that belong to the next request."""
-        self._requests.receive_data(data)
-        began, pieces, whole = False, [], False
-        while not whole and (event := self._requests.next_event()) is not h11.NEED_DATA:
-            if isinstance(event, h11.Request):
-                if not (began := self._begin(event)):
-                    return b""
-            elif isinstance(event, h11.Data):
-                pieces.append(piece := bytes(event.data))
-                self._unsent += b"%x\r\n%s\r\n" % (len(piece), piece) if self._chunked else piece
-            elif whole := isinstance(event, h11.EndOfMessage):
-                trailers = b"".join(b"%s: %s\r\n" % pair for pair in event.headers.raw_items())
-                self._unsent += b"0\r\n%s\r\n" % trailers if self._chunked else b""
+        part = self._parser.feed(data)
+        if part.head:
+            self._begin(part.head)
         if not (exchange := self._incoming):
             return b""
-        self._awaiting_send += [exchange] if whole else []
+        (self._unsent if self._held is None else self._held).extend(part.framed)
+        self._awaiting_send += [exchange] if part.rest is not None and self._held is None else []
         sent = self._write()
-        if began:
+        if part.head:
             exchange.tell(lambda observer: observer.request_began(exchange.request))
-        if pieces:
-            exchange.tell(lambda observer: observer.request_data(b"".join(pieces)))
-        rest = self._end_request(exchange) if whole else b""
+        if part.content:
+            exchange.tell(lambda observer: observer.request_data(part.content))
+        if part.rest is not None:
+            self._end_request(exchange)
         self._after_write(sent)
-        return rest
+        return part.rest or b""
 
-    def _begin(self, request: h11.Request) -> bool:
-        headers = dict(request.headers)
-        if not is_local_name(headers.get(b"host", b"localhost").decode("latin-1")):
-            self._refuse(_FOREIGN_HOST)
-            return False
+    def _begin(self, request: h11.Request) -> None:
         if len(self._exchanges) >= _MOST_PIPELINED:
             self.close()
-            return False
-        self._chunked = b"transfer-encoding" in headers
-        self._unsent += self._group.upstream.head(
-            request, last=self._group.draining and b"upgrade" not in headers
-        )
-        self._incoming = Exchange(request, watch := self._group.watch(request))
-        self._exchanges.append(self._incoming)
-        self._unapproved += bool(watch and watch.approve)
-        self._dial()
-        return True
+        elif isinstance(watch := self._group.watch(request), Refusal):
+            self._refuse(watch)
+        else:
+            is_last = self._group.draining and b"upgrade" not in dict(request.headers)
+            head = self._group.upstream.head(request, last=is_last)
+            self._incoming = Exchange(request, watch)
+            self._exchanges.append(self._incoming)
+            if watch and watch.approve:
+                self._held = bytearray(head)
+            else:
+                self._unsent += head
+                self._dial()
 
-    def _end_request(self, exchange: Exchange) -> bytes:
-        rest = self._requests.trailing_data[0]
-        self._requests, self._incoming = h11.Connection(h11.SERVER, MAX_HEAD_BYTES), None
+    def _end_request(self, exchange: Exchange) -> None:
+        self._parser, self._incoming = RequestParser(), None
         exchange.tell(lambda observer: observer.request_ended())
         if self._unreachable:
             self._refuse(self._unreachable, "unreachable")
-        elif exchange.watch and exchange.watch.approve:
-            self._start(self._approve(exchange.watch))
-        return rest
+        elif self._held is not None:
+            self._start(self._approve(exchange, self._held))
 
     def _dial(self) -> None:
-        if not self._dialled and not self._unapproved:
+        if not self._dialled:
             self._dialled = True
             self._start(self._connect())
 
@@ -162,14 +175,33 @@ class Relay(asyncio.Protocol):
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _approve(self, watch: Watch) -> None:
-        assert watch.approve
-        if refusal := await watch.approve():
-            self._refuse(refusal)
-        else:
-            self._unapproved -= 1
-            self._dial()
-            self._flush()
+    async def _approve(self, exchange: Exchange, held: bytearray) -> None:
+        assert exchange.watch and exchange.watch.approve
+        if isinstance(answer := await exchange.watch.approve(), Refusal):
+            self._refuse(answer)
+            return
+        self._unsent += (
+            self._group.upstream.head(exchange.request, new_length=len(answer)) + answer if answer else held
+        )
+        self._held = None
+        self._awaiting_send.append(exchange)
+        self._dial()
+        self._read_requests()
+        self._flush()
+
+    async def _probe_client(self, is_late: bool) -> None:
+        """One that has gone answers the next bytes, or in the end a keep-alive probe, with a reset."""
+        if hasattr(socket, "TCP_KEEPIDLE"):
+            for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+                _set(self._client, option, _LINGER_S, socket.IPPROTO_TCP)
+        while not _was_reset(self._client):
+            await asyncio.sleep(_PROBE_S)
+            if is_late and (now := time.monotonic()) - self.last_active > _PROBE_S:
+                self._given_up = True  # as far as its figures go. Bytes still pass
+                for exchange in self._exchanges:
+                    exchange.end("cancelled", now)
+                self._group.changed(self, closed=False)
+        self.close()
 
     async def _connect(self) -> None:
         try:
@@ -183,13 +215,15 @@ class Relay(asyncio.Protocol):
 
     def _flush(self) -> None:
         self._after_write(self._write())
+        self._pass_on_eof()
 
     def _write(self) -> float | None:
         """When the unsent bytes went, if they could."""
-        if not self._server or self._unapproved:
+        if not self._server:
             return None
         unsent, self._unsent, now = self._unsent, bytearray(), time.monotonic()
-        self._server.write(unsent)
+        if unsent:
+            self._server.write(unsent)
         return now
 
     def _after_write(self, sent: float | None) -> None:
@@ -201,12 +235,13 @@ class Relay(asyncio.Protocol):
         elif self._unreachable:
             self._unsent.clear()
             self._client.resume_reading()
-        elif self._unapproved and len(self._unsent) > MAX_HELD_BYTES:
-            self._refuse(
-                Refusal(413, f"the request is larger than the limit of {MAX_HELD_BYTES // MIB} MiB.")
-            )
-        elif not self._unapproved and len(self._unsent) > _BUFFER_BYTES:
+        elif len(self._unsent) > _BUFFER_BYTES:
             self._client.pause_reading()
+
+    def _pass_on_eof(self) -> None:
+        if self._half_closed and self._held is None and self._server and self._server.can_write_eof():
+            with suppress(OSError):
+                self._server.write_eof()
 
     def server_connected(self, transport: asyncio.BaseTransport) -> None:
         self._server = _tuned(transport)
@@ -227,11 +262,18 @@ class Relay(asyncio.Protocol):
             return
         now = self.last_active = time.monotonic()
         self._client.write(data)
+        if self._half_closed and _was_reset(self._client):
+            self.close()
         while data and self._exchanges:
-            if (rest := self._exchanges[0].read_response(data, now)) is None:
+            exchange = self._exchanges[0]
+            if (rest := exchange.read_response(data, now)) is None:
+                if exchange.watch and exchange.watch.must_end():
+                    self.close()
                 return
             self._tunnel, data = self._exchanges.popleft().switched, rest
             self._group.changed(self, closed=False)
+        if self._half_closed and self._group.upstream.is_encrypted and not self._exchanges:
+            self.server_closed(None)  # as it would, had TLS a way to tell it
 
     def server_closed(self, error: Exception | None) -> None:
         if self._closing:
@@ -257,7 +299,8 @@ class Relay(asyncio.Protocol):
         with suppress(OSError):
             self._client.write_eof()
         self._client.resume_reading()
-        self._linger = asyncio.get_running_loop().call_later(_LINGER_S, self._client.close)
+        wait_s = 0 if self._half_closed else _LINGER_S
+        self._linger = asyncio.get_running_loop().call_later(wait_s, self._client.close)
 
     def _let_go(self, how: Ending) -> None:
         self._closing = True
@@ -267,7 +310,8 @@ class Relay(asyncio.Protocol):
             task.cancel()
         while self._exchanges:
             self._exchanges.popleft().end(how, time.monotonic())
-        self._unsent, self._incoming, self._awaiting_send = bytearray(), None, []
+        self._unread, self._unsent, self._held = b"", bytearray(), None
+        self._incoming, self._awaiting_send = None, []
         self._group.changed(self, closed=False)
 
 
@@ -298,6 +342,12 @@ def _tuned(base: asyncio.BaseTransport) -> asyncio.Transport:
     # asyncio leaves Nagle's delay on for a socket that it did not make itself.
     _set(transport, socket.TCP_NODELAY, 1, socket.IPPROTO_TCP)
     return transport
+
+
+def _was_reset(transport: asyncio.Transport) -> bool:
+    return transport.is_closing() or bool(
+        transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+    )
 
 
 def _set(

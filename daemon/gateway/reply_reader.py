@@ -1,12 +1,11 @@
 """Reads the figures out of a reply as it goes by. It keeps no text, and skips what it cannot read."""
 
-import zlib
-from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
+from soakd.daemon.gateway.decoder import Decoder
+from soakd.daemon.gateway.request_reader import parsed
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.providers.chat import Reply, ToolCall
 from soakd.daemon.providers.dialect import Draft
@@ -16,7 +15,6 @@ from soakd.storage.units import MIB
 MAX_FRAME_BYTES = 2 * MIB
 _ERROR_BODY_BYTES = 16 * 1024
 _MOST_TOOL_CALLS = 1000
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _FAILED_ENDINGS = ("error", "abort")
 
 
@@ -63,13 +61,6 @@ class _TextlessDraft(Draft):
         return index in self._call_indexes
 
 
-def _parsed(data: bytes | bytearray) -> Any:
-    try:
-        return from_json(data)
-    except ValueError:
-        return None
-
-
 class ReplyReader:
     """For NDJSON, server-sent events or one JSON value. Any split of the bytes gives the same figures."""
 
@@ -78,10 +69,11 @@ class ReplyReader:
         self.frames = 0  # that were understood
         self.skipped = False  # something was too long, or compressed in a way that it cannot undo
         self._route, self._status = route, status
-        self._unzip = None if encoding in (None, b"identity") else zlib.decompressobj(_ZLIB_OR_GZIP)
+        self._decoder = Decoder(encoding, MAX_FRAME_BYTES)
+        self._error_frame: dict[str, Any] | None = None
         self._line = bytearray()
         self._whole = bytearray()  # a body that is not one frame to a line, such as indented JSON
-        self._line_too_long = self._blind = False
+        self._line_too_long = False
 
     @property
     def complete(self) -> bool:
@@ -89,40 +81,37 @@ class ReplyReader:
 
     def feed(self, data: bytes, now: float) -> None:
         self.draft.now = now
-        if self._blind or not (data := self._unzipped(data)):
+        if self._status == 200 and not self._route.read:
+            return
+        if (plain := self._decoder.decode(data)) is None:
+            self.skipped = True
             return
         if self._status != 200:
-            self._whole += data[: _ERROR_BODY_BYTES - len(self._whole)]
+            self._whole += plain[: _ERROR_BODY_BYTES - len(self._whole)]
             return
-        *endings, rest = data.split(b"\n")
+        *endings, rest = plain.split(b"\n")
         for ending in endings:
             self._extend(ending)
             self._end_line()
         self._extend(rest)
 
-    def finish(self) -> Reply:
+    def finish(self, *, with_tools: bool = False) -> Reply:
         draft, reply = self.draft, self.draft.reply
         if self._status != 200:
-            reply.error = classify(self._status, self._whole.decode(errors="replace"), {})
+            reply.error = classify(
+                self._status, self._whole.decode(errors="replace"), {}, with_tools=with_tools
+            )
         else:
             self._end_line()
-            if isinstance(frame := _parsed(self._whole), dict):
+            if isinstance(frame := parsed(self._whole), dict):
                 self._read_frame(frame)
+            if self._error_frame:
+                reply.error = error_in(self._error_frame, with_tools=with_tools)
         if not self.complete and not reply.error and draft.is_looping:
             reply.finish_reason = REPEAT_LIMIT
         self._whole = bytearray()
         reply.pieces, reply.characters = draft.pieces, draft.characters
         return reply
-
-    def _unzipped(self, data: bytes) -> bytes:
-        if not self._unzip:
-            return data
-        with suppress(zlib.error):
-            data = self._unzip.decompress(data, MAX_FRAME_BYTES)
-            if not self._unzip.unconsumed_tail:
-                return data
-        self.skipped = self._blind = True
-        return b""
 
     def _extend(self, data: bytes) -> None:
         if self._line_too_long or len(self._line) + len(data) > MAX_FRAME_BYTES:
@@ -133,13 +122,13 @@ class ReplyReader:
     def _end_line(self) -> None:
         line, self._line, self._line_too_long = self._line, bytearray(), False
         if line.startswith(b"data:"):
-            if isinstance(frame := _parsed(line[5:]), dict):
+            if isinstance(frame := parsed(line[5:]), dict):
                 self._read_frame(frame)
             elif line[5:].strip() == b"[DONE]":
                 self.draft.ended = True
         elif line.startswith(b"error:"):
-            self._read_frame({"error": _parsed(line[6:]) or True})
-        elif not self._whole and line.startswith(b"{") and isinstance(frame := _parsed(line), dict):
+            self._read_frame({"error": parsed(line[6:]) or True})
+        elif not self._whole and line.startswith(b"{") and isinstance(frame := parsed(line), dict):
             self._read_frame(frame)
         elif not self.frames and (self._whole or line.lstrip().startswith(b"{")):
             self.skipped |= len(self._whole) + len(line) > MAX_FRAME_BYTES
@@ -147,10 +136,11 @@ class ReplyReader:
 
     def _read_frame(self, frame: dict[str, Any]) -> None:
         reply, ended = self.draft.reply, self.draft.ended
-        if error := error_in(frame):
-            reply.error = error
+        if error_in(frame):
+            self._error_frame = frame
             return
         try:
+            assert self._route.read
             self._route.read(frame, self.draft)
         except ValidationError:
             self.skipped = True

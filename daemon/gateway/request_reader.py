@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,17 +9,20 @@ from typing import Any
 from pydantic_core import from_json
 
 from soakd.daemon.gateway.routes import Route
+from soakd.daemon.support.terminal import printable
 
-LONGEST_NAME = 200
+_LONGEST_NAME = 200
 _TEXT_KEYS = ("system", "instructions", "prompt", "input", "content", "text", "output")
 _THOUGHT_KEYS = frozenset(("thinking", "reasoning", "reasoning_content"))
 _OF_WORDS = (string.ascii_letters + string.digits + "_'").encode()
 _WORD_BYTES = bytes(ord("a" if byte in _OF_WORDS or byte > 127 else " ") for byte in range(256))
-_MOST_TURNS, _MOST_CONVERSATIONS = 64, 256
+_MOST_TURNS = 64
 _CHUNK_CHARACTERS = 64
 _LARGEST_COUNT = 10**9
-_ENCODED_FILE = re.compile(rb"[A-Za-z0-9+/]{4096,}")
-_TOKENS_A_FILE = 4096
+_OF_BASE64 = (string.ascii_letters + string.digits + "+/").encode()
+_BASE64_BYTES = bytes(ord("a" if byte in _OF_BASE64 else " ") for byte in range(256))
+_SHORTEST_FILE, _TOKENS_A_FILE = b"a" * 4096, 4096
+_PROVIDERS_TOOLS = re.compile(r"web_|file_search|code_(interpreter|execution)|image_generation|mcp$")
 
 
 @dataclass
@@ -29,10 +31,18 @@ class RequestFacts:
     streamed: bool | None = None
     max_tokens: int | None = None
     window: int | None = None
+    has_tools: bool = False
+    runs_tools: bool = False  # the server does, and reads their results within the same call
+    has_format: bool = False
     words: int | None = None  # no tokenizer makes fewer tokens
+    most_tokens: int = 0  # nor more
     # A hash of the conversation up to each of its last messages, the whole first.
     beginnings: list[int] = field(default_factory=list)
     chunks: bytes = b""  # a byte of hash for each piece of the prompt's text
+
+
+def model_name(name: str) -> str:
+    return printable(name[:_LONGEST_NAME])
 
 
 def _count(value: Any) -> int | None:
@@ -66,23 +76,33 @@ def _has_thoughts(message: Any) -> bool:
     return any(map(message.get, _THOUGHT_KEYS)) or "</think>" in str(content)
 
 
-def read_request(route: Route, body: bytes | bytearray, *, whole: bool = True) -> RequestFacts:
+def parsed(body: bytes | bytearray, *, whole: bool = True) -> Any:
     try:
-        request = from_json(body, allow_partial=not whole, cache_strings="keys")
+        return from_json(body, allow_partial=not whole, cache_strings="keys")
     except ValueError:
-        return RequestFacts()
+        return None
+
+
+def read_request(route: Route, body: bytes | bytearray, *, whole: bool = True) -> RequestFacts:
+    request = parsed(body, whole=whole)
     if not isinstance(request, dict):
         return RequestFacts()
     model, stream = request.get("model"), request.get("stream")
-    settings = request.get(route.settings_key) if route.settings_key else request
-    settings = settings if isinstance(settings, dict) else {}
+    settings, tools = route.settings(request), request.get("tools")
+    kinds = (
+        [str(tool.get("type")) for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
+    )
     asked = RequestFacts(
-        model=model[:LONGEST_NAME] if isinstance(model, str) else None,
+        model=model_name(model) if isinstance(model, str) else None,
         streamed=stream if isinstance(stream, bool) else route.streams_unasked if whole else None,
         max_tokens=next(filter(None, (_count(settings.get(key)) for key in route.cap_keys)), None),
         window=_count(settings.get("num_ctx")) if route.settings_key else None,
+        has_tools=bool(tools),
+        runs_tools=any(map(_PROVIDERS_TOOLS.match, kinds)) or "web_search_options" in request,
+        has_format=bool(request.get("format") or request.get("response_format")),
+        most_tokens=_most_tokens(body),
     )
-    if whole:
+    if whole and route.read:
         _measure(request, asked)
     return asked
 
@@ -107,28 +127,9 @@ def _measure(request: dict[str, Any], asked: RequestFacts) -> None:
     asked.beginnings = [] if any(map(_has_thoughts, messages)) else beginnings[: -_MOST_TURNS - 1 : -1]
 
 
-def most_prompt_tokens(body: bytes | bytearray) -> int:
+def _most_tokens(body: bytes | bytearray) -> int:
     """No tokenizer makes more than a token of a byte. An encoded image is not read as text."""
-    files = [found.end() - found.start() for found in _ENCODED_FILE.finditer(body)]
+    if _SHORTEST_FILE not in (runs := body.translate(_BASE64_BYTES)):
+        return len(body)
+    files = [len(run) for run in runs.split() if len(run) >= len(_SHORTEST_FILE)]
     return len(body) - sum(files) + _TOKENS_A_FILE * len(files)
-
-
-class Conversations:
-    """A prompt that continues an earlier one has at least its tokens, so a dropped turn shows early."""
-
-    def __init__(self) -> None:
-        self._tokens_over_words: OrderedDict[int, int] = OrderedDict()
-
-    def fewest_tokens(self, asked: RequestFacts) -> int | None:
-        if asked.words is None:
-            return None
-        known = (self._tokens_over_words.get(beginning) for beginning in asked.beginnings)
-        return asked.words + next((extra for extra in known if extra is not None), 0)
-
-    def learn(self, asked: RequestFacts, prompt_tokens: int) -> None:
-        if asked.beginnings and asked.words is not None:
-            tokens = max(prompt_tokens, self.fewest_tokens(asked) or 0)
-            self._tokens_over_words[asked.beginnings[0]] = tokens - asked.words
-            self._tokens_over_words.move_to_end(asked.beginnings[0])
-            if len(self._tokens_over_words) > _MOST_CONVERSATIONS:
-                self._tokens_over_words.popitem(last=False)

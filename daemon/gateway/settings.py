@@ -4,10 +4,17 @@ import json
 import os
 import socket
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 MODULE = "soakd.daemon.gateway"
 LINK_SUFFIX = ".gateways"  # of the daemon's socket, beside the database
 BACKLOG = 1024
+_UNSTORED_SUFFIX = ".unstored"
+
+
+def unstored_folder(link: str) -> Path:
+    """Where a gateway that stops leaves the rows that the daemon has not taken."""
+    return Path(link.removesuffix(LINK_SUFFIX) + _UNSTORED_SUFFIX)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +25,7 @@ class GatewaySettings:
     url: str
     link: str  # the path of the daemon's socket
     rewarm: bool
+    page_url: str | None = None  # whose host is one of the gateway's names too
     inherited_socket: int | None = None  # from a daemon, whose child it then is
 
     def as_argument(self) -> str:

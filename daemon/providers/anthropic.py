@@ -15,7 +15,12 @@ class _OutputDetails(Wire):
     thinking_tokens: Count | None = None
 
 
+class _CacheWrites(Wire):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
 class _AnthropicUsage(Wire):
+    cache_creation: _CacheWrites | None = None
     input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -84,6 +89,8 @@ def _read_input(usage: _AnthropicUsage, reply: Reply) -> None:
         reply.cached_tokens = usage.cache_read_input_tokens
     if usage.cache_creation_input_tokens is not None:
         reply.cache_written_tokens = usage.cache_creation_input_tokens
+    if usage.cache_creation:
+        reply.cache_written_1h_tokens = usage.cache_creation.ephemeral_1h_input_tokens
     if usage.input_tokens is not None:
         reply.prompt_tokens = (
             usage.input_tokens + (reply.cached_tokens or 0) + (reply.cache_written_tokens or 0)

@@ -84,7 +84,7 @@ class HealthMonitor:
             return
         plan, gaps = self._current.plan, self.health.gaps
         tiers = [tier for name, tier in pool.in_use.items() if name in plan.scheduled_tiers]
-        facts = [*self._facts.now(plan.config, tiers, gaps), *self._gateways.dead()]
+        facts = [*self._facts.now(plan.config, tiers, gaps), *self._gateways.problems()]
         self._tracker.observe_facts(time.time(), facts, lambda key: is_known(key, gaps))
         self._publish(gaps, self.health.verdicts)
         if self._note_waits(tiers) or read:

@@ -9,6 +9,7 @@ import anyio
 
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.runtime.display import Display
+from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.wiring import Runtime
 from soakd.daemon.support.concurrency import exit_despite_hung_threads, task_group
 from soakd.daemon.support.memory_use import share_one_heap
@@ -22,8 +23,8 @@ _LONG_COUNT_S = 2
 
 
 class Daemon:
-    def __init__(self, plan: Plan, writer: Writer, display: Display) -> None:
-        self._plan, self._writer, self._display = plan, writer, display
+    def __init__(self, plan: Plan, writer: Writer, display: Display, gateways: GatewayChildren) -> None:
+        self._plan, self._writer, self._display, self._gateways = plan, writer, display, gateways
         self._runtime: Runtime | None = None
         self._stop_reason = "an error"
 
@@ -35,6 +36,8 @@ class Daemon:
             with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
                 async with task_group() as group:
                     group.start_soon(self._handle_signals, signals, group.cancel_scope)
+                    if scheduled:
+                        group.start_soon(self._gateways.keep_up, lambda: self._plan.config)
                     await self._run_for(await self._count_history(), for_s, scheduled)
                     group.cancel_scope.cancel()
             status = 0
@@ -58,7 +61,9 @@ class Daemon:
             await anyio.sleep(1)
 
     async def _run_for(self, metrics: LiveMetrics, for_s: float | None, scheduled: bool) -> None:
-        runtime = self._runtime = Runtime(self._plan, self._writer, metrics, self._display, scheduled)
+        runtime = self._runtime = Runtime(
+            self._plan, self._writer, metrics, self._display, self._gateways, scheduled
+        )
         try:
             with anyio.move_on_after(for_s):
                 await runtime.run()

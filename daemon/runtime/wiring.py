@@ -23,6 +23,7 @@ from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.decisions import Decisions
 from soakd.daemon.runtime.display import Display, RecordLog
 from soakd.daemon.runtime.fingerprints import keep_fingerprints
+from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.service import Gateways
 from soakd.daemon.runtime.health_monitor import HealthMonitor
 from soakd.daemon.runtime.impact import impact
@@ -52,7 +53,13 @@ class Runtime:
     """Unless `scheduled`, it only samples and answers the control socket, for a study."""
 
     def __init__(
-        self, plan: Plan, writer: Writer, metrics: LiveMetrics, display: Display, scheduled: bool
+        self,
+        plan: Plan,
+        writer: Writer,
+        metrics: LiveMetrics,
+        display: Display,
+        gateways: GatewayChildren,
+        scheduled: bool,
     ) -> None:
         self._metrics, self._display, self._scheduled = metrics, display, scheduled
         self.current = CurrentPlan(plan)
@@ -65,7 +72,7 @@ class Runtime:
         self._admission = Admission(recorder, self._host, self._local, progress, private_gateway)
         self._scheduler = Scheduler(ClockWatch(recorder).jumped)
         self._watchdog = Watchdog(self._scheduler, progress, recorder, metrics)
-        self._gateways = Gateways(self.current, self._admission.owners, recorder)
+        self._gateways = Gateways(self.current, gateways, self._admission.owners, recorder, display)
         self._monitor = HealthMonitor(self.current, recorder, self._host, metrics, self._gateways)
         self._analysis = AnalysisJob(
             plan.config.database, recorder, self._local, self._host, self._monitor.take

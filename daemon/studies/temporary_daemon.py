@@ -17,6 +17,7 @@ import anyio
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.runtime import control
 from soakd.daemon.runtime.display import open_display
+from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.process import Daemon
 from soakd.daemon.support.children import python_command
 from soakd.storage.errors import SoakdError
@@ -57,7 +58,8 @@ def _main() -> None:
     try:
         plan = Plan.load(Path(sys.argv[1]))
         with Writer(plan.config.database) as writer:
-            anyio.run(partial(Daemon(plan, writer, open_display()).run, None, scheduled=False))
+            daemon = Daemon(plan, writer, open_display(), GatewayChildren())
+            anyio.run(partial(daemon.run, None, scheduled=False))
     except (SoakdError, OSError) as error:
         sys.exit(str(error))
 

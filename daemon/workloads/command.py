@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -84,6 +84,7 @@ class Command(Workload[CommandOptions]):
             )
         self._keys = {name: read_key(name) for name in options.keys}
         self._tasks: list[Prompt] = []
+        self._bypassed_tiers: set[str] = set()
         if options.file:
             file = read_task_file(options.file, options.columns)
             self._tasks, self.companion_files, self.grader_version = file.tasks, file.companions, VERSION
@@ -139,20 +140,20 @@ class Command(Workload[CommandOptions]):
     async def _run_agent(self, agent: Agent, folder: Path, text: str) -> tuple[Finished, str | None]:
         """Also the error of its last call, where a gateway saw one."""
         options = self.options
-        async with (
-            agent.turn(options.timeout),
-            agent.gateway() if options.gateway else nullcontext(TaskGateway(agent.tier_environment)) as route,
-        ):
+        if agent.tier_name in self._bypassed_tiers:
+            raise _bypassing()
+        async with agent.turn(options.timeout), _route(agent, is_wanted=options.gateway) as route:
             ran = await self._run(agent, "run", options.run, folder, options.timeout, text, route.environment)
         agent.notes.peak_memory_bytes = ran.usage.peak_bytes
+        if agent.has_budget and self._keys and not route.calls and not ran.status:
+            self._bypassed_tiers.add(agent.tier_name)
+            raise _bypassing()
         return ran, route.last_error
 
     async def _check_work(self, agent: Agent, folder: Path, output: str) -> Grade:
         command, limit_s = self.options.check or [], self.options.check_timeout
-        async with agent.turn(limit_s):
-            checked = await self._run(
-                agent, "check", command, folder, limit_s, output, agent.tier_environment
-            )
+        async with agent.turn(limit_s), _route(agent, is_wanted=False) as route:
+            checked = await self._run(agent, "check", command, folder, limit_s, output, route.environment)
         if checked.status is None:
             return Grade(
                 "skipped", "grader_timeout", f"The check was ended after {format_duration(limit_s)}."
@@ -199,6 +200,22 @@ class Command(Workload[CommandOptions]):
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(_remove, folder)
+
+
+def _route(agent: Agent, *, is_wanted: bool) -> AbstractAsyncContextManager[TaskGateway]:
+    """Under a budget, every call has to be seen."""
+    if is_wanted or agent.has_budget:
+        return agent.gateway()
+    return nullcontext(TaskGateway(agent.tier_environment))
+
+
+def _bypassing() -> Ungraded:
+    return Ungraded(
+        "skipped",
+        "budget",
+        "The agent has a key and made no call to the address that it was given, so its spending cannot be "
+        "limited. Have it call {url} or OPENAI_BASE_URL, and reload soakd.",
+    )
 
 
 def _fill(folder: Path, source: Path | None) -> None:

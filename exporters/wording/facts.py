@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from soakd.exporters.formatting import moment, sentences
+from soakd.exporters.formatting import count, moment, sentences
 from soakd.exporters.health.tracker import DIRECT_HOLD_S, Problem, evidence_key
 from soakd.exporters.health.unknown import COVERAGE
 from soakd.exporters.wording import gaps
@@ -18,6 +18,16 @@ _OUTAGES = {
     "rate_limited": ("is limiting the rate of calls", "Slow the tier's schedules."),
     "bad_request": ("refuses every request", "Run `soakd check`, and correct the setting that it names."),
 }
+
+_KEEP_IT_UP = (
+    "To keep it up without the daemon, start `soakd gateway {name}` before `soakd run`, "
+    "or use `soakd service install`."
+)
+WILL_END_WITH_THE_RUN = f"Your agent calls {{address}}, which will stop when this run stops. {_KEEP_IT_UP}"
+ENDS_WITH_THE_RUN = (
+    "The gateway at {address} stops with this run, and your agent has been using it. Calls in flight will "
+    "finish, and new ones will fail. Run `soakd gateway {name}` now, or point your agent back at {url}."
+)
 
 
 def _evidence(subject: str, signal: str, joins: str | None = None) -> dict[str, Json]:
@@ -63,6 +73,23 @@ def dead_gateway(
         advice=advice,
         explanation=sentences(problem, "An agent that calls that address may not reach the server"),
         evidence=_evidence(name, "gateway"),
+        since=since,
+    )
+
+
+def hung_calls(
+    since: float, gateway: str, url: str, model: str, *, tier: str | None, given_up: int
+) -> Problem:
+    joins = [evidence_key(gateway, "traffic_errors", model)]
+    joins += [evidence_key(tier, "availability")] if tier else []
+    waited = f"Your agent gave up on {count(given_up, 'call')}" if given_up else "Your agent is still waiting"
+    return Problem(
+        subject=gateway,
+        title=f"{gateway}: calls to {model or 'the model'} hang: none has finished since {moment(since)}",
+        advice=f"Restart the server at {url}. If it is only slow, raise your agent's timeout.",
+        explanation=f"{waited}. The server has been silent for far longer than the prompts take to read.",
+        evidence={evidence_key(gateway, "hung", model): {"hold_s": DIRECT_HOLD_S, "joins": joins}},
+        cause="server",
         since=since,
     )
 

@@ -38,9 +38,9 @@ def gateway_table(server, **settings):
     return {"listen": f"127.0.0.1:{port}", "url": server.url} | settings, f"http://127.0.0.1:{port}"
 
 
-def answers(url):
+def answers(url, **headers):
     try:
         with client() as http:
-            return http.get(f"{url}/v1/models").is_success
+            return http.get(f"{url}/v1/models", headers=headers).is_success
     except httpx.TransportError:
         return False

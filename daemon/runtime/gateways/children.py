@@ -1,47 +1,99 @@
-"""Runs the gateways that neither systemd nor `soakd gateway` runs."""
+"""Runs the gateways that neither systemd nor `soakd gateway` runs. It needs no database, and starts first."""
 
+import os
 import socket
 import subprocess
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Self
 
 import anyio
 
+from soakd.daemon.config import Config
 from soakd.daemon.gateway.settings import MODULE, GatewaySettings, cannot_listen, listen_on
+from soakd.daemon.runtime.gateways.settings import UNITS_VARIABLE, gateway_settings
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.secrets import environment_without_secrets
 
 _CHECK_S = 0.5
-_HAND_OVER_S = 2  # for its last rows. Calls in flight go on without the daemon
+_HAND_OVER_S = 2  # for their last rows. Calls in flight go on without the daemon
 _OF_THE_DAEMONS_UNIT = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
+Child = subprocess.Popen[bytes]
+_Address = tuple[str, int]
 
-async def keep_running(settings: GatewaySettings, note_problem: Callable[[str | None], None]) -> None:
-    """The daemon holds the port, so that calls wait while a child that died is replaced."""
-    with await _claim_port(settings, note_problem) as listening:
+
+class GatewayChildren:
+    """The daemon holds each port, so that calls wait while a child is replaced."""
+
+    def __init__(self) -> None:
+        self.units = os.environ.get(UNITS_VARIABLE, "").split()
+        self.problems: dict[str, str] = {}
+        self._ports: dict[_Address, socket.socket] = {}
+        # By name, URL and address. A running gateway is told of any other setting.
+        self._running: dict[tuple[str, str, _Address], Child] = {}
+        self._leaving: list[Child] = []
+        self._is_closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        self._keep_only({})
+
+    def runs(self, name: str) -> bool:
+        return any(name == key[0] for key in self._running)
+
+    def match(self, config: Config) -> None:
+        if self._is_closed:
+            return
+        every = (gateway_settings(config, name) for name in config.gateways if name not in self.units)
+        self._keep_only(wanted := {(each.name, each.url, (each.host, each.port)): each for each in every})
+        for key, settings in wanted.items():
+            if (child := self._running.get(key)) and child.poll() is not None:
+                self.problems[settings.name] = f"Its process ended with status {child.returncode}"
+                self._let_go(self._running.pop(key))
+            if key not in self._running and (listening := self._port(settings)):
+                try:
+                    self._running[key] = _start(settings, listening)
+                except OSError as error:
+                    self.problems[settings.name] = f"Its process cannot be started ({error.strerror})"
+
+    async def keep_up(self, config: Callable[[], Config]) -> None:
         while True:
-            child = _start(settings, listening)
-            try:
-                while child.poll() is None:
-                    await anyio.sleep(_CHECK_S)
-                note_problem(f"Its process ended with status {child.returncode}")
-            finally:
-                await _let_go(child)
-
-
-async def _claim_port(settings: GatewaySettings, note_problem: Callable[[str | None], None]) -> socket.socket:
-    while True:
-        try:
-            listening = listen_on(settings.host, settings.port)
-        except OSError as error:
-            note_problem(cannot_listen(settings, error))
             await anyio.sleep(_CHECK_S)
-        else:
-            note_problem(None)
-            return listening
+            self.match(config())
+
+    async def hand_over(self) -> None:
+        self.__exit__()
+        with anyio.move_on_after(_HAND_OVER_S, shield=True):
+            while any(child.poll() is None for child in self._leaving):
+                await anyio.sleep(_CHECK_S / 10)
+
+    def _keep_only(self, wanted: dict[tuple[str, str, _Address], GatewaySettings]) -> None:
+        self._leaving = [child for child in self._leaving if child.poll() is None]
+        for key in self._running.keys() - wanted.keys():
+            self._let_go(self._running.pop(key))
+        for address in self._ports.keys() - {address for *_, address in wanted}:
+            self._ports.pop(address).close()
+
+    def _let_go(self, child: Child) -> None:
+        assert child.stdin
+        child.stdin.close()
+        self._leaving.append(child)
+
+    def _port(self, settings: GatewaySettings) -> socket.socket | None:
+        if (address := (settings.host, settings.port)) not in self._ports:
+            try:
+                self._ports[address] = listen_on(*address)
+                self.problems.pop(settings.name, None)
+            except OSError as error:
+                self.problems[settings.name] = cannot_listen(settings, error)
+        return self._ports.get(address)
 
 
-def _start(settings: GatewaySettings, listening: socket.socket) -> "subprocess.Popen[bytes]":
+def _start(settings: GatewaySettings, listening: socket.socket) -> Child:
     environment = environment_without_secrets()
     return subprocess.Popen(
         python_command(MODULE, replace(settings, inherited_socket=listening.fileno()).as_argument()),
@@ -50,11 +102,3 @@ def _start(settings: GatewaySettings, listening: socket.socket) -> "subprocess.P
         env={name: value for name, value in environment.items() if name not in _OF_THE_DAEMONS_UNIT},
         start_new_session=True,
     )
-
-
-async def _let_go(child: "subprocess.Popen[bytes]") -> None:
-    assert child.stdin
-    child.stdin.close()
-    with anyio.move_on_after(_HAND_OVER_S, shield=True):
-        while child.poll() is None:
-            await anyio.sleep(_CHECK_S / 10)

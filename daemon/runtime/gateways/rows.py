@@ -1,56 +1,95 @@
 """Stores a gateway's rows once each, with what only the daemon knows: their tier, window and cost."""
 
 import dataclasses
+from collections.abc import Callable
+from contextlib import suppress
 
 import anyio
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from soakd.daemon.execution.cost import counted_usd, energy_cost
 from soakd.daemon.execution.owner import server_key
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.speed import Speed
+from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers.servers.ollama import ollama_name
 from soakd.daemon.runtime.current_plan import CurrentPlan
+from soakd.daemon.runtime.gateways.stalls import StallWatch
 from soakd.exporters.formatting import count
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Json, State, Traffic
+from soakd.storage.traffic import plain_model
 
+STALLS_PREFIX = "gateway_stalls/"
 _STORED_PREFIX = "gateway_rows/"
 _RETRY_S = 3
-_KNOWN = {field.name for field in dataclasses.fields(Traffic)}
+_MOST_PROCESSES = 16
+_COLUMNS = [field.name for field in dataclasses.fields(Traffic)]
+
+
+def tier_speeds(current: CurrentPlan) -> dict[str, Speed]:
+    return {name: tier.speed for name, tier in current.tiers.in_use.items()} if current.tiers else {}
 
 
 class RowStore:
-    def __init__(self, hello: Json, current: CurrentPlan, recorder: Recorder) -> None:
-        self._name, self._run, self._columns = hello["hello"], hello["run"], hello["columns"]
-        self._server, self._current, self._recorder = server_key(hello["url"]), current, recorder
-        self._adapter = TypeAdapter(Traffic)
+    """For one process of a gateway. Two overlap while one replaces the other, and each numbers its rows."""
 
-    async def store(self, first: int, batch: list[list[object]]) -> int:
+    def __init__(self, hello: Json, current: CurrentPlan, recorder: Recorder, stalls: StallWatch) -> None:
+        self.name, self.run, self.stalls = hello["hello"], hello["run"], stalls
+        self.announced: int = hello.get("row", 0)  # the number of the last row that it has made
+        self._columns, self._server = hello["columns"], server_key(hello["url"])
+        self._current, self._recorder = current, recorder
+        self._adapter = TypeAdapter(SeenCall)
+
+    async def store(
+        self, first: int, batch: list[list[object]], fill_in: Callable[[int, Traffic], None] | None = None
+    ) -> int:
         """Returns the number of the last, once all are on disk. Until then they wait in the gateway."""
-        recorder, key, last = self._recorder, f"{_STORED_PREFIX}{self._name}", first + len(batch) - 1
+        recorder, key, last = self._recorder, f"{_STORED_PREFIX}{self.name}", first + len(batch) - 1
         await self._until_writable()
         saved = recorder.state(key)
-        stored = saved["number"] if saved.get("run") == self._run else 0
-        if (lost := first - stored - 1) > 0:
-            message = f"The figures of {count(lost, 'call')} were dropped while they could not be stored."
-            recorder.event(EventKind.TRAFFIC_LOST, self._name, message, calls=lost)
-        rows = [self._row(values) for values in batch[max(0, -lost) :]]
-        recorder.add(*rows, State(key=key, value={"run": self._run, "number": max(stored, last)}))
+        numbers = dict(saved.get("runs") or ({saved["run"]: saved["number"]} if saved else {}))
+        stored, rows = numbers.pop(self.run, 0), []
+        for number, values in enumerate(batch, first):
+            if number > stored and (call := self.read(dict(zip(self._columns, values, strict=False)))):
+                if fill_in:
+                    fill_in(number, call)
+                rows.append(self._row(call))
+        if (lost := last - stored - len(rows)) > 0:
+            message = f"The figures of {count(lost, 'call')} were lost before they could be stored."
+            recorder.event(EventKind.TRAFFIC_LOST, self.name, message, calls=lost)
+        numbers = dict([*numbers.items(), (self.run, max(stored, last))][-_MOST_PROCESSES:])
+        recorder.add(
+            *rows,
+            State(key=key, value={"runs": numbers}),
+            State(key=f"{STALLS_PREFIX}{self.name}", value=self.stalls.as_saved()),
+        )
         await self._until_writable()
         return last
+
+    async def count_unsent(self) -> None:
+        """For a process that has ended."""
+        await self.store(self.announced + 1, [])
 
     async def _until_writable(self) -> None:
         while not await self._recorder.commit():
             await anyio.sleep(_RETRY_S)
 
-    def _row(self, values: list[object]) -> Traffic:
-        named = {name: value for name, value in zip(self._columns, values, strict=True) if name in _KNOWN}
-        row = self._adapter.validate_python(named)
-        if name := self._tier_of(row):
-            row.tier, row.cost_usd = name, self._cost_usd(name, row)
-            tier = self._current.tiers and self._current.tiers.in_use.get(name)
-            row.context_tokens = row.context_tokens or (tier.server.facts.context_tokens if tier else None)
-        return row
+    def read(self, named: Json) -> SeenCall | None:
+        with suppress(ValidationError):
+            call = self._adapter.validate_python(named)
+            call.model, call.tier = call.model and plain_model(call.model), self._tier_of(call)
+            return call
+        return None
+
+    def _row(self, call: SeenCall) -> Traffic:
+        call.model = call.model and plain_model(call.model)
+        if call.tier:
+            call.cost_usd = self._cost_usd(call.tier, call)
+            tier = self._current.tiers and self._current.tiers.in_use.get(call.tier)
+            call.context_tokens = call.context_tokens or (tier.server.facts.context_tokens if tier else None)
+        self.stalls.hear(call, tier_speeds(self._current))
+        return Traffic(**{name: getattr(call, name) for name in _COLUMNS})
 
     def _tier_of(self, row: Traffic) -> str | None:
         """A server may answer to any name, so the model that it served counts too."""
@@ -64,7 +103,7 @@ class RowStore:
                     return name
         return None
 
-    def _cost_usd(self, tier: str, row: Traffic) -> float | None:
+    def _cost_usd(self, tier: str, row: SeenCall) -> float | None:
         if not (price := self._current.plan.config.tiers[tier].price):
             return None
         if price.per_kwh is not None:
@@ -72,6 +111,5 @@ class RowStore:
             return cost.usd if cost else None
         if row.prompt_tokens is None or row.output_tokens is None:
             return None
-        return counted_usd(
-            price, row.prompt_tokens, row.output_tokens, row.cached_tokens, row.cache_written_tokens
-        )
+        in_cache = row.cached_tokens, row.cache_written_tokens, row.cache_written_1h_tokens
+        return counted_usd(price, row.prompt_tokens, row.output_tokens, *in_cache)

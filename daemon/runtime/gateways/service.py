@@ -1,85 +1,111 @@
-"""All of the config's gateways, for the length of a run: a reload disturbs only those that it changes."""
+"""All of the config's gateways, for the length of a run: their rows, and what is wrong with them."""
 
-import os
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing, suppress
-from functools import partial
-from urllib.parse import urlsplit
 
 import anyio
-from anyio.abc import SocketListener, SocketStream, TaskGroup
+from anyio.abc import SocketListener, SocketStream
 
 from soakd.daemon.execution.owner import Owners
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text
-from soakd.daemon.providers.addresses import is_private
+from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text, unstored_folder
 from soakd.daemon.runtime.current_plan import CurrentPlan
-from soakd.daemon.runtime.gateways.children import keep_running
+from soakd.daemon.runtime.display import Display
+from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.line import HUNG_UP, GatewayLine, messages
-from soakd.daemon.runtime.gateways.rows import RowStore
-from soakd.daemon.runtime.gateways.settings import UNITS_VARIABLE, gateway_settings, unit_name
+from soakd.daemon.runtime.gateways.rows import STALLS_PREFIX, RowStore, tier_speeds
+from soakd.daemon.runtime.gateways.settings import gateway_settings, unit_name
+from soakd.daemon.runtime.gateways.stalls import StallWatch
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.unix_sockets import short_address
 from soakd.exporters.health.tracker import Problem
 from soakd.exporters.wording import facts as wording
 from soakd.storage.files import beside
+from soakd.storage.records import Call, Decision, Json, Record, State
 
 DEAD_AFTER_S = 20  # of silence; a gateway speaks every five
+_CHECK_S = 5
 
 
 class Gateways:
-    def __init__(self, current: CurrentPlan, owners: Owners, recorder: Recorder) -> None:
-        self._current, self._owners, self._recorder = current, owners, recorder
-        self._units = os.environ.get(UNITS_VARIABLE, "").split()
-        self._children: dict[GatewaySettings, anyio.CancelScope] = {}
-        self._lines: dict[GatewayLine, tuple[str, str, int]] = {}  # each with its name, URL and port
-        self._problems: dict[str, str | None] = {}
-        self._heard_at: dict[GatewaySettings, float] = {}
+    def __init__(
+        self,
+        current: CurrentPlan,
+        children: GatewayChildren,
+        owners: Owners,
+        recorder: Recorder,
+        display: Display,
+    ) -> None:
+        self._current, self._children, self._owners = current, children, owners
+        self._recorder, self._display = recorder, display
+        self._link = beside(current.plan.config.database, LINK_SUFFIX)
+        self._lines: set[GatewayLine] = set()
+        self._gone: dict[str, tuple[RowStore, float]] = {}  # by process, with when its line ended
+        self._stalls: dict[str, StallWatch] = {}
+        self._heard_at: dict[tuple[str, str, int], float] = {}
+        self._warned: set[str] = set()
         self._guard = ErrorGuard(recorder)
+        recorder.listen(self._notice)
 
     def _wanted(self) -> list[GatewaySettings]:
         config = self._current.plan.config
         return [gateway_settings(config, name) for name in config.gateways]
 
+    def _stalls_of(self, name: str) -> StallWatch:
+        if name not in self._stalls:
+            self._stalls[name] = StallWatch(self._recorder.state(f"{STALLS_PREFIX}{name}"))
+        return self._stalls[name]
+
+    def _row_store(self, hello: Json) -> RowStore:
+        return RowStore(hello, self._current, self._recorder, self._stalls_of(hello["hello"]))
+
     async def run(self) -> None:
         while not self._wanted():
-            await self._next_plan()
-        path = beside(self._current.plan.config.database, LINK_SUFFIX)
-        path.unlink(missing_ok=True)
-        with short_address(path) as address:
+            with self._current.until_replaced():
+                await self._take_saved_rows()
+                await anyio.sleep_forever()
+        self._link.unlink(missing_ok=True)
+        with short_address(self._link) as address:
             listener = await anyio.create_unix_listener(address, mode=0o600)
         # The lines outlast the children, whose last rows they carry.
         listening = anyio.CancelScope(shield=True)
-        async with listener, anyio.create_task_group() as outer:
-            outer.start_soon(self._listen, listener, listening)
+        async with listener, anyio.create_task_group() as group:
+            group.start_soon(self._listen, listener, listening)
             try:
-                async with anyio.create_task_group() as children:
-                    while True:
-                        self._match_children(children)
-                        await self._next_plan()
+                while True:
+                    await self._take_saved_rows()
+                    await self._count_lost_rows()
+                    self._warn_of_stop(wording.WILL_END_WITH_THE_RUN, spared=self._warned)
+                    await anyio.sleep(_CHECK_S)
             finally:
+                self._warn_of_stop(wording.ENDS_WITH_THE_RUN, spared=set())
+                await self._children.hand_over()
                 listening.cancel()
-                path.unlink(missing_ok=True)
+                self._link.unlink(missing_ok=True)
 
-    async def _next_plan(self) -> None:
-        with self._current.until_replaced():
-            await anyio.sleep_forever()
+    def _warn_of_stop(self, warning: str, spared: set[str]) -> None:
+        used = {line.rows.name for line in self._lines if line.was_used} | self._warned
+        for each in self._wanted():
+            if each.name in used - spared and self._children.runs(each.name):
+                self._warned.add(each.name)
+                address = f"http://{address_text(each.host, each.port)}"
+                self._display.say("warning", warning.format(name=each.name, address=address, url=each.url))
 
-    def _match_children(self, group: TaskGroup) -> None:
-        wanted = {each for each in self._wanted() if each.name not in self._units}
-        for settings in self._children.keys() - wanted:
-            self._children.pop(settings).cancel()
-        for settings in wanted - self._children.keys():
-            self._children[settings] = scope = anyio.CancelScope()
-            group.start_soon(self._run_child, settings, scope)
+    async def _take_saved_rows(self) -> None:
+        for path in sorted(unstored_folder(str(self._link)).glob("*.jsonl")):
+            with self._guard:
+                hello, batch = map(json.loads, path.read_bytes().splitlines())
+                await self._row_store(hello).store(batch["first"], batch["rows"])
+                path.unlink()
 
-    async def _run_child(self, settings: GatewaySettings, scope: anyio.CancelScope) -> None:
-        with scope:
-            while True:
-                with self._guard:
-                    await keep_running(settings, partial(self._problems.__setitem__, settings.name))
-                await anyio.sleep(DEAD_AFTER_S)
+    async def _count_lost_rows(self) -> None:
+        """Of a process that was killed, or could not save them."""
+        for run, (rows, ended_at) in list(self._gone.items()):
+            if time.perf_counter() - ended_at > DEAD_AFTER_S:
+                del self._gone[run]
+                await rows.count_unsent()
 
     async def _listen(self, listener: SocketListener, scope: anyio.CancelScope) -> None:
         with scope:
@@ -88,32 +114,61 @@ class Gateways:
     async def _follow(self, stream: SocketStream) -> None:
         with self._guard, suppress(*HUNG_UP):
             async with stream, aclosing(messages(stream)) as incoming:
-                hello = await anext(incoming)
-                line = GatewayLine(
-                    stream,
-                    self._owners.of(hello["url"]),
-                    RowStore(hello, self._current, self._recorder),
-                    may_rewarm=is_private(urlsplit(hello["url"]).hostname or ""),
-                )
-                self._lines[line] = hello["hello"], hello["url"], hello["port"]
+                rows = self._row_store(hello := await anext(incoming))
+                line = GatewayLine(stream, hello, self._current, self._owners.of(hello["url"]), rows)
+                self._lines.add(line)
+                self._gone.pop(rows.run, None)
                 try:
                     await line.follow(incoming)
                 finally:
-                    del self._lines[line]
+                    self._lines.remove(line)
+                    if all(other.rows.run != rows.run for other in self._lines):
+                        self._gone[rows.run] = rows, time.perf_counter()
 
-    def dead(self) -> Iterator[Problem]:
+    def _notice(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if isinstance(record, Call) and record.error is None and record.tier:
+                changed = [
+                    name
+                    for name, each in self._stalls.items()
+                    if each.tier_answered(record.tier, time.time())
+                ]
+            elif isinstance(record, Decision) and record.rebaseline and record.subject in self._stalls:
+                self._stalls[record.subject].forget()
+                changed = [record.subject]
+            else:
+                continue
+            self._recorder.add(
+                *(State(key=f"{STALLS_PREFIX}{x}", value=self._stalls[x].as_saved()) for x in changed)
+            )
+
+    def problems(self) -> list[Problem]:
+        return [*self._dead(), *self._hung()]
+
+    def _hung(self) -> Iterator[Problem]:
+        """It also lets the canary in, until that has found the server at work."""
+        untried: dict[str, str] = {}
+        for each in self._wanted():
+            for model, stall in self._stalls_of(each.name).hung(tier_speeds(self._current)):
+                untried |= {} if stall.tier_answered_ts else {each.name: each.url}
+                yield wording.hung_calls(
+                    stall.since, each.name, each.url, model, tier=stall.tier, given_up=stall.given_up
+                )
+        self._owners.note_stalls(untried)
+
+    def _dead(self) -> Iterator[Problem]:
         now, heard_before, self._heard_at = time.perf_counter(), self._heard_at, {}
         for settings in self._wanted():
             name, own = settings.name, (settings.name, settings.url, settings.port)
-            heard = [line.heard_at for line, who in self._lines.items() if who == own]
-            self._heard_at[settings] = last = max([heard_before.get(settings, now), *heard])
+            heard = [line.heard_at for line in self._lines if line.identity == own]
+            self._heard_at[own] = last = max([heard_before.get(own, now), *heard])
             if now - last > DEAD_AFTER_S:
                 yield wording.dead_gateway(
                     time.time() - (now - last),
                     name,
                     f"http://{address_text(settings.host, settings.port)}",
                     settings.url,
-                    problem=self._problems.get(name),
-                    is_outdated=not heard and any(who[0] == name for who in self._lines.values()),
-                    unit=unit_name(name) if name in self._units else None,
+                    problem=self._children.problems.get(name),
+                    is_outdated=not heard and any(line.rows.name == name for line in self._lines),
+                    unit=unit_name(name) if name in self._children.units else None,
                 )

@@ -16,6 +16,15 @@ def unit_name(gateway: str) -> str:
 def gateway_settings(config: Config, name: str) -> GatewaySettings:
     table = config.gateways[name]
     (host, port), link = table.listen, beside(config.database, LINK_SUFFIX)
+    # Ollama's root is often typed with the /api that its routes start with.
+    root = table.url.removesuffix("/api")
+    is_ollama = any(tier.api == "ollama" and tier.base_url == root for tier in config.tiers.values())
     return GatewaySettings(
-        name=name, host=host, port=port, url=table.url, link=str(link), rewarm=table.rewarm
+        name=name,
+        host=host,
+        port=port,
+        url=root if is_ollama else table.url,
+        link=str(link),
+        rewarm=table.rewarm,
+        page_url=config.notify.page_url,
     )

@@ -6,18 +6,12 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from soakd.daemon.gateway.host_check import host_name, is_local_name
+from soakd.daemon.gateway.host_check import host_name
 from soakd.storage.files import beside
 
 TOKEN_SUFFIX = ".token"
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
-
-
-def is_own_name(host_header: str, page_url: str | None) -> bool:
-    stated = urlsplit(page_url).hostname if page_url else None
-    return is_local_name(host_header) or (stated is not None and host_name(host_header) == stated)
 
 
 def _is_loopback(host: str | None) -> bool:

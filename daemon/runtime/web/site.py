@@ -10,7 +10,8 @@ from typing import Any
 import anyio
 import structlog
 
-from soakd.daemon.runtime.web.access import is_own_name, may_read_text
+from soakd.daemon.gateway.host_check import is_own_name
+from soakd.daemon.runtime.web.access import may_read_text
 from soakd.daemon.runtime.web.renderer import Renderer
 from soakd.exporters.health.state import HealthNow
 from soakd.exporters.metrics import CONTENT_TYPE

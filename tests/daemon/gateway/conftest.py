@@ -16,7 +16,7 @@ from tests.support.daemon import PATIENCE_S, Row
 
 
 class GatewayProcess:
-    def __init__(self, url, link, stack):
+    def __init__(self, url, link, stack, **more):
         self.said, self._rows = b"", queue.Queue()
         self._link = stack.enter_context(socket.socket(socket.AF_UNIX))
         with short_address(link) as address:
@@ -33,6 +33,7 @@ class GatewayProcess:
                 link=str(link),
                 rewarm=True,
                 inherited_socket=number,
+                **more,
             )
             command = python_command(MODULE, settings.as_argument())
             self.process = stack.enter_context(
@@ -62,4 +63,4 @@ class GatewayProcess:
 @pytest.fixture
 def gateway_to(tmp_path):
     with ExitStack() as stack:
-        yield lambda url: GatewayProcess(url, tmp_path / "link", stack)
+        yield lambda url, **settings: GatewayProcess(url, tmp_path / "link", stack, **settings)

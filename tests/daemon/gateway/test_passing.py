@@ -5,9 +5,13 @@ import socket
 import threading
 import time
 
+import h11
 import httpx
 import pytest
 
+from soakd.daemon.config import load_config
+from soakd.daemon.gateway.upstream import Upstream
+from soakd.daemon.runtime.gateways.settings import gateway_settings
 from tests.support import owner
 from tests.support.scripted import Raw
 
@@ -108,11 +112,13 @@ def test_a_server_that_is_down_is_named(gateway_to):
 
 
 @pytest.mark.parametrize(
-    ("host", "status"), [("evil.example.com", 403), ("[::1", 403), ("minipc.local:1", 200)]
+    ("host", "status"),
+    [("evil.example.com", 403), ("[::1", 403), ("minipc.local:1", 200), ("Box.example.org:1", 200)],
 )
 def test_the_host_is_checked_before_it_is_rewritten(gateway_to, scripted, host, status):
     server = scripted()
-    assert owner.chat(gateway_to(server.url).url, headers={"host": host}).status_code == status
+    gateway = gateway_to(server.url, page_url="http://box.example.org")
+    assert owner.chat(gateway.url, headers={"host": host}).status_code == status
     assert len(server.calls) == (status == 200)
 
 
@@ -123,3 +129,69 @@ def test_a_call_in_flight_finishes_when_it_is_stopped(gateway_to, scripted):
     threading.Thread(target=lambda: began.wait(30) and gateway.process.terminate()).start()
     assert json.loads(owner.chat(gateway.url).text.splitlines()[-1])["done"]
     assert (gateway.row().error, gateway.process.wait(30)) == (None, 0)
+
+
+def test_a_client_that_gives_up_on_a_server_that_takes_no_notice_has_cancelled(bare):
+    server, _, gateway = bare
+    with gateway.connect() as client:
+        client.sendall(b"POST /api/chat HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{}")
+        upstream = server.accept()[0]
+        time.sleep(0.3)
+    with upstream:
+        row = gateway.row()
+    assert (row.error, row.silent_s) == ("cancelled", pytest.approx(row.total_s, abs=1e-3))
+
+
+@pytest.mark.parametrize(("leave", "error"), [("close", "cancelled"), ("shutdown", None)])
+def test_a_whole_reply_has_finished_only_if_its_client_is_still_there(bare, leave, error):
+    server, _, gateway = bare
+    with gateway.connect() as client:
+        client.sendall(b"POST /api/chat HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{}")
+        client.close() if leave == "close" else client.shutdown(socket.SHUT_WR)
+        with server.accept()[0] as upstream:
+            assert read(upstream, 4096).endswith(b"{}")
+            upstream.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\n{"done": true}')
+            assert gateway.row().error == error
+
+
+@pytest.mark.parametrize(
+    ("sent", "passed"),
+    [
+        (
+            "Connection: X-Hop, keep-alive|X-Hop: 1|Keep-Alive: max=5|X-End: 1",
+            "X-End: 1|Connection: keep-alive",
+        ),
+        ("Proxy-Authorization: Basic c2VjcmV0|Proxy-Connection: close|Authorization: k", "Authorization: k"),
+        ("Connection: content-length|Content-Length: 0", "Content-Length: 0"),
+        (
+            "Connection: Upgrade, HTTP2-Settings|Upgrade: h2c|HTTP2-Settings: A",
+            "Upgrade: h2c|HTTP2-Settings: A|Connection: Upgrade, HTTP2-Settings",
+        ),
+    ],
+)
+def test_headers_for_the_gateway_go_no_further(sent, passed):
+    headers = [("Host", "a"), *(line.split(": ") for line in sent.split("|"))]
+    head = Upstream("http://server").head(h11.Request(method="GET", target="/", headers=headers))
+    assert head.decode().strip().split("\r\n")[2:] == passed.split("|")
+
+
+@pytest.mark.parametrize(
+    ("url", "target", "reached"),
+    [
+        ("http://box/team/api", "/echo", "/team/api/echo"),
+        ("http://box/team/api/", "/api/chat", "/team/api/chat"),
+        ("http://openrouter.ai/api", "/v1/messages", "/api/v1/messages"),
+        ("http://openrouter.ai/api/v1", "/api/v1/messages", "/api/v1/messages"),
+        ("localhost:11434/api", "/v1/models", "/v1/models"),
+        ("localhost:1/api/chat", "/v1/models", "/v1/models"),
+        ("localhost:2/api", "/v1/models", "/v1/models"),  # a tier says that it is Ollama
+    ],
+)
+def test_a_path_is_taken_from_the_servers_root(tmp_path, url, target, reached):
+    tier = '[tiers.t]\napi = "ollama"\nurl = "localhost:2"\nmodel = "m"\n'
+    (path := tmp_path / "soakd.toml").write_text(
+        f'{tier}[gateways.g]\nlisten = "127.0.0.1:3"\nurl = "{url}"\n'
+    )
+    upstream = Upstream(gateway_settings(load_config(path), "g").url)
+    head = upstream.head(h11.Request(method="GET", target=target, headers=[("Host", "a")]))
+    assert head.split()[1].decode() == reached

@@ -1,12 +1,16 @@
 """What a gateway reads from a call."""
 
+import gzip
 import json
+import sys
 from dataclasses import replace
 
+import brotli
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from soakd.daemon.gateway.conversations import Conversations, was_cut
 from soakd.daemon.gateway.repeats import RecentPrompts
 from soakd.daemon.gateway.reply_reader import ReplyReader
 from soakd.daemon.gateway.request_reader import read_request
@@ -14,6 +18,12 @@ from soakd.daemon.gateway.routes import ROUTES
 from tests.support import owner
 from tests.support.scripted import Answer, Raw
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESS = {b"GZIP": gzip.compress, b"br": brotli.compress, b"zstd": zstd.compress, None: bytes}
 RESPONSE = {
     "object": "response",
     "status": "completed",
@@ -26,6 +36,11 @@ WHOLE_REPLIES = {
         "choices": [{"message": {"content": "é"}, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": 30, "completion_tokens": 7},
     },
+    b"/completions": {
+        "choices": [{"text": "é", "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 30, "completion_tokens": 7},
+    },
+    b"/infill": {"content": "é", "stop": True, "timings": {"cache_n": 9, "prompt_n": 21, "predicted_n": 7}},
     b"/responses": RESPONSE,
     b"/v1/messages": {
         "type": "message",
@@ -90,12 +105,11 @@ def test_an_error_is_recorded_without_its_text(gateway_to, scripted):
     assert (gateway.row().error, b"not found" in gateway.said) == ("model_not_found", False)
 
 
+@pytest.mark.parametrize("encoding", COMPRESS)
 @given(st.sampled_from(list(WHOLE_REPLIES)), st.sampled_from([None, 2]), st.integers(1, 40))
-def test_a_whole_reply_reads_the_same_however_it_is_split(path, indent, size):
-    data, reader = (
-        json.dumps(WHOLE_REPLIES[path], indent=indent, ensure_ascii=False).encode(),
-        ReplyReader(ROUTES[path], 200),
-    )
+def test_a_whole_reply_reads_the_same_however_it_is_split_or_compressed(encoding, path, indent, size):
+    data = COMPRESS[encoding](json.dumps(WHOLE_REPLIES[path], indent=indent, ensure_ascii=False).encode())
+    reader = ReplyReader(ROUTES[path], 200, encoding)
     for start in range(0, len(data), size):
         reader.feed(data[start : start + size], 1.0)
     reply = reader.finish()
@@ -140,3 +154,76 @@ def test_no_cached_tokens_in_a_response_count_only_from_a_server_that_has_counte
             http.post(f"{gateway.url}/v1/responses", json={"model": "tiny", "input": "Hello"})
         stored.append(gateway.row().cached_tokens)
     assert stored == [None, 20, 0]
+
+
+def test_a_stream_may_be_one_zstd_frame_for_each_event():
+    reader, frames = (
+        ReplyReader(ROUTES[b"/api/generate"], 200, b"zstd"),
+        [{"response": "a"}, WHOLE_REPLIES[b"/api/generate"]],
+    )
+    reader.feed(b"".join(zstd.compress(json.dumps(frame).encode() + b"\n") for frame in frames), 1.0)
+    assert (reader.finish().output_tokens, reader.frames) == (7, 2)
+
+
+@pytest.mark.parametrize("encoding", [*filter(None, COMPRESS), b"compress"])
+def test_a_reply_that_inflates_past_the_limit_or_cannot_be_undone_is_left_unread(encoding):
+    reader = ReplyReader(ROUTES[b"/api/chat"], 200, encoding)
+    reader.feed(COMPRESS.get(encoding, bytes)(b"\n" * 5 * 2**20 + b'{"done": true}'), 1.0)
+    assert (reader.finish().error, reader.skipped, reader.complete) == (None, True, False)
+
+
+def test_other_work_for_a_model_gets_a_row_and_names_stay_whole(gateway_to, scripted):
+    gateway, seen = gateway_to(scripted().url), []
+    for path, model, client in [
+        ("/api/embed", "org/nomic:v1", "OpenAI/Python 2.24.0"),
+        ("/v1/embeddings", "a\x1b]0;b\x07", "OpenAI/JS 7.15.0"),
+        ("/v1/rerank", "absent", "ollama/v0.24.0 (amd64)"),
+    ]:
+        with owner.client() as http:
+            http.post(
+                gateway.url + path, json={"model": model, "input": "Hi"}, headers={"user-agent": client}
+            )
+        row = gateway.row()
+        seen.append((row.route, row.model, row.client, row.status, row.error, row.total_s > 0))
+    assert seen == [
+        ("embeddings", "org/nomic:v1", "OpenAI/Python", 200, None, True),
+        ("embeddings", "a\\x1b]0;b\\x07", "OpenAI/JS", 200, None, True),
+        ("rerank", "absent", "ollama", 404, "bad_request", True),
+    ]
+
+
+def test_a_tool_call_that_the_server_cannot_parse_is_the_models_mistake(gateway_to, scripted):
+    gateway = gateway_to(scripted(reply=Raw([{"error": "XML syntax error on line 3"}])).url)
+    owner.chat(gateway.url, tools=[{"type": "function"}])
+    owner.chat(gateway.url)
+    assert [gateway.row().error, gateway.row().error] == ["bad_tool_call", "server_error"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "cut"),
+    [
+        ([1200, 2400, 1240, 1260, 1280], []),  # one count is inflated
+        ([2400, 1220, 1240, 1260, 1280], [1]),  # with no earlier one to hold it against
+        ([1200, 1220, 1240, 1000, 1020, 1040, 900], [3, 4, 5, 6]),  # old messages are dropped
+        ([1200, 1000], [1]),
+    ],
+)
+def test_a_prompt_was_cut_if_it_has_fewer_tokens_than_the_one_that_it_continues(counts, cut):
+    conversations, request, found = Conversations(), owner.request(), []
+    for number, count in enumerate(counts):
+        request["messages"].append({"role": "user", "content": "five more words are added"})
+        asked = read_request(ROUTES[b"/api/chat"], json.dumps(request).encode())
+        found += [number] * was_cut(conversations.fewest_tokens(asked, count), count)
+    assert found == cut
+
+
+def test_nothing_is_learnt_from_a_call_in_which_the_server_searches(gateway_to, scripted):
+    counts = iter([2400, 1220])
+    server = scripted(reply=lambda _: Raw([{"done": True, "prompt_eval_count": next(counts)}]))
+    gateway = gateway_to(server.url)
+    for _ in range(2):
+        owner.chat(gateway.url, tools=[{"type": "web_search_20250305"}])
+    assert [(row.prompt_tokens, row.truncated) for row in (gateway.row(), gateway.row())] == [
+        (2400, None),
+        (1220, None),
+    ]

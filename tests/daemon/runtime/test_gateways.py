@@ -1,11 +1,18 @@
 """The daemon with its gateways."""
 
+import http.client
+import json
 import socket
 import subprocess
+import threading
+import time
+from contextlib import closing, suppress
 
+import httpx
 import pytest
 
 from soakd.daemon.config import load_config
+from soakd.daemon.execution.owner import Owner
 from soakd.daemon.providers.inspection import Facts, LoadedModel
 from soakd.daemon.runtime.gateways.line import is_ready_for
 from soakd.storage.errors import SoakdError
@@ -119,12 +126,137 @@ def test_the_owners_prompt_is_put_back_after_a_visit(daemon, scripted, kind, rew
     assert len(daemon.rows("traffic")) == 1
 
 
-def test_no_prompt_is_sent_again_to_a_model_that_is_not_loaded_as_it_was():
-    loaded = Facts(residents={"tiny:latest": LoadedModel("tiny", 0, False, window=8192)})
-    assert is_ready_for({"model": "tiny", "window": 8192}, loaded)
-    assert not is_ready_for({"model": "tiny", "window": 4096}, loaded)
-    assert not is_ready_for({"model": "large:cloud", "window": None}, loaded)
-    assert not is_ready_for({"model": "tiny", "window": None}, Facts(loaded=False, last_slot=0))
+@pytest.mark.parametrize(
+    ("model", "window", "is_ready"),
+    [
+        ("tiny", 8192, True),
+        ("Tiny:latest", 8192, True),
+        ("tiny", 4096, False),
+        ("tiny", None, False),  # it was not seen which window its call had got
+        ("unvisited", 8192, False),
+        ("expiring", 8192, False),
+        ("large:cloud", None, False),
+        ("org/Routed:Q4_K_M", None, True),
+        ("alias", None, True),
+    ],
+)
+def test_a_prompt_is_sent_again_only_to_a_visited_model_that_is_loaded_as_it_was(model, window, is_ready):
+    expiries = {"tiny:latest": time.time() + 300, "unvisited:latest": 0, "expiring:latest": time.time() + 1}
+    residents = {name: LoadedModel(name, at, False, window=8192) for name, at in expiries.items()}
+    residents["org/Routed:Q4_K_M"] = LoadedModel("org/Routed:Q4_K_M", 0, False)
+    visited = Owner()
+    for name, own_name in [
+        ("tiny", "tiny:latest"),
+        ("expiring", "expiring:latest"),
+        ("alias", "org/Routed:Q4_K_M"),
+    ]:
+        visited.note_visit(name, Facts(own_name=own_name))
+    prompt = {"model": model, "window": window}
+    assert is_ready_for(prompt, Facts(residents=residents), visited.visited_models) == is_ready
+    assert not is_ready_for(prompt, Facts(loaded=False, last_slot=0), visited.visited_models)
+
+
+def test_no_reload_breaks_a_call_or_counts_a_row_as_lost(daemon, scripted):
+    slow, other = scripted(reply="one two three four five six", decode_tps=2), scripted()
+    table, url = owner.gateway_table(slow)
+    started(daemon.configure(gateways={"home": table}), url)
+    daemon.wait_until(lambda: owner.chat(url, model="absent") and daemon.rows("traffic"))
+    with closing(http.client.HTTPConnection(url.removeprefix("http://"))) as long_call:
+        long_call.request("POST", "/api/chat", json.dumps(owner.request()))
+        reply, children = long_call.getresponse(), daemon.inspected.children()
+        page = {"page_url": "http://box.example.org"}
+        daemon.configure(gateways={"home": table | {"rewarm": False}}, notify=page).reload()
+        daemon.wait_until(lambda: owner.answers(url, host="box.example.org"))
+        assert daemon.inspected.children() == children
+        daemon.configure(gateways={"home": table | {"url": other.url}}).reload()
+        daemon.wait_until(lambda: owner.chat(url, model="absent") and other.calls)
+        assert json.loads(reply.read().splitlines()[-1])["done"]
+    owner.chat(url)
+    daemon.wait_for("traffic", len(slow.calls) + len(other.calls))
+    stop(daemon)
+    assert not daemon.rows("events", kind="traffic_lost")
+    assert f"point your agent back at {other.url}" in daemon.logged("warning")[-1]["message"]
+
+
+def test_it_passes_calls_while_the_daemon_is_slow_to_start_and_saves_their_rows_if_it_stops(daemon, scripted):
+    table, url = owner.gateway_table(scripted())
+    stuck = "import signal, soakd.daemon.runtime.process as p; p.LiveMetrics = lambda _: signal.pause()"
+    daemon.configure(gateways={"home": table}).spawn(prelude=stuck).wait_until(lambda: owner.answers(url))
+    assert owner.chat(url).is_success
+    children = daemon.inspected.children()
+    daemon.kill()
+    assert gone(children)
+    (row,) = daemon.start().wait_for("traffic")
+    stop(daemon)
+    assert row.model == "tiny" and not list(daemon.folder.glob("*.unstored/*"))
+
+
+def test_long_rows_that_waited_are_all_stored_and_those_of_a_killed_gateway_are_counted(daemon, scripted):
+    table, url = owner.gateway_table(scripted())
+    daemon.configure(gateways={"home": table})
+    with subprocess.Popen([SOAKD, "gateway", "--config", daemon.config], stdout=subprocess.PIPE) as gateway:
+        try:
+            gateway.stdout.readline()
+            with owner.client() as calling:
+                for _ in range(500):
+                    calling.post(f"{url}/api/embed", json={"model": "🙂" * 200, "input": "a"})
+            quick = "import soakd.daemon.runtime.gateways.service as s; s.DEAD_AFTER_S, s._CHECK_S = 0.5, 0.1"
+            daemon.start(prelude=quick).wait_for("traffic", 500)
+            daemon.inspected.suspend()  # so that it stores no more
+            owner.chat(url)
+            owner.answers(url)
+        finally:
+            gateway.kill()
+    daemon.inspected.resume()
+    daemon.wait_until(lambda: daemon.rows("events", kind="traffic_lost") or daemon.rows("traffic")[500:])
+    lost = sum(json.loads(event.detail)["calls"] for event in daemon.rows("events", kind="traffic_lost"))
+    assert len(daemon.rows("traffic")) + lost == 501
+    stop(daemon)
+
+
+def test_ollamas_names_are_one_model_and_its_loads_are_seen_on_any_route(daemon, scripted):
+    server = scripted(shows_use=True, context=2048)
+    respond = server.respond
+    server.respond = lambda asked: time.sleep(0.5 * (asked.path != "/api/ps")) or respond(asked)
+    table, url = owner.gateway_table(server)
+    started(daemon.configure(gateways={"home": table}), url)
+    daemon.wait_until(lambda: owner.chat(url, model="absent") and daemon.rows("traffic"))
+    for model in ("tiny", "tiny:latest"):
+        owner.chat(url, "openai", model=model)
+    rows = daemon.wait_for("traffic", 2, status=200)
+    stop(daemon)
+    assert [(row.model, row.cold, row.context_tokens) for row in rows] == [
+        ("tiny", 1, 2048),
+        ("tiny", 0, 2048),
+    ]
+
+
+def test_a_server_that_hangs_is_an_incident_and_gets_its_canary_however_busy_it_is_kept(daemon, scripted):
+    server = scripted(fault="hang", shows_use=True)
+    table, url = owner.gateway_table(server)
+    one_canary(daemon, server, every="1s", gateways={"home": table}, host={"every": "1s"})
+    over, body = threading.Event(), {"model": "tiny", "messages": [{"role": "user", "content": "Hi"}]}
+
+    def keep_trying():
+        with owner.client() as calling:
+            while not over.is_set():
+                with suppress(httpx.TransportError):
+                    calling.post(f"{url}/api/chat", json=body, timeout=0.4)
+
+    started(daemon, url)
+    (agent := threading.Thread(target=keep_trying)).start()
+    try:
+        (incident,) = daemon.wait_for("incidents")
+        tried = len(server.calls)
+        daemon.wait_until(lambda: any(asked.prompt != "Hi" for asked in server.calls[tried:]), "the canary")
+        assert (
+            daemon.rows("traffic", error="abandoned") and daemon.command("status", "--check").returncode == 1
+        )
+    finally:
+        over.set()
+        agent.join()
+    assert incident.title.startswith("home: calls to tiny hang") and server.url in incident.advice
+    stop(daemon)
 
 
 @pytest.mark.parametrize(

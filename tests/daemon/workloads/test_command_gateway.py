@@ -22,8 +22,8 @@ print("".join(each["delta"].get("content") or "" for frame in frames for each in
 """
 
 
-def run_agent(daemon, server, calls, **limits):
-    (daemon.folder / "agent.py").write_text(AGENT)
+def run_agent(daemon, server, calls, program=AGENT, options=None, **limits):
+    (daemon.folder / "agent.py").write_text(program)
     tasks = [
         {"id": "echo", "prompt": "say apple", "expect": "apple"},
         {"id": "sum", "prompt": "1+1?", "expect": "2"},
@@ -33,10 +33,9 @@ def run_agent(daemon, server, calls, **limits):
         "workload": "command",
         "run": [sys.executable, "-S", "./agent.py", "{url}", str(calls)],
         "file": "tasks.jsonl",
-        "gateway": True,
         "tiers": ["paid"],
         "every": "50ms",
-    }
+    } | ({"gateway": True} if options is None else options)
     paid = tier(server, price={"input": 1000, "output": 2000}, **{"daily_budget": 100} | limits)
     return daemon.configure(tiers={"paid": paid}, schedules={"mine": schedule}).start()
 
@@ -52,9 +51,17 @@ def test_its_calls_are_the_tasks_own_with_their_cost(daemon, scripted):
 
 def test_the_budget_stops_it_before_a_call_that_might_not_fit(daemon, scripted):
     server = scripted("openai")
-    task = run_agent(daemon, server, calls=1000, daily_budget=0.2).wait_for("tasks")[0]
+    task = run_agent(daemon, server, calls=1000, options={}, daily_budget=0.2).wait_for("tasks")[0]
     assert (task.outcome, task.reason) == ("skipped", "budget")
     assert 0 < task.cost_usd <= 0.007 * len(server.calls) + 1e-9 < 0.2
+
+
+def test_an_agent_with_a_key_that_goes_around_the_budget_is_not_run_again(daemon, scripted):
+    daemon.environment["MY_KEY"], runs = "sk-0123456789", daemon.folder / "runs"
+    program = f"open({str(runs)!r}, 'a').write('x')"
+    tasks = run_agent(daemon, scripted("openai"), 0, program, {"keys": ["MY_KEY"]}).wait_for("tasks", 2)
+    assert {(task.outcome, task.reason) for task in tasks} == {("skipped", "budget")}
+    assert runs.read_text() == "x"
 
 
 def test_a_crash_after_the_servers_error_is_the_servers(daemon, scripted):

@@ -1,0 +1,67 @@
+"""What Ollama has loaded around the owner's calls. Its /v1 replies give neither a load nor the window."""
+
+import math
+import time
+from urllib.parse import urlsplit
+
+import anyio
+
+from soakd.daemon.providers.addresses import is_private
+from soakd.daemon.providers.chat import CallError
+from soakd.daemon.providers.dialect import Target
+from soakd.daemon.providers.inspection import fetch
+from soakd.daemon.providers.servers.ollama import OllamaModel, OllamaModels, by_name, ollama_name
+from soakd.storage.records import Traffic
+from soakd.storage.units import MINUTE
+
+_LOOK_EVERY_S = 1  # at most
+_OTHER_SERVER_RETRY_S = 10 * MINUTE
+
+Listing = dict[str, OllamaModel]
+
+
+class Residents:
+    """A listing is None for another kind of server, and for one that did not answer."""
+
+    def __init__(self, url: str) -> None:
+        self._target = Target(url, "")
+        self._resume_at = -math.inf if is_private(urlsplit(url).hostname or "") else math.inf
+        self._looked_at = -math.inf
+        self._latest: Listing | None = None
+        self._ever_listed: Listing = {}
+        self._looking = anyio.Lock()
+
+    async def lately(self) -> Listing | None:
+        """For a call that has just begun. Ollama lists a model from early in its load, so it cannot wait."""
+        async with self._looking:
+            if (now := time.monotonic()) >= max(self._resume_at, self._looked_at + _LOOK_EVERY_S):
+                self._looked_at, self._latest = now, None
+                try:
+                    self._latest = by_name(await fetch(self._target, "/api/ps", OllamaModels))
+                except CallError:
+                    return None
+                if self._latest is None:
+                    self._resume_at = now + _OTHER_SERVER_RETRY_S
+                self._ever_listed |= self._latest or {}
+            return self._latest
+
+    async def next(self) -> Listing | None:
+        if time.monotonic() < self._resume_at:
+            return None
+        await anyio.sleep(max(0, self._looked_at + _LOOK_EVERY_S - time.monotonic()))
+        return await self.lately()
+
+    def fill_in(self, row: Traffic, before: Listing, after: Listing) -> None:
+        """A model that was never listed may be a cloud model, which is never loaded."""
+        if row.status != 200 or not (latest := self._ever_listed.get(name := ollama_name(row.model or ""))):
+            return
+        old, new = before.get(name), after.get(name)
+        row.model = latest.name  # in its own letter case
+        row.context_tokens = row.context_tokens or (new or old or latest).context_length
+        if row.cold is None:
+            row.cold = not old or _runner(old) != _runner(new or old)
+        before[name] = new or old or latest  # for the calls that began within the same second
+
+
+def _runner(model: OllamaModel) -> tuple[str | None, int | None]:
+    return model.digest, model.context_length
