@@ -30,6 +30,7 @@ _SIGNAL_NAMES = {
     "running": "being gone",
     "traffic_ttft": "the first token",
     "traffic_decode": "the decoding",
+    "traffic_duration": "the time of whole calls",
     "traffic_errors": "the failed calls",
     "traffic_cache": "the cache reuse",
     "traffic_truncation": "the prompts that were cut",

@@ -13,6 +13,7 @@ from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.servers import ollama
 from soakd.daemon.samplers.server_time import Spent
 from soakd.daemon.samplers.trees import Tree, matching
+from tests.support.daemon_configs import one_canary
 from tests.support.scripted_host import Host
 
 OURS, THEIRS = 101, 102
@@ -63,3 +64,18 @@ async def test_whose_work_it_is(tmp_path, monkeypatch, loaded, working, expiry_m
 
     for state.working in (set(), {OURS}):  # once it has rested, its work is a call again
         assert (await tier.look()).busy == bool(state.working)
+
+
+def test_its_calls_go_on_and_count(daemon, scripted, tmp_path):
+    host, spinning = Host(tmp_path / "host"), tmp_path / "spinning"
+    host.run(100, "ollama serve")
+    host.run(OURS, "ollama runner", parent=100)
+    prelude = (
+        "import os, soakd.daemon.execution.server_view as view\n"
+        f"view.TreeTimes.since = lambda *_: view.Spent(0.2, 0.2 * os.path.exists('{spinning}'), 0, 0, 0, 0)"
+    )
+    server = scripted(shows_use=True, reply=lambda asked: spinning.touch() or asked.prompt)
+    watch = {"ollama": {"match": "ollama serve"}}
+    one_canary(daemon, server, every="1s", host={"root": str(host.root)}, watch=watch).start(prelude=prelude)
+    assert not any(call.contended for call in daemon.run_until("calls", 4))
+    assert [event.kind for event in daemon.rows("events")] == ["started", "runner_spins"]
