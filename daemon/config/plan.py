@@ -6,6 +6,7 @@ from typing import Any
 
 from soakd.daemon.config import Config, load_config
 from soakd.daemon.providers.endpoint import Endpoint
+from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads.base import Place, Workload
 from soakd.daemon.workloads.table import build_workload
 from soakd.daemon.workloads.task_files.sharing import reading_each_once
@@ -15,6 +16,8 @@ from soakd.storage.files import STATE_SUFFIX, beside
 
 def _paid_tier_beside(embedder: Endpoint, config: Config) -> str | None:
     """As behind a proxy that holds the key. A server that also has an unbudgeted tier may be a local one."""
+    if len(APIS[embedder.api].servers) == 1:  # that one says by itself which of its models are hosted
+        return None
     root = embedder.base_url.removesuffix("/v1")
     tiers = {name: tier for name, tier in config.tiers.items() if tier.base_url.removesuffix("/v1") == root}
     return next(iter(tiers), None) if all(tier.daily_budget is not None for tier in tiers.values()) else None
@@ -43,6 +46,9 @@ class Plan:
                     f"{path}: schedules.{name}.embedder: it shares a server with the paid tier {paid}, and "
                     "cannot be held to a budget. Use a local embedder, at its own address."
                 )
+            apis = [config.tiers[tier].api for tier in config.schedules[name].tiers]
+            if problem := workload.problem_with(apis):
+                raise SoakdError(f"{path}: schedules.{name}.{problem}")
         return cls(path, config, workloads)
 
     @property

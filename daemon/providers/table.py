@@ -29,6 +29,7 @@ class Api:
     versioned: bool = True  # its paths start below /v1
     own_keys: tuple[str, ...] = ()  # of a tier, which no other API takes
     has_logprobs: bool = True  # a request can ask for them
+    names_a_user: bool = True  # a request can say whose conversation it is
     sets_window: bool = False  # a request sets the context window
     embedded: bool = False  # soakd runs the server itself
     spoken_as: str | None = None  # the API's name for another client
@@ -48,6 +49,7 @@ APIS = {
         usual_port=OllamaServer.usual_port,
         versioned=False,
         own_keys=("keep_alive", "think"),
+        names_a_user=False,
         sets_window=True,
         keep_alive_s=keep_alive_s,
         cache_setting=f"{CACHE_VARIABLE}=512 in Ollama's environment",

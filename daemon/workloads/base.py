@@ -201,6 +201,10 @@ class Workload(Generic[OptionsT]):
         """What would keep it from running here, if anything."""
         return None
 
+    def problem_with(self, apis: Sequence[str]) -> str | None:
+        """Why it must not run on tiers that speak these, after the key at fault."""
+        return None
+
     def sample_requests(self, *, has_native_tools: bool) -> list[Request]:
         """For `soakd check`: one of each kind that a server may refuse, as with tools or a schema."""
         return []

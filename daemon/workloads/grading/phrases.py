@@ -13,6 +13,13 @@ _JOINED_BEFORE = re.compile(rf"(?:{_LETTER}|\d[.,:](?=\d))")
 _JOINED_AFTER = re.compile(rf"{_LETTER}|(?<=\d)[.,]\d|(?<=[a-z])(?:\+\+|#)")
 _OFFERED_BEFORE = re.compile(r"\b(?:or|than) (?:an? |the )?[\"']?$")
 _OFFERED_AFTER = re.compile(r"[\"']?,? or ")
+# A plain "x or y" may be two names for one thing. With a doubt, or a third name, they are guesses.
+_NAME = r"[\w'-]{1,40}+(?: (?!or )[\w'-]{1,40}+){0,2}"
+_GUESSES = re.compile(
+    rf"\b(?:(?:either|maybe|perhaps|possibly|(?:could|might|may) be) {_NAME}"
+    rf"|{_NAME}(?:(?:,| or) (?!or ){_NAME}){{1,9}})"
+    rf",? or {_NAME}"
+)
 
 
 def _key(phrase: str) -> str:
@@ -56,7 +63,12 @@ def mentions(text: str, answer: str) -> bool:
 
 def asserted_spans(phrase: str, text: str, question: str) -> list[tuple[int, int]]:
     """One of the question's own alternatives is not chosen by "spam or not" or by "larger than a cat"."""
-    spans = [span for span in spans_of(phrase, text) if is_asserted(text, *span, question)]
+    guesses = [] if " or " in _key(phrase) else [found.span() for found in _GUESSES.finditer(text)]
+    spans = [
+        (start, end)
+        for start, end in spans_of(phrase, text)
+        if is_asserted(text, start, end, question) and not any(a < end and start < b for a, b in guesses)
+    ]
     if not spans_of(phrase, question):
         return spans
     return [

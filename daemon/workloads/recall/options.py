@@ -66,6 +66,11 @@ class RecallOptions(Seeded):
     def is_read_only(self) -> bool:
         return self.questions is not None and self.facts is None
 
+    @property
+    def is_shared_with_owner(self) -> bool:
+        """A search may return the owner's own notes, and they have not said that a model may read those."""
+        return self.users_own and not self.namespace and not self.send_to_model
+
     @classmethod
     def idle_keys(cls) -> set[str]:
         """Those of the keys above that mean nothing for this store."""

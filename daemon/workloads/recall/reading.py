@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from soakd.daemon.workloads.base import Agent, Grade, Item, Ungraded, require_room, seeded
 from soakd.daemon.workloads.recall.questions import Question
+from soakd.daemon.workloads.recall.stores.base import MARK
 from soakd.storage.records import Json, Recall
 
 
@@ -32,6 +33,17 @@ class Reading:
         if self.row.retrieved is False and grade.outcome == "fail" and grade.reason != "stale":
             return Grade("fail", "not_retrieved", "The store did not find the fact.", grade.expected)
         return grade
+
+
+def without_owners_notes(question: Question, memories: Sequence[str]) -> list[str]:
+    """Only what soakd told may reach a prompt and its trace. A store may have reworded that."""
+
+    def is_ours(memory: str) -> bool:
+        facts = filter(None, (*question.needs, question.rival))
+        has_the_answer = question.position_in([memory]) is not None
+        return MARK in memory or has_the_answer or any(fact.is_in(memory) for fact in facts)
+
+    return [memory if is_ours(memory) else "(another note)" for memory in memories]
 
 
 def control(question: Question, row: Recall) -> Reading:

@@ -1,6 +1,7 @@
 """Each round tells new facts, probes the store at every age, and has a model answer one question."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads import grading
 from soakd.daemon.workloads.base import Load, Place, Round, Workload, seeded
 from soakd.daemon.workloads.recall import agent_memory, haystack
@@ -17,7 +19,7 @@ from soakd.daemon.workloads.recall.memory import Memory, StoreFault, store_fault
 from soakd.daemon.workloads.recall.options import SEARCH_GUARDS, RecallOptions
 from soakd.daemon.workloads.recall.own_questions import OwnQuestion, own_questions, read_facts
 from soakd.daemon.workloads.recall.questions import Question, forms, question
-from soakd.daemon.workloads.recall.reading import Reading, control
+from soakd.daemon.workloads.recall.reading import Reading, control, without_owners_notes
 from soakd.daemon.workloads.recall.rota import Rota
 from soakd.daemon.workloads.recall.store_choice import AgentOptions, AnyStoreOptions, PromptOptions
 from soakd.daemon.workloads.recall.stores.base import Store
@@ -93,6 +95,15 @@ class RecallWorkload(Workload[RecallOptions]):
         memories = store.results if (store := self._store) else options.memories
         tokens = 80 + _TOKENS_IN_A_MEMORY * memories + 130 * controls
         return Load(1 + controls, tokens, 20 * (1 + controls))
+
+    def problem_with(self, apis: Sequence[str]) -> str | None:
+        rests_on_namespace = isinstance(self.options, AgentOptions) and not self.options.forget
+        if rests_on_namespace and (api := next((api for api in apis if not APIS[api].names_a_user), None)):
+            return (
+                f'namespace: api = "{api}" cannot send it, so invented facts would stay in your agent\'s '
+                "memory. Give a `forget` command, or use another API."
+            )
+        return None
 
     async def check(self) -> str | None:
         options = self.options
@@ -214,4 +225,6 @@ class RecallWorkload(Workload[RecallOptions]):
         if asked.has_a_fact and not failure:
             row.position = await anyio.to_thread.run_sync(asked.position_in, memories)
             row.retrieved = row.position is not None
+        if self.options.is_shared_with_owner:
+            memories = await anyio.to_thread.run_sync(without_owners_notes, asked, memories)
         return Reading(asked, memories, row, {"store_bytes": extent.size_bytes} if extent else {}, failure)

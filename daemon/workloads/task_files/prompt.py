@@ -10,6 +10,7 @@ import anyio
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from soakd.daemon.providers.chat import Message, Request, estimate_tokens
+from soakd.daemon.providers.errors import BAD_TOOL_CALL
 from soakd.daemon.support.fields import OneOrMore, Section, first_mistake, mistake_at
 from soakd.daemon.workloads import grading
 from soakd.daemon.workloads.base import Agent, Grade, fingerprint
@@ -150,6 +151,8 @@ class Prompt(Section):
         if request.tools and not await agent.has_native_tools():
             request = expected_calls.without_native_tools(request)
         reply = await agent.ask(request)
+        if reply.finish_reason == BAD_TOOL_CALL:
+            return Grade("fail", BAD_TOOL_CALL, "The server could not parse the model's tool call.")
         of_calls = (
             expected_calls.grade_native_calls(reply, self.expected_call)
             if request.tools and self.expected_call

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.task_files.assertions import Assertion
 from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.storage.errors import SoakdError
@@ -186,3 +187,8 @@ def test_a_csv_has_its_own_thresholds_and_keeps_the_default_prefix(read):
 def test_code_that_bears_on_every_test_refuses_the_config(read, line):
     with pytest.raises(SoakdError, match=r"cannot be graded: .* which is code\. Remove"):
         read(f"{line}\nprompts: [a]\ntests: [{{assert: [{{type: is-json}}]}}]")
+
+
+def test_a_reply_of_endless_braces_is_not_searched_for_ever():
+    with pytest.raises(Ungraded, match="too many braces"):
+        Assertion(type="contains-json").judge("{" * 5000)

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from soakd.daemon.config import load_config
+from soakd.daemon.support.secrets import verbatim_errors
 from soakd.daemon.workloads.recall.stores.mcp import keyword_of
 from soakd.daemon.workloads.recall.stores.results import memories_in
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS
@@ -133,7 +134,8 @@ async def test_an_mcp_server_is_told_in_batches_and_forgets_only_soakds_facts(tm
     ],
 )
 async def test_check_says_what_is_wrong(tmp_path, options, words):
-    assert words in await build("recall", tmp_path, **options).check()
+    with verbatim_errors():
+        assert words in await build("recall", tmp_path, **options).check()
 
 
 @pytest.mark.parametrize(

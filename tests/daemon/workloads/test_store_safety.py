@@ -177,3 +177,19 @@ def test_an_embedder_behind_a_paid_tiers_proxy_is_refused(tmp_path):
     path.write_text(TIER + paid + SCHEDULE + store)
     with pytest.raises(SoakdError, match="paid tier small"):
         Plan.load(path)
+
+
+async def test_the_owners_notes_in_a_shared_store_reach_no_prompt(tmp_path):
+    (tmp_path / "s.py").write_text(KEEPING.replace("return [", 'return ["My code is hunter2"] + ['))
+    workload = build("recall", tmp_path, store="python", python=sys.executable, file="s.py", forget=True)
+    task, *_ = await FakeRound(lambda _: "?").play(workload)
+    prompt = task.agent.requests[0].messages[-1].content
+    assert ("hunter2" in prompt, prompt.count("[soakd]")) == (False, 16)
+
+
+def test_a_namespace_that_cannot_be_sent_keeps_nothing_apart(tmp_path):
+    (path := tmp_path / "soakd.toml").write_text(f'{TIER}{SCHEDULE}store = "agent"\nnamespace = "n"')
+    with pytest.raises(SoakdError, match="cannot send it"):
+        Plan.load(path)
+    path.write_text(path.read_text().replace("ollama", "openai"))
+    Plan.load(path)

@@ -4,11 +4,13 @@ import os
 import pytest
 
 from soakd.daemon.config import load_config
+from soakd.daemon.providers.chat import Reply
 from soakd.daemon.workloads.recall.own_questions import read_facts
 from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.exporters.study.baseline import read_baseline
 from soakd.storage.errors import SoakdError
+from tests.support.agents import FakeAgent
 
 
 @pytest.mark.parametrize(
@@ -60,3 +62,20 @@ def test_a_pipe_is_refused_and_never_opened(tmp_path, read):
     os.mkfifo(path := tmp_path / "input.jsonl")
     with pytest.raises(SoakdError, match="is a pipe"):
         read(path)
+
+
+def test_a_list_of_guesses_is_no_answer():
+    right = ["Paris, France.", "Paris, or the City of Light.", "Lyon, Paris or Nice? It is Paris."]
+    wrong = [
+        "Lyon, Paris or Nice.",
+        "Paris, Lyon, or Nice",
+        "Maybe Paris or Lyon.",
+        "Either Nice or Paris",
+    ]
+    task = Prompt(prompt="What is the capital of France?", expect="Paris")
+    assert [reply for reply in right + wrong if task.judge(reply).outcome == "pass"] == right
+
+
+async def test_a_call_that_the_server_could_not_parse_fails():
+    agent = FakeAgent(lambda _: Reply(text="Sure", finish_reason="bad_tool_call"))
+    assert (await Prompt(prompt="?", not_contains="x").attempt(agent)).reason == "bad_tool_call"

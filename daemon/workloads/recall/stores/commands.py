@@ -9,8 +9,7 @@ from pydantic import model_validator
 from soakd.daemon.sandbox.commands import CannotStart, run_command
 from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import mistake_at
-from soakd.daemon.support.secrets import environment_without_secrets
-from soakd.daemon.support.terminal import one_line
+from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, Store, StoreError
 from soakd.daemon.workloads.recall.stores.copies import copy_of
@@ -84,7 +83,8 @@ async def run_store_command(store: Store[Any], command: list[str], text: str) ->
     if done.status is None:
         raise TimeoutError
     if done.status:
-        raise StoreError(f"its command ended with status {done.status}. {one_line(done.errors[-200:], 200)}")
+        said = diagnosis(done.errors.strip().rpartition("\n")[2])
+        raise StoreError(f"its command ended with status {done.status}. {said}")
     if len(done.output.encode()) >= _MOST_OUTPUT_BYTES:
         raise StoreError("its command printed more than the limit of 256 KiB.")
     return done.output

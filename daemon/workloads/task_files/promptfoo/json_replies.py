@@ -43,16 +43,22 @@ def _closed(reply: str, start: int) -> str:
     return reply[start:] + "}" * depth
 
 
+def _as_yaml(piece: re.Match[str]) -> str:
+    return "#" if piece[0] == "//" else piece[0]
+
+
 def objects_in(reply: str) -> Iterator[Json]:
     """They are read as YAML, so quotes are optional, and a comment or a last comma does no harm."""
     start, left = reply.find("{"), _MOST_PARSED_CHARACTERS
     while 0 <= start < len(reply) - 1:
-        text, found = _closed(reply, start), None
-        if (left := left - len(text)) < 0:
+        text = _closed(reply, start)
+        (found,) = whole(text) or [None]
+        # YAML's time grows with the square of the nesting.
+        left -= len(text) + (0 if found else (text.count("{") + text.count("[")) ** 2)
+        if left < 0:
             raise Ungraded("skipped", "grader_timeout", "The reply has too many braces to search for JSON.")
         with suppress(SoakdError):
-            as_yaml = _TEXT_OR_COMMENT.sub(lambda piece: "#" if piece[0] == "//" else piece[0], text)
-            (found,) = whole(text) or [parse_yaml(as_yaml, Path())]
+            found = found or parse_yaml(_TEXT_OR_COMMENT.sub(_as_yaml, text), Path())
         if isinstance(found, dict):
             yield found
         start = reply.find("{", start + (len(text) if isinstance(found, dict) else 1))
@@ -69,7 +75,7 @@ def read_schema(stated: Any) -> Json:
         raise ValueError("should be a JSON schema")
     if re.search(r'"\$ref": "(?!#)', json.dumps(stated)):
         raise ValueError("refers to another schema, which soakd does not fetch")
-    draft = validators.validator_for(stated, Draft7Validator)
+    draft: Any = validators.validator_for(stated, Draft7Validator)
     try:
         draft.check_schema(stated, format_checker=None)
     except SchemaError as error:

@@ -45,6 +45,10 @@ def _as_written(value: Any) -> Any:
     return value if isinstance(value, Undefined) else "" if value is None else string(value)
 
 
+def _joined(items: Any, between: str = "") -> str:
+    return between.join(map(_as_written, items))
+
+
 class _Templates(SandboxedEnvironment):
     """What could take any time or memory is not offered."""
 
@@ -69,7 +73,7 @@ def _compiled(template: str) -> Template:
         "dump": stringify,
         "load": lambda text: _as_in_javascript(json.loads(text)),
         "string": _as_written,
-        "join": lambda items, between="": between.join(map(_as_written, items)),
+        "join": _joined,
         "title": lambda text: " ".join(word.capitalize() for word in str(text).split(" ")),
     }
     return templates.from_string(template)

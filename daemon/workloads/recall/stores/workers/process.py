@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from soakd.daemon.sandbox.commands import REAPER
-from soakd.daemon.support.secrets import scrub
-from soakd.daemon.support.terminal import one_line
+from soakd.daemon.support.secrets import diagnosis
 from soakd.daemon.workloads.recall.stores.base import StoreError
 from soakd.storage.records import Json
 from soakd.storage.units import MIB, MINUTE
 
 _LONGEST_ANSWER_BYTES = MIB
-_KEPT_ERRORS_BYTES = 400
+_KEPT_ERRORS_BYTES = 4096
 _UNSCHEDULED_IDLE_S = 2 * MINUTE
 
 
@@ -83,7 +82,7 @@ class Worker:
         if self._ends_when_idle:
             self._idle = asyncio.get_running_loop().call_later(_UNSCHEDULED_IDLE_S, self.end)
         if "error" in answer:
-            raise StoreError(one_line(scrub(answer["error"]), 300))
+            raise StoreError(diagnosis(answer["error"]))
         return answer["result"]
 
     async def _exchange(self, request: bytes) -> bytes:
@@ -102,7 +101,7 @@ class Worker:
         said = self._line.recv(1000).decode()
         if said and not said.lstrip("-").isdecimal():
             raise StoreError(f"cannot run {self.launch.command[0]}: {said}.")
-        errors = one_line(scrub(self._errors.decode(errors="replace")), _KEPT_ERRORS_BYTES)
+        errors = diagnosis(self._errors.decode(errors="replace").strip().rpartition("\n")[2])
         raise StoreError(f"its process ended with status {said or process.returncode}. {errors}")
 
     def end(self) -> None:
