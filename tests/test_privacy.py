@@ -109,7 +109,13 @@ def configure(daemon, server, receiver):
                 "check": ["true", OWNER],
             },
             "store": often
-            | {"workload": "recall", "store": "command", "questions": "questions.jsonl"}
+            | {
+                "workload": "recall",
+                "store": "command",
+                "questions": "questions.jsonl",
+                "send_to_model": True,
+                "search_changes_nothing": True,
+            }
             | {"search": ["sh", "-c", f"echo cannot read {OWNER} >&2; exit 1"]},
         },
     )
@@ -187,6 +193,8 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
             daemon.run_until("events", kind="flags_changed")
         daemon.run_until("events", 3, kind="tier_down")
         daemon.run_until("traffic", 7)
+        for schedule in ("mine", "agent", "store"):
+            daemon.run_until("tasks", schedule=schedule)
         while not (receiver.messages and (daemon.folder / "told").exists()):
             daemon.run_for(30)
         (daemon.folder / "analyse").touch()
@@ -211,4 +219,4 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
     assert TASK in sinks["page trace"] and TASK in sinks["traced report"] and NOTE in sinks["traced report"]
     for kept in ("the runner stopped on", "flags: --threads 2", "No credit left", "KeyError"):
         assert kept in sinks["file log"] and kept in sinks["report json"]
-    assert "Items that flipped" in sinks["compare"]
+    assert "Items that flipped" in sinks["compare"] and "its command ended with status 1" in sinks["file log"]
