@@ -27,7 +27,7 @@ def _series_state(seen: observed.SeriesState) -> str:
     if drift.state == "too_early":
         return f"too early to judge {name} ({count(drift.samples, 'sample')})"
     if drift.state == "stable":
-        level = "" if drift.current is None else f" at {quantity.unit(drift.current)}"
+        level = "" if drift.current is None else f" at {quantity.unit(drift.current)}{_mix(drift)}"
         return f"{name} is steady{level}"
     if quantity.is_share:
         moved = "fell" if drift.state == "degrading" else "rose"
@@ -93,7 +93,11 @@ def _distance(drift: Drift, unit: Unit) -> str:
 def _span(drift: Drift, unit: Unit) -> str:
     if drift.baseline is None or drift.current is None:
         return ""
-    return f"from {unit(drift.baseline)} to {unit(drift.current)}"
+    return f"from {unit(drift.baseline)} to {unit(drift.current)}{_mix(drift)}"
+
+
+def _mix(drift: Drift) -> str:
+    return " (adjusted for a changed mix of questions)" * drift.is_adjusted
 
 
 def _shape(drift: Drift) -> str:

@@ -51,9 +51,7 @@ def _is_behind_gateway(gap: Gap) -> bool:
 
 def _words(gap: Gap) -> tuple[str, str]:
     why, advice = _REASONS.get(gap.reason, (f"its tasks are skipped as “{gap.reason}”", _TRACE))
-    if _is_behind_gateway(gap):
-        return f"{why}, and no call to this model has finished through its gateway lately", _LET_IT_IN
-    return why, advice.format(task=gap.task_id or "last")
+    return why, _LET_IT_IN if _is_behind_gateway(gap) else advice.format(task=gap.task_id or "last")
 
 
 def advice(gap: Gap) -> str:

@@ -58,8 +58,7 @@ class Residents:
         old, new = before.get(name), after.get(name)
         row.model = latest.name  # in its own letter case
         row.context_tokens = row.context_tokens or (new or old or latest).context_length
-        if row.cold is None:
-            row.cold = not old or _runner(old) != _runner(new or old)
+        row.cold = row.cold or not old or _runner(old) != _runner(new or old)
         before[name] = new or old or latest  # for the calls that began within the same second
 
 
