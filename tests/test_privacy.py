@@ -114,7 +114,6 @@ def configure(daemon, server, receiver):
                 "store": "command",
                 "questions": "questions.jsonl",
                 "send_to_model": True,
-                "search_changes_nothing": True,
             }
             | {"search": ["sh", "-c", f"echo cannot read {OWNER} >&2; exit 1"]},
         },

@@ -8,10 +8,11 @@ import anyio
 
 from soakd.daemon.providers.chat import CallError, Reply, Request
 from soakd.daemon.providers.dialect import Dialect, Target
-from soakd.daemon.providers.errors import MODELS_MISTAKES, classify
+from soakd.daemon.providers.errors import classify
 from soakd.daemon.providers.http import TRANSPORT_ERRORS, client_for, read_body, unreachable
 from soakd.daemon.providers.stream import StreamReader
 from soakd.exporters.formatting import format_duration
+from soakd.storage.records import MODELS_MISTAKES
 
 _ERROR_BODY_BYTES = 64 * 1024
 _USAGE_WAIT_S = 10  # for the token counts that follow the finish reason

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.support.secrets import diagnosis
+from soakd.storage.records import MODELS_MISTAKES
 from soakd.storage.units import DAY
 
 RAISE_THE_WINDOW = (
@@ -20,7 +21,7 @@ RAISE_THE_WINDOW = (
 )
 
 # A server reports these as its own errors, but they end a generation, and are graded as the model's.
-REPEAT_LIMIT, BAD_TOOL_CALL = MODELS_MISTAKES = "repeat_limit", "bad_tool_call"
+REPEAT_LIMIT, BAD_TOOL_CALL = MODELS_MISTAKES
 
 _UNPARSED_CALL = re.compile(r"(error parsing|failed to parse( \w+ json)?|incomplete glm) tool call")
 # From the parsers of Ollama and llama-server. With no tools on offer, these have other causes.

@@ -28,6 +28,7 @@ totals AS (
         min(duration_s) FILTER (WHERE ranked AND place >= 0.95 * total) AS p95_duration_s,
         3600.0 * sum(timed * (outcome = 'pass')) / sum(busy_s) AS passes_per_hour,
         sum(cost_usd) AS cost_usd,
+        sum(priced) AS priced_tasks,
         sum(cost_usd) / sum(priced * (outcome = 'pass')) AS cost_per_pass_usd
     FROM (
         SELECT *, sum(ranked) OVER by_duration AS place,
@@ -39,6 +40,6 @@ totals AS (
 )
 SELECT
     schedule, workload, tier, n, passes, 1.0 * passes / n AS pass_rate, abstentions, errors, skipped,
-    escalated_to, p50_duration_s, p95_duration_s, passes_per_hour, cost_usd, cost_per_pass_usd
+    escalated_to, p50_duration_s, p95_duration_s, passes_per_hour, cost_usd, cost_per_pass_usd, priced_tasks
 FROM totals
 ORDER BY schedule, tier

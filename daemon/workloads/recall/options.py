@@ -1,5 +1,6 @@
 """The options that `recall` has with any store. A store adds its own in a subclass."""
 
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -15,8 +16,7 @@ from soakd.storage.units import DAY, MIB
 PROMPT_KEYS = {"context", "position", "document", "sustain"}
 SCRATCH_KEYS = {"note_size", "background"}
 USERS_KEYS = {"forget", "namespace", "keep_for"}
-SEARCH_GUARDS = ("copy_of", "search_changes_nothing")
-OWN_KEYS = {"questions", "facts", "columns", "send_to_model", *SEARCH_GUARDS}
+OWN_KEYS = {"questions", "facts", "columns", "send_to_model", "copy_of"}
 _MOST_PRELOADED_BYTES = 1024 * MIB
 
 
@@ -51,7 +51,6 @@ class RecallOptions(Seeded):
     columns: Columns | None = None
     send_to_model: bool = False  # what a store that is only searched returns
     copy_of: LocalPath | None = None  # the folder of a store that is only searched
-    search_changes_nothing: bool = False
 
     @property
     def endpoint(self) -> Endpoint | None:
@@ -61,6 +60,10 @@ class RecallOptions(Seeded):
     @property
     def runs_a_program(self) -> bool:
         return False
+
+    @property
+    def folder_to_copy(self) -> Path | None:
+        return self.copy_of
 
     @property
     def is_read_only(self) -> bool:
@@ -109,13 +112,6 @@ class RecallOptions(Seeded):
                 "namespace",
                 "soakd tells invented facts, which must not stay in your agent's memory. Give a scratch "
                 "`namespace` that your store keeps apart, or a `forget` command",
-            )
-        if self.is_read_only and not (self.copy_of or self.search_changes_nothing):
-            raise mistake_at(
-                "copy_of",
-                "a search can change a memory, as OpenClaw's does by counting recalls. Name the store's "
-                'folder, as in copy_of = "~/.openclaw", and soakd searches a copy. Or, if you know that it '
-                "is so, add search_changes_nothing = true",
             )
         if self.copy_of and not (self.is_read_only and self.runs_a_program):
             raise mistake_at("copy_of", "is only for a store that soakd starts itself, and tells no `facts`")

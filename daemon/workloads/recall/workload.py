@@ -16,7 +16,7 @@ from soakd.daemon.workloads.recall import agent_memory, haystack
 from soakd.daemon.workloads.recall.identity import every_option
 from soakd.daemon.workloads.recall.journal import Extent, Told
 from soakd.daemon.workloads.recall.memory import Memory, StoreFault, store_faults
-from soakd.daemon.workloads.recall.options import SEARCH_GUARDS, RecallOptions
+from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.own_questions import OwnQuestion, own_questions, read_facts
 from soakd.daemon.workloads.recall.questions import Question, forms, question
 from soakd.daemon.workloads.recall.reading import Reading, control, without_owners_notes
@@ -109,8 +109,8 @@ class RecallWorkload(Workload[RecallOptions]):
         options = self.options
         if options.background and not options.background.is_dir():
             return f"background: {options.background} is not a folder."
-        if options.copy_of and not options.copy_of.is_dir():
-            return f"copy_of: {options.copy_of} is not a folder."
+        if (folder := options.folder_to_copy) and not folder.is_dir():
+            return f"copy_of: {folder} is not a folder."
         problem = await store.check() if (store := self._store) else None
         if isinstance(options.forget, list):
             problem = problem or missing_program("forget", options.forget)
@@ -139,7 +139,7 @@ class RecallWorkload(Workload[RecallOptions]):
         return None
 
     def inputs(self) -> Json:
-        stated = {key: value for key, value in every_option(self.options).items() if key not in SEARCH_GUARDS}
+        stated = {key: value for key, value in every_option(self.options).items() if key != "copy_of"}
         if self._own_questions:  # by their content, wherever the files lie
             stated |= {
                 "questions": [each.task.content for each in self._own_questions],

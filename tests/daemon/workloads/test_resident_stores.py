@@ -144,7 +144,6 @@ async def test_check_says_what_is_wrong(tmp_path, options, words):
         (PYTHON, "must not stay in your agent's memory"),
         (MCP | {"run": ["x"], "forget": None, "namespace": "n"}, "does not reach the server"),
         (PYTHON | {"questions": "questions.csv", "forget": True}, "only to be searched"),
-        (PYTHON | {"questions": "questions.csv"}, "a search can change a memory"),
         (MCP | {"url": "h", "forget": None, "questions": "questions.csv", "copy_of": "."}, "starts itself"),
         ({"questions": "questions.csv"}, "facts: is missing"),
         ({"facts": "facts.txt"}, "needs a file of `questions`"),
@@ -173,7 +172,6 @@ async def test_own_facts_are_told_once_and_their_questions_asked(tmp_path):
 async def test_what_is_only_searched_reaches_a_model_if_the_user_says_so(tmp_path):
     (tmp_path / "real.txt").write_text(PRIVATE)
     options = PYTHON | {"namespace": "real", "questions": "questions.csv", "send_to_model": True}
-    options |= {"search_changes_nothing": True}
     (task,) = await FakeRound(lambda _: "?").play(build("recall", tmp_path, **options))
     assert PRIVATE in task.agent.requests[0].messages[-1].content
 
@@ -185,7 +183,6 @@ def test_questions_alone_change_store_and_send_nothing(daemon, scripted, tmp_pat
         "workload": "recall",
         "tiers": "local",
         "every": "100ms",
-        "search_changes_nothing": True,
     }
     daemon.configure(
         server.tier(),

@@ -193,3 +193,15 @@ def test_a_namespace_that_cannot_be_sent_keeps_nothing_apart(tmp_path):
         Plan.load(path)
     path.write_text(path.read_text().replace("ollama", "openai"))
     Plan.load(path)
+
+
+@pytest.mark.parametrize(
+    ("program", "is_copied"),
+    [("openclaw", True), ("/opt/bin/openclaw", True), ("npx openclaw@2026.9.6", True), ("mem", False)],
+)
+def test_openclaws_memory_is_copied_unasked(tmp_path, monkeypatch, program, is_copied):
+    monkeypatch.setenv("OPENCLAW_STATE_DIR", str(tmp_path))
+    (tmp_path / "q.csv").write_text("question,answer\nWho is my cat?,Tom\n")
+    search = [*program.split(), "memory", "search", "{text}"]
+    options = build("recall", tmp_path, store="command", search=search, questions="q.csv").options
+    assert options.folder_to_copy == (tmp_path if is_copied else None)

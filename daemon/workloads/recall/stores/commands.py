@@ -1,7 +1,9 @@
 """The user's own store, behind commands. The memory or the query is on standard input, and in `{text}`."""
 
+import os
 import re
 import shutil
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -17,6 +19,8 @@ from soakd.storage.units import MIB
 
 _MOST_OUTPUT_BYTES = MIB // 4
 
+_OPENCLAW = re.compile(r"(^|[/ ])openclaw(\.m?js|@[\w.-]+)?($| )")
+
 
 class CommandStoreOptions(RecallOptions):
     users_own: ClassVar[bool] = True
@@ -28,6 +32,13 @@ class CommandStoreOptions(RecallOptions):
     @property
     def runs_a_program(self) -> bool:
         return True
+
+    @property
+    def folder_to_copy(self) -> Path | None:
+        """OpenClaw's search is known to write, so its state folder is copied unasked."""
+        if self.copy_of or not self.is_read_only or not any(map(_OPENCLAW.search, self.search)):
+            return self.copy_of
+        return Path(os.environ.get("OPENCLAW_STATE_DIR") or Path.home() / ".openclaw")
 
     @model_validator(mode="after")
     def _can_be_told(self) -> Self:

@@ -95,7 +95,7 @@ _by_schedule: dict[tuple[str, Path], Copy] = {}
 
 
 def copy_of(store: Store[Any]) -> Copy | None:
-    if not (source := store.options.copy_of):
+    if not (source := store.options.folder_to_copy):
         return None
     if (key := (store.schedule, source)) not in _by_schedule:
         _by_schedule[key] = Copy(source)
