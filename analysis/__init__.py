@@ -1,12 +1,12 @@
 """Judges: functions of arrays and rows, with no I/O of their own."""
 
-from soakd.analysis.drift.levels import judge
-from soakd.analysis.drift.rates import judge_rate
-from soakd.analysis.drift.verdict import Drift
-from soakd.analysis.memory.lifetime import Lifetime, judge_lifetime
-from soakd.analysis.memory.pressure import Pressure, judge_pressure
-from soakd.analysis.memory.restarts import RestartEffect, memory_after_restarts, speed_after_restarts
-from soakd.analysis.memory.wall import Headroom, Wall, forecast_wall
+from soakd.analysis.stats.drift.levels import judge
+from soakd.analysis.stats.drift.rates import judge_rate
+from soakd.analysis.stats.drift.verdict import Drift
+from soakd.analysis.stats.memory.lifetime import Lifetime, judge_lifetime
+from soakd.analysis.stats.memory.pressure import Pressure, judge_pressure
+from soakd.analysis.stats.memory.restarts import RestartEffect, memory_after_restarts, speed_after_restarts
+from soakd.analysis.stats.memory.wall import Headroom, Wall, forecast_wall
 
 __all__ = [
     "Drift",

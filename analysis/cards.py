@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.analysis.arrays import latest, median, quantile
-from soakd.analysis.shares import Share, share
-from soakd.analysis.verdicts import like_for_like as like
-from soakd.analysis.verdicts.like_for_like import TierHistory
+from soakd.analysis.signals import like_for_like as like
+from soakd.analysis.signals.like_for_like import TierHistory
+from soakd.analysis.stats.arrays import latest, median, quantile
+from soakd.analysis.stats.shares import Share, share
 from soakd.storage.columns import Flags
 from soakd.storage.history import Attempts, Calls, History
 from soakd.storage.records import Decision, Json

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage.columns import Floats
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 Quantity = Literal[
     "ttft",

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from soakd.analysis.arrays import quantile
-from soakd.analysis.shares import Z_95, Share, share
-from soakd.analysis.verdicts.like_for_like import current_version, workload_start
+from soakd.analysis.signals.like_for_like import current_version, workload_start
+from soakd.analysis.stats.arrays import quantile
+from soakd.analysis.stats.shares import Z_95, Share, share
+from soakd.common.units import HOUR
 from soakd.storage.columns import Floats, Indices
 from soakd.storage.history import Attempts, History
-from soakd.storage.units import HOUR
 
 REPEATS = 3  # the k of pass^k
 FEWEST_PAIRS = 10

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from soakd.analysis.drift.samples import PROVISIONAL_S
-from soakd.analysis.drift.verdict import Drift
 from soakd.analysis.observations.cause import Swapping
-from soakd.analysis.verdicts import judge_history
-from soakd.analysis.verdicts.finding import Finding
+from soakd.analysis.signals import judge_history
+from soakd.analysis.signals.finding import Finding
+from soakd.analysis.stats.drift.samples import PROVISIONAL_S
+from soakd.analysis.stats.drift.verdict import Drift
+from soakd.common.units import DAY, HOUR, MIB
 from soakd.storage.history import History
 from soakd.storage.scope import schedule_of
-from soakd.storage.units import DAY, HOUR, MIB
 
 # Each for most findings, and then for one that is alone in a long run: an install has dozens of those.
 SECOND_LOOK_S, _SECOND_LOOK_ALONE_S = 12 * HOUR, 36 * HOUR

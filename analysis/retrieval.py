@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.analysis.arrays import latest
-from soakd.analysis.shares import Share, share
+from soakd.analysis.stats.arrays import latest
+from soakd.analysis.stats.shares import Share, share
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage.columns import Floats, Indices
 from soakd.storage.history import Recalls
 from soakd.storage.records import GRADED
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 AGE_EDGES_S = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY)
 POSITIONS = ("start", "middle", "end")

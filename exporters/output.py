@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 from soakd.storage.files import STATE_SUFFIX, beside
 
 _DRAFTS = ".soakd-draft-"

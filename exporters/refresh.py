@@ -9,9 +9,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from soakd.exporters.health.assessment import Assessment
+from soakd.common.errors import SoakdError
 from soakd.exporters.report import contents, formats
-from soakd.storage.errors import SoakdError
+from soakd.health.assessment import Assessment
 from soakd.storage.files import private_mode
 
 
@@ -32,7 +32,7 @@ def refresh(database: Path, page: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(10)  # it may outlast its turn, and the owner's work goes first in any case
+    os.nice(10)  # it may outlast its lease, and the owner's work goes first in any case
     try:
         refresh(*map(Path, sys.argv[1:]))
     except SoakdError as error:

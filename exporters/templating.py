@@ -5,24 +5,21 @@ import re
 import jinja2
 from markupsafe import Markup
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from soakd.common.terminal import printable
+
 # An underscore inside a word is not emphasis, and names such as rate_limited should stay readable.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|:(?=//)")
 # A command or a setting in backticks. These characters mean nothing in a code span or a table.
 _COMMAND = re.compile(r"(?<!`)`([\w-][\w .=:/-]{0,100})`(?!`)")
 
 
-def _visible(text: str) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def _html_text(value: object) -> object:
-    return _visible(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value
 
 
 def _markdown_text(value: object) -> str:
     """Every value is escaped, so that a name or a note cannot add a link, a table cell or a heading."""
-    pieces = _COMMAND.split(_visible(" ".join(str(value).split())))
+    pieces = _COMMAND.split(printable(" ".join(str(value).split())))
     return "".join(
         f"`{piece}`" if number % 2 else _MARKDOWN.sub(lambda found: f"\\{found[0]}", piece)
         for number, piece in enumerate(pieces)
@@ -30,7 +27,7 @@ def _markdown_text(value: object) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    pieces = _COMMAND.split(_visible(text))
+    pieces = _COMMAND.split(printable(text))
     return Markup("").join(Markup("<code>{}</code>").format(x) if n % 2 else x for n, x in enumerate(pieces))
 
 

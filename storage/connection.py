@@ -9,8 +9,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from soakd.common.errors import DatabaseDamagedError, SoakdError
 from soakd.storage import older_formats, schema
-from soakd.storage.errors import DatabaseDamagedError, SoakdError
 from soakd.storage.files import beside
 from soakd.storage.regular_files import require_a_file
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from soakd.storage.errors import DatabaseBusyError
+from soakd.common.errors import DatabaseBusyError
 
 STATE_SUFFIX, STUDIES_SUFFIX = ".state", ".studies"
 REPORT_SUFFIX = ".html"  # of the last analysis's report

@@ -8,11 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage import queries, speed
 from soakd.storage.records import GRADED, FolderSample, HostSample, Json, ProcessSample
 from soakd.storage.schema import TABLES
 from soakd.storage.scope import Scope
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 RUN_KEY, PAUSE_KEY = "run", "pause"
 WAITS_KEY = "waits"  # by tier: its `stretch`, and the `reason` for which its work is waiting

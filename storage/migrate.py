@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from soakd.common.errors import SoakdError
 from soakd.storage import older_formats, schema
 from soakd.storage.connection import check_pages, copy, stored_revision, writing_engine
-from soakd.storage.errors import SoakdError
 from soakd.storage.files import REPORT_SUFFIX, beside, hide_from_others, private_mode
 from soakd.storage.private_text import earlier_releases
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 
 
 def require_a_file(path: Path) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from soakd.common.units import DAY, HOUR
 from soakd.storage import speed
 from soakd.storage.records import Decision, Restart
 from soakd.storage.traits import stored_traits
-from soakd.storage.units import DAY, HOUR
 
 MOST_A_DAY, MOST_IN_VAIN = 3, 2
 TASKS_MEASURED = 3

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from soakd.common.units import DAY
 from soakd.storage import queries, schema
 from soakd.storage.records import CANCELLED, MODELS_MISTAKES
-from soakd.storage.units import DAY
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
 KEPT_ONE_IN = 16  # of older ones, for medians and baselines

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from soakd.common.errors import DatabaseUnwritableError, SoakdError
 from soakd.storage import exchange, older_formats, schema, traces, traffic
 from soakd.storage.connection import (
     check_pages,
@@ -24,7 +25,6 @@ from soakd.storage.connection import (
     stored_revision,
     writing_engine,
 )
-from soakd.storage.errors import DatabaseUnwritableError, SoakdError
 from soakd.storage.files import locked
 from soakd.storage.records import (
     Incident,

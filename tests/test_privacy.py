@@ -37,7 +37,7 @@ ERRORS = {
 }
 # An analysis on request, and a bug that quotes what it was working on.
 PRELUDE = f"""{SENDING_IS_WORK}
-import anyio, soakd.daemon.runtime.analysis_job as job
+import anyio, soakd.daemon.runtime.monitor.analysis_job as job
 from soakd.daemon.runtime.periodic import ErrorGuard
 async def run(self):
     with ErrorGuard(self._recorder):

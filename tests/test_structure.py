@@ -13,7 +13,7 @@ def test_the_daemon_has_no_loose_modules():
 
 def test_no_class_name_is_defined_twice():
     files = defaultdict(list)
-    for folder in ("daemon", "exporters", "analysis", "storage", "grafana"):
+    for folder in ("common", "health", "daemon", "exporters", "analysis", "storage", "grafana"):
         for path in (CHECKOUT / folder).rglob("*.py"):
             for node in ast.parse(path.read_text("utf-8")).body:
                 if isinstance(node, ast.ClassDef):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from soakd.analysis.curves import Quantity
-from soakd.analysis.memory.climb import Climb
-from soakd.analysis.memory.wall import Limit, Wall
 from soakd.analysis.observations import Observed
+from soakd.analysis.stats.memory.climb import Climb
+from soakd.analysis.stats.memory.wall import Limit, Wall
 
 CGROUP = "its cgroup"  # a stored series name, in the place of a model's
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from soakd.analysis.curves import Quantity
-from soakd.analysis.drift.verdict import Drift
 from soakd.analysis.observations import Observed
+from soakd.analysis.stats.drift.verdict import Drift
 
 
 @dataclass(frozen=True)

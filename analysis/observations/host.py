@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from soakd.analysis.memory.pressure import Pressure, Sign
 from soakd.analysis.observations import Observed
+from soakd.analysis.stats.memory.pressure import Pressure, Sign
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from soakd.analysis.memory.lifetime import Lifetime
-from soakd.analysis.memory.restarts import RestartEffect
-from soakd.analysis.memory.wall import Wall
 from soakd.analysis.observations import Observed
+from soakd.analysis.stats.memory.lifetime import Lifetime
+from soakd.analysis.stats.memory.restarts import RestartEffect
+from soakd.analysis.stats.memory.wall import Wall
 
 REST_OF_TREE = "rest of the tree"  # a stored series name, in the place of a model's
 

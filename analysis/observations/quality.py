@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from soakd.analysis.observations import Observed
-from soakd.analysis.shares import Share
+from soakd.analysis.stats.shares import Share
 
 
 @dataclass(frozen=True)

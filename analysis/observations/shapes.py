@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from soakd.analysis.curves import Quantity
 from soakd.analysis.observations import Observed
-from soakd.analysis.shapes.past import PastSlowdown
-from soakd.analysis.shapes.slow_hours import DailyWindow
-from soakd.analysis.shapes.tail import Tail
-from soakd.analysis.shapes.uptime import Wear
+from soakd.analysis.stats.shapes.past import PastSlowdown
+from soakd.analysis.stats.shapes.slow_hours import DailyWindow
+from soakd.analysis.stats.shapes.tail import Tail
+from soakd.analysis.stats.shapes.uptime import Wear
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
-from soakd.analysis.shares import share
+from soakd.analysis.stats.shares import share
 from soakd.analysis.studies.figures import Figure
 from soakd.analysis.studies.means import RISK, independent_mean, lingering_mean
 from soakd.storage.columns import Floats

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from soakd.storage.units import MIB
+from soakd.common.units import MIB
 
 FigureScale = Literal["share", "log", "linear"]
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from soakd.analysis.shares import Share, share
+from soakd.analysis.stats.shares import Share, share
 from soakd.analysis.studies.estimates import Contrast, Estimate
 from soakd.analysis.studies.results import ArmSpec, Results
 from soakd.analysis.studies.standings import SharedRisk

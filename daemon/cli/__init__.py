@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import printable
 from soakd.daemon.support.memory_use import skip_httpx_command, skip_optional_imports, without_collections
-from soakd.daemon.support.terminal import printable
-from soakd.storage.errors import SoakdError
 
 COMMANDS = (
     "run",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, output_option
-from soakd.daemon.runtime.control import borrowed_turn
+from soakd.daemon.runtime.control.channel import borrowed_lease
 from soakd.exporters.backups.archive import write_backup
 
 app = typer.Typer()
@@ -25,6 +25,6 @@ def backup(
     source, output = database_path(config, database), output or Path()
     if output.is_dir():
         output /= time.strftime("soakd-%Y%m%d-%H%M%S.zip")
-    with borrowed_turn(source, ""):  # or the copying would slow a timed call
+    with borrowed_lease(source, ""):  # or the copying would slow a timed call
         write_backup(source, output)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB). `soakd restore` puts it back.")

@@ -9,27 +9,27 @@ from typing import Annotated
 import anyio
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration, format_size
+from soakd.common.terminal import one_line, say
 from soakd.daemon.cli.options import ConfigOption, existing_config
 from soakd.daemon.config import Config
 from soakd.daemon.config.model import WatchConfig
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.execution.speed import Speed
-from soakd.daemon.execution.tier_pool import finder
+from soakd.daemon.execution.tiers.pool import finder
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.install.check_budget import CheckBudget
 from soakd.daemon.install.tier_check import SampleCheck, TierCheck, TierTrial
-from soakd.daemon.runtime.console import ConsoleDisplay
-from soakd.daemon.runtime.control import borrowed_turn
-from soakd.daemon.runtime.impact import impact
+from soakd.daemon.runtime.control.channel import borrowed_lease
+from soakd.daemon.runtime.output.console import ConsoleDisplay
+from soakd.daemon.runtime.plans.expected_cost import impact
 from soakd.daemon.samplers import folders
 from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.samplers.table import HostReader, host_readers
 from soakd.daemon.support.secrets import scrub, verbatim_errors
-from soakd.daemon.support.terminal import one_line, say
 from soakd.daemon.workloads.recall.stores.table import STORES
 from soakd.daemon.workloads.table import WORKLOADS
-from soakd.exporters.formatting import format_duration, format_size
 from soakd.storage.connection import stored_revision
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 
@@ -90,7 +90,7 @@ async def _check_tier(plan: Plan, name: str) -> Speed | None:
         _line("skip", name, "It is paid for, and no schedule lists it, so it was not called.")
         return Speed()
     try:
-        with borrowed_turn(plan.config.database, name):
+        with borrowed_lease(plan.config.database, name):
             result = await _try(plan, name)
     except SoakdError as error:
         _line("FAIL", name, str(error))

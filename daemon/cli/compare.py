@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from soakd.analysis.studies.upgrade import UpgradeResult, compare_sides
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import count, dollars, format_duration, listing, moment
 from soakd.daemon.cli.formats import FormatOption, OutputOption, TracesOption, chosen_format, deliver
 from soakd.daemon.cli.long_runs import in_each_format, keep_copies, progress, tell
 from soakd.daemon.cli.options import ConfigOption, duration, existing_config, past_moment
@@ -18,10 +20,8 @@ from soakd.daemon.studies.temporary_daemon import some_daemon
 from soakd.daemon.support.fields import suggestion
 from soakd.exporters.comparison import ComparisonReport
 from soakd.exporters.comparison.report import MOST_TRACED_FLIPS
-from soakd.exporters.formatting import count, dollars, format_duration, listing, moment
 from soakd.storage import queries, traces
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Passage
 

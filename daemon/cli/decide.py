@@ -8,14 +8,14 @@ from typing import Annotated
 import sqlalchemy as sa
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import moment
+from soakd.common.terminal import one_line, printable
+from soakd.common.units import parse_duration
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, duration
-from soakd.daemon.runtime import control
-from soakd.daemon.support.terminal import one_line, printable
-from soakd.daemon.support.units import parse_duration
-from soakd.exporters.formatting import moment
+from soakd.daemon.runtime.control import channel as control
 from soakd.storage import queries, schema
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Decision, Event
 from soakd.storage.scope import GATEWAY_PREFIX, WATCH_PREFIX

@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.config import find_config
 from soakd.daemon.demo import DEFAULT_DATABASE, simulate
@@ -22,7 +23,6 @@ from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import Site
 from soakd.exporters import refresh
 from soakd.exporters.report import contents
-from soakd.storage.errors import SoakdError
 from soakd.storage.files import REPORT_SUFFIX, beside
 
 app = typer.Typer()

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import parse_duration
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, output_option
-from soakd.daemon.support.units import parse_duration
 from soakd.exporters.backups.archive import copy_database
 from soakd.exporters.grafana import write_stack
 from soakd.exporters.metrics.backfill import DEFAULT_INSTANCE, DEFAULT_JOB, BackfillSummary, write_openmetrics
 from soakd.exporters.output import replacing
-from soakd.storage.errors import SoakdError
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 

@@ -5,13 +5,13 @@ from typing import Annotated
 import anyio
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, existing_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.support.fields import suggestion
 from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.recall.memory import store_faults
 from soakd.daemon.workloads.recall.workload import RecallWorkload
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 

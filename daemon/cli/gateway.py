@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, existing_config
 from soakd.daemon.gateway.settings import MODULE
 from soakd.daemon.runtime.gateways.settings import gateway_settings
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.fields import suggestion
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 

@@ -9,14 +9,14 @@ from typing import Annotated
 import anyio
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import say
 from soakd.daemon.cli.options import ConfigOption
 from soakd.daemon.config import find_config
 from soakd.daemon.config.loading import SERVICE_CONFIG, user_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.install.first_config import write_first_config
-from soakd.daemon.runtime.impact import impact
-from soakd.daemon.support.terminal import say
-from soakd.storage.errors import SoakdError
+from soakd.daemon.runtime.plans.expected_cost import impact
 
 app = typer.Typer()
 

@@ -11,8 +11,8 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from soakd.common.terminal import printable
 from soakd.daemon.cli.formats import ReportFormat
-from soakd.daemon.support.terminal import printable
 from soakd.storage.files import STUDIES_SUFFIX, beside, make_private_folder, private_mode
 
 _LOG_EVERY_S = 30

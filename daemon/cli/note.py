@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_to_add_to
-from soakd.daemon.runtime import control
-from soakd.storage.errors import SoakdError
+from soakd.daemon.runtime.control import channel as control
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event
 

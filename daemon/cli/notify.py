@@ -5,12 +5,12 @@ from typing import Annotated
 import anyio
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import say
 from soakd.daemon.cli.options import ConfigOption, existing_config
 from soakd.daemon.runtime.messages import heartbeat
 from soakd.daemon.runtime.messages.destinations import destinations, page_url
-from soakd.daemon.support.terminal import say
 from soakd.exporters.messages import wording
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 

@@ -12,12 +12,11 @@ from typing import Annotated, Any
 
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import DAY, parse_duration
 from soakd.daemon.config import Config, find_config, load_config
 from soakd.daemon.config.loading import SERVICE_CONFIG
 from soakd.daemon.support.paths import expanded
-from soakd.daemon.support.units import parse_duration
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import DAY
 
 _ONLY_READ = (".toml", ".jsonl", ".ndjson", ".csv", ".tsv", ".yaml", ".yml", ".gguf")
 

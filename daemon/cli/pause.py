@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_to_add_to, duration
-from soakd.daemon.execution.pause import pause_records
-from soakd.daemon.runtime import control
+from soakd.daemon.execution.admission import pause_records
+from soakd.daemon.runtime.control import channel as control
 
 app = typer.Typer()
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.formats import (
     FormatOption,
     OutputOption,
@@ -16,9 +17,8 @@ from soakd.daemon.cli.formats import (
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, past_moment
 from soakd.daemon.config import find_config
 from soakd.daemon.demo import DEFAULT_DATABASE
-from soakd.daemon.runtime import control
+from soakd.daemon.runtime.control import channel as control
 from soakd.exporters.report import contents, formats
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 

@@ -6,14 +6,14 @@ from typing import Annotated
 import anyio
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, duration
 from soakd.daemon.config import find_config
 from soakd.daemon.config.loading import user_config
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.runtime.display import open_display
 from soakd.daemon.runtime.gateways.children import GatewayChildren
+from soakd.daemon.runtime.output.display import open_display
 from soakd.daemon.runtime.process import Daemon
-from soakd.storage.errors import SoakdError
 from soakd.storage.writer import Writer
 
 app = typer.Typer()

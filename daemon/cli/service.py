@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import printable
 from soakd.daemon.cli.options import ConfigOption
 from soakd.daemon.config import find_config
 from soakd.daemon.install.service import install as installer
 from soakd.daemon.install.service.layout import Layout
 from soakd.daemon.install.service.manager import Manager
 from soakd.daemon.support.paths import expanded
-from soakd.daemon.support.terminal import printable
-from soakd.storage.errors import SoakdError
 
 UserOption = Annotated[bool, typer.Option("--user", help="A service of your own, without root.")]
 RootOption = Annotated[

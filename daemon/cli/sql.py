@@ -13,12 +13,12 @@ from typing import Annotated, Any
 
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import print_table, printable
+from soakd.common.units import MIB
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
-from soakd.daemon.support.terminal import print_table, printable
 from soakd.storage import queries
 from soakd.storage.connection import connect_read_only, reading
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import MIB
 
 MAX_TABLE_ROWS = 10_000
 _READING_ACTIONS = (

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.cli.status_screen import show_details, show_status
-from soakd.daemon.execution.pause import paused_for_s
-from soakd.daemon.runtime import control
-from soakd.exporters.health.caveats import caveats
-from soakd.exporters.health.state import present_time, stored_health
+from soakd.daemon.execution.admission import paused_for_s
+from soakd.daemon.runtime.control import channel as control
+from soakd.exporters.caveats import caveats
+from soakd.health.state import present_time, stored_health
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.gaps import PAUSE_KEY
 from soakd.storage.overview import overview
 from soakd.storage.records import HostSample, Incident, Json

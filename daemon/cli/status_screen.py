@@ -5,18 +5,17 @@ import sys
 import textwrap
 from collections import Counter
 
-from soakd.daemon.support.terminal import local_time, one_line, print_table, say
-from soakd.exporters.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
-from soakd.exporters.health.state import HealthNow
-from soakd.exporters.health.tracker import FACT, active, evidence_key
-from soakd.exporters.wording import gaps
+from soakd.common.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
+from soakd.common.terminal import local_time, one_line, print_table, say
+from soakd.common.units import HOUR
 from soakd.exporters.wording.answers import under_way
-from soakd.exporters.wording.incidents import ending, next_step
 from soakd.exporters.wording.not_judged import not_judged
+from soakd.health import gap_wording as gaps
+from soakd.health.state import HealthNow, ending, next_step
+from soakd.health.tracker import FACT, active, evidence_key
 from soakd.storage.overview import WINDOW_S, Overview, TierOverview
 from soakd.storage.records import GRADED, Json
 from soakd.storage.traffic import TrafficDay
-from soakd.storage.units import HOUR
 
 _MOST_INCIDENTS, _MOST_UNKNOWNS, _MOST_SUSPECTED, _MOST_EVENTS, _MOST_MODELS = 4, 3, 2, 3, 2
 

@@ -10,6 +10,8 @@ import typer
 
 from soakd.analysis.studies.baseline import changes_since
 from soakd.analysis.studies.judges import JUDGES
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration
 from soakd.daemon.cli.formats import FormatOption, OutputOption, chosen_format, deliver
 from soakd.daemon.cli.long_runs import in_each_format, keep_copies, progress, tell
 from soakd.daemon.cli.options import ConfigOption, duration, existing_config
@@ -19,10 +21,8 @@ from soakd.daemon.studies.request import statement, study_request
 from soakd.daemon.studies.runner import StudyRunner
 from soakd.daemon.studies.sizing import Step
 from soakd.daemon.studies.temporary_daemon import some_daemon
-from soakd.exporters.formatting import format_duration
 from soakd.exporters.study import StudyReport, read_baseline
 from soakd.exporters.study.wording.baseline import baseline_decision, describe_changes
-from soakd.storage.errors import SoakdError
 
 app = typer.Typer()
 

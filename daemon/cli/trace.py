@@ -7,12 +7,12 @@ from typing import Annotated
 import sqlalchemy as sa
 import typer
 
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_size
+from soakd.common.terminal import local_time, say
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
-from soakd.daemon.support.terminal import local_time, say
-from soakd.exporters.formatting import format_size
 from soakd.storage import queries, schema, traces
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Call, Passage, Recall, Task
 
 app = typer.Typer()

@@ -9,11 +9,11 @@ from typing import TypeVar
 import platformdirs
 from pydantic import ValidationError
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import MIB
 from soakd.daemon.config.model import Config
 from soakd.daemon.support.fields import Section, explain, read_text
 from soakd.daemon.support.paths import expanded
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import MIB
 
 SERVICE_CONFIG = Path("/etc/soakd/soakd.toml")
 MAX_CONFIG_BYTES = MIB

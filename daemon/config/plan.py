@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import Config, load_config
 from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads.base import Place, Workload
 from soakd.daemon.workloads.table import build_workload
 from soakd.daemon.workloads.task_files.sharing import reading_each_once
-from soakd.storage.errors import SoakdError
 from soakd.storage.files import STATE_SUFFIX, beside
 
 

@@ -15,6 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import MINUTE, parse_duration
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.engine.supervisor import EngineSettings, default_threads
 from soakd.daemon.providers import addresses
@@ -29,9 +31,6 @@ from soakd.daemon.support.fields import (
     Size,
     mistake_at,
 )
-from soakd.daemon.support.units import parse_duration
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import MINUTE
 
 THIS_MACHINE = "local"
 EMBEDDED_CONTEXT = 4096

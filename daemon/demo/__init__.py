@@ -5,6 +5,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import DAY
 from soakd.daemon.demo.attempts import CONTEXT_TOKENS, SimulatedTasks
 from soakd.daemon.demo.investigations import SimulatedInvestigations
 from soakd.daemon.demo.machine import SimulatedHost, happenings
@@ -13,11 +15,9 @@ from soakd.daemon.demo.traffic import SimulatedTraffic
 from soakd.daemon.demo.workloads import Workloads
 from soakd.storage import queries, schema, traces
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.files import beside
 from soakd.storage.records import State
 from soakd.storage.traits import ORDINARY, stored_traits
-from soakd.storage.units import DAY
 from soakd.storage.writer import Writer
 
 DEFAULT_DATABASE = Path("soakd-demo.db")  # where there is no config

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from soakd.common.units import HOUR
 from soakd.daemon.demo.machine import runner_bytes
 from soakd.daemon.demo.problems import SYSTEM, DemoItem, reply
 from soakd.daemon.demo.story import (
@@ -16,7 +17,6 @@ from soakd.daemon.demo.story import (
     Story,
 )
 from soakd.storage.records import Call, Json, Outcome, Passage, Record, Task
-from soakd.storage.units import HOUR
 
 CONTEXT_TOKENS = 8192
 JOULES_PER_KWH = 3.6e6

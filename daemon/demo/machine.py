@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from soakd.common.units import DAY, GIB, MIB
 from soakd.daemon.demo.story import (
     FRESH_HEADROOM_BYTES,
     LEAKING,
@@ -29,7 +30,6 @@ from soakd.storage.records import (
     Runner,
     RunnerSample,
 )
-from soakd.storage.units import DAY, GIB, MIB
 
 PAGE_BYTES = 4096
 _COMMANDS = {

@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 
-from soakd.storage.units import DAY, GIB, HOUR
+from soakd.common.units import DAY, GIB, HOUR
 
 OLD_OLLAMA, NEW_OLLAMA = "0.24.0", "0.31.7"
 UPGRADE_SLOWDOWN = 1.38

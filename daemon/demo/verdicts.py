@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from soakd.analysis.verdicts import judge_history
-from soakd.exporters.health.tracker import IncidentTracker
+from soakd.analysis.signals import judge_history
 from soakd.exporters.wording.findings import verdicts
 from soakd.exporters.wording.problems import problems
+from soakd.health.tracker import IncidentTracker
 from soakd.storage import history
 from soakd.storage.connection import reading
 from soakd.storage.records import Incident

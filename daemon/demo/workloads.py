@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from soakd.common.units import DAY, HOUR
 from soakd.daemon.demo.attempts import Schedule, SimulatedTasks
 from soakd.daemon.demo.problems import problem
 from soakd.daemon.demo.story import LEAKING, DemoPace, SimulatedTier, ticks
 from soakd.storage.records import ConversationTurn, Recall
-from soakd.storage.units import DAY, HOUR
 
 FACT_AGES_S = (30, HOUR / 2, 3 * HOUR, 12 * HOUR, 2 * DAY, 5 * DAY, 10 * DAY, 20 * DAY)
 TURNS_BETWEEN_COMPACTIONS = 40

@@ -10,7 +10,7 @@ import numpy as np
 from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 from soakd.storage.records import Json
 
 Weights = NDArray[np.float32]

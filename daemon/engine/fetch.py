@@ -14,10 +14,10 @@ from typing import Any
 from huggingface_hub import hf_hub_download, list_repo_files
 from tqdm import tqdm
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.engine.convert import check_convertible, convert
 from soakd.daemon.engine.models import HubModel
 from soakd.daemon.support.children import exit_with_parent
-from soakd.storage.errors import SoakdError
 
 _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _PREFERRED_QUANTIZATIONS = ("q4_k_m", "q8_0", "")

@@ -14,12 +14,12 @@ import psutil
 from anyio.abc import ByteReceiveStream, Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from soakd.common.terminal import one_line
+from soakd.common.units import MIB, MINUTE
 from soakd.daemon.engine.models import HubModel
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets, register
-from soakd.daemon.support.terminal import one_line
 from soakd.storage.records import Json
-from soakd.storage.units import MIB, MINUTE
 
 _LONGEST_RETRY_S = 10 * MINUTE
 _KEPT_ERROR_BYTES = 2000

@@ -1,1 +1,1 @@
-"""One task on one tier: admission, turns, pace, the session, its cost, and recording it."""
+"""One task on one tier. `admission.py` says when it may run, `tasks/` runs it, `recorder.py` stores it."""

@@ -3,22 +3,24 @@
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from datetime import datetime
 
 import anyio
 
+from soakd.common.units import MINUTE
 from soakd.daemon.execution.agent_calls import OpenGateway
-from soakd.daemon.execution.host_state import HostState
-from soakd.daemon.execution.machine import Machine, Progress, Shift
-from soakd.daemon.execution.owner import Owner, Owners, server_key
-from soakd.daemon.execution.pause import paused_for_s
+from soakd.daemon.execution.machine.host_state import HostState
+from soakd.daemon.execution.machine.leases import Machine, Progress, Shift
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.execution.shared_server import SharedServer
-from soakd.daemon.execution.tier import Tier
+from soakd.daemon.execution.sharing.owner import Owner, Owners, server_key
+from soakd.daemon.execution.sharing.shared_server import SharedServer
+from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.workloads.base import Ungraded
 from soakd.exporters.wording import sharing as wording
 from soakd.exporters.wording import waiting
+from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import PAUSE_KEY
-from soakd.storage.units import MINUTE
+from soakd.storage.records import Event, Json, State
 
 _LINGER_S = 1  # for other work that is due, before a visit is wound up
 _AFTER_VISIT_LIMIT_S = 30 * MINUTE
@@ -73,8 +75,8 @@ class Admission:
             await anyio.sleep(wait_s)
 
     @asynccontextmanager
-    async def tier_turn(self, tier: Tier, shift: Shift) -> AsyncIterator[None]:
-        """A turn that starts once the tier is neither paused, nor backing off, nor serving its owner."""
+    async def tier_lease(self, tier: Tier, shift: Shift) -> AsyncIterator[None]:
+        """A lease that starts once the tier is neither paused, nor backing off, nor serving its owner."""
         server = self.server(tier)
         if shift.holds(tier.machine):
             if self._is_owner_back(tier, shift):
@@ -83,7 +85,7 @@ class Admission:
             return
         began = time.monotonic()
         while True:
-            async with shift.turn(machine := tier.machine, tier.name):
+            async with shift.lease(machine := tier.machine, tier.name):
                 wait_s, waits_for = self._hold(tier, shift, began)
                 if (
                     machine is tier.machine
@@ -108,7 +110,7 @@ class Admission:
         return hold_s, waiting.backing_off(tier.name) if hold_s else None
 
     def _is_owner_back(self, tier: Tier, shift: Shift) -> bool:
-        """During a turn of several calls."""
+        """During a lease of several calls."""
         if shift.is_asked_for or not tier.config.wait_for_idle or shift not in self._admitted_at:
             return False
         server = self.server(tier)
@@ -116,12 +118,12 @@ class Admission:
         return has_called and tier.config.is_shared and server.last_shift is shift
 
     @asynccontextmanager
-    async def local_turn(self, tier: Tier, shift: Shift, limit_s: float) -> AsyncIterator[None]:
-        """A turn on this machine, for work other than a call. It is part of a visit to the tier's server."""
+    async def local_lease(self, tier: Tier, shift: Shift, limit_s: float) -> AsyncIterator[None]:
+        """A lease on this machine, for work other than a call. It is part of a visit to the tier's server."""
         server = self.server(tier)
         while True:
             is_held = shift.holds(self._local) or shift.holds(tier.machine)
-            async with shift.turn(self._local):
+            async with shift.lease(self._local):
                 if is_held or not (wait_s := await server.wait_s(tier, shift, to_call=False)):
                     self._require_memory()
                     started = time.monotonic()
@@ -135,17 +137,17 @@ class Admission:
             await shift.step_aside(wait_s, waiting.owner(tier.name))
 
     @asynccontextmanager
-    async def lent_turn(self, tier: Tier | None, shift: Shift) -> AsyncIterator[None]:
+    async def lent_lease(self, tier: Tier | None, shift: Shift) -> AsyncIterator[None]:
         """For another process of soakd's, whose call to that tier's server is then not the owner's."""
-        async with self.turn_for(tier, shift), self.unseen_work(tier, shift):
+        async with self.lease_for(tier, shift), self.unseen_work(tier, shift):
             yield
 
-    def turn_for(self, tier: Tier | None, shift: Shift) -> AbstractAsyncContextManager[None]:
-        return shift.turn(tier.machine if tier else self._local)
+    def lease_for(self, tier: Tier | None, shift: Shift) -> AbstractAsyncContextManager[None]:
+        return shift.lease(tier.machine if tier else self._local)
 
     @asynccontextmanager
     async def unseen_work(self, tier: Tier | None, shift: Shift) -> AsyncIterator[None]:
-        """In a turn. What the tier's server does meanwhile is put down to soakd."""
+        """In a lease. What the tier's server does meanwhile is put down to soakd."""
         if not tier:
             yield
             return
@@ -166,11 +168,11 @@ class Admission:
         for tier in (tier for tier in tiers if tier.name in shift.visited):
             server = self.server(tier)
             if server.left_prompt and server.last_shift is shift:
-                async with shift.turn(tier.machine):
+                async with shift.lease(tier.machine):
                     await server.clear_prompt(shift)
             if server.owner.after_visit and server.last_shift is shift:
                 await anyio.sleep(_LINGER_S)
-                async with shift.turn(tier.machine):
+                async with shift.lease(tier.machine):
                     if server.last_shift is shift and not self._pause_s():
                         with self.within(_AFTER_VISIT_LIMIT_S), anyio.move_on_after(_AFTER_VISIT_LIMIT_S):
                             await server.serve_owner(tier, shift)
@@ -182,3 +184,19 @@ class Admission:
     def _pause_s(self) -> float:
         """Short, since the pause may be lifted."""
         return min(paused_for_s(self._recorder.state(PAUSE_KEY)), 1)
+
+
+def pause_records(seconds: float) -> tuple[Event, State]:
+    now = time.time()
+    until = datetime.fromtimestamp(now + seconds).astimezone()
+    kind, message = (
+        (EventKind.PAUSED, f"No tasks until {until:%Y-%m-%d %H:%M:%S}.")
+        if seconds
+        else (EventKind.RESUMED, "Tasks resume.")
+    )
+    event = Event(ts=now, kind=kind, subject="soakd", message=message)
+    return event, State(key=PAUSE_KEY, value={"until": now + seconds} if seconds else {})
+
+
+def paused_for_s(state: Json) -> float:
+    return max(0.0, float(state.get("until", 0)) - time.time())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.cost import Budget, Cost, Reservation, counted_usd, energy_cost, most_usd
-from soakd.daemon.execution.tier import Tier
+from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.providers.chat import OUTPUT_CAP_ENDINGS
 from soakd.daemon.providers.responses import FEWEST_OUTPUT_TOKENS
 from soakd.daemon.providers.servers.ollama import ollama_name

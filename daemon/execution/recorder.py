@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import anyio
 import structlog
 
+from soakd.common.errors import DatabaseUnwritableError, SoakdError
+from soakd.common.formatting import format_duration
 from soakd.daemon.support.secrets import scrub
-from soakd.exporters.formatting import format_duration
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.errors import DatabaseUnwritableError, SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, Passage, Record, State
 from soakd.storage.writer import UNFIT, Writer

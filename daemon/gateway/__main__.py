@@ -4,10 +4,10 @@ import asyncio
 import json
 import sys
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import printable
 from soakd.daemon.gateway.process import serve
 from soakd.daemon.gateway.settings import GatewaySettings
-from soakd.daemon.support.terminal import printable
-from soakd.storage.errors import SoakdError
 
 try:
     asyncio.run(serve(GatewaySettings(**json.loads(sys.argv[1]))))

@@ -16,11 +16,11 @@ from dataclasses import fields
 from itertools import accumulate, islice, takewhile
 from pathlib import Path
 
+from soakd.common.units import MIB
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.gateway.settings import GatewaySettings, unstored_folder
 from soakd.daemon.support.unix_sockets import short_address
 from soakd.storage.records import Json
-from soakd.storage.units import MIB
 
 MAX_WAITING_ROWS = 10_000
 ALIVE_EVERY_S = 5

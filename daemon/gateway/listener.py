@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import h11
 
+from soakd.common.units import MINUTE
 from soakd.daemon.gateway.exchange import Refusal, Watch
 from soakd.daemon.gateway.host_check import is_own_name
 from soakd.daemon.gateway.relay import Relay
 from soakd.daemon.gateway.settings import BACKLOG
 from soakd.daemon.gateway.upstream import Upstream
-from soakd.storage.units import MINUTE
 
 MAX_CLIENTS = 1000
 DRAIN_LIMIT_S = 10 * MINUTE

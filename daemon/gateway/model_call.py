@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import h11
 
+from soakd.common.units import MIB
 from soakd.daemon.gateway.conversations import Conversations, was_cut
 from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.exchange import Ending
@@ -19,7 +20,6 @@ from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.chat import Reply
 from soakd.storage.records import CANCELLED
-from soakd.storage.units import MIB
 
 MAX_READ_BYTES = 2 * MIB  # of a request; the rest passes unread
 _MOST_HELD_BYTES = 6 * MIB  # of all requests

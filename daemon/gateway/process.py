@@ -13,6 +13,7 @@ from dataclasses import asdict
 
 import h11
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.gateway.exchange import Watch
 from soakd.daemon.gateway.last_prompt import KeptRequest, LastPrompt, rewarm
 from soakd.daemon.gateway.link import ALIVE_EVERY_S, DaemonLink
@@ -22,7 +23,6 @@ from soakd.daemon.gateway.routes import prepare_readers, route_of
 from soakd.daemon.gateway.settings import GatewaySettings, address_text, cannot_listen, listen_on
 from soakd.daemon.gateway.upstream import Upstream
 from soakd.daemon.support.systemd import notify
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _FLUSH_LIMIT_S = 2

@@ -16,10 +16,10 @@ from typing import Any, Protocol, cast
 
 import h11
 
+from soakd.common.units import MIB
 from soakd.daemon.gateway.exchange import Ending, Exchange, Refusal, Watch
 from soakd.daemon.gateway.request_parser import RequestParser
 from soakd.daemon.gateway.upstream import Upstream
-from soakd.storage.units import MIB
 
 MAX_HELD_BYTES = 32 * MIB  # of a request that waits for approval
 _MOST_PIPELINED = 64

@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from soakd.common.units import MIB
 from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.request_reader import parsed
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.providers.chat import Reply, ToolCall
 from soakd.daemon.providers.dialect import Draft
 from soakd.daemon.providers.errors import REPEAT_LIMIT, classify, error_in
-from soakd.storage.units import MIB
 
 MAX_FRAME_BYTES = 2 * MIB
 _ERROR_BODY_BYTES = 16 * 1024

@@ -8,15 +8,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from soakd.common.terminal import printable
 from soakd.daemon.gateway.routes import Route
-from soakd.daemon.support.terminal import printable
 
 _LONGEST_NAME = 200
 _TEXT_KEYS = ("system", "instructions", "prompt", "input", "content", "text", "output")
 _THOUGHT_KEYS = frozenset(("thinking", "reasoning", "reasoning_content"))
 _OF_WORDS = (string.ascii_letters + string.digits + "_'").encode()
 _WORD_BYTES = bytes(ord("a" if byte in _OF_WORDS or byte > 127 else " ") for byte in range(256))
-_MOST_TURNS = 64
+_MOST_MESSAGES = 64
 _CHUNK_CHARACTERS = 64
 _LARGEST_COUNT = 10**9
 _OF_BASE64 = (string.ascii_letters + string.digits + "+/").encode()
@@ -124,7 +124,7 @@ def _measure(request: dict[str, Any], asked: RequestFacts) -> None:
     starts = range(0, len(whole), _CHUNK_CHARACTERS)
     asked.chunks = bytes(hash(whole[start : start + _CHUNK_CHARACTERS]) & 0xFF for start in starts)
     # Templates keep thoughts only in the last turn, so such a conversation can shrink without being cut.
-    asked.beginnings = [] if any(map(_has_thoughts, messages)) else beginnings[: -_MOST_TURNS - 1 : -1]
+    asked.beginnings = [] if any(map(_has_thoughts, messages)) else beginnings[: -_MOST_MESSAGES - 1 : -1]
 
 
 def _most_tokens(body: bytes | bytearray) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.cost import token_cost, worst_case_usd
 from soakd.daemon.providers.chat import Reply, Request
-from soakd.daemon.runtime import control
+from soakd.daemon.runtime.control import channel as control
 from soakd.storage.connection import reading, stored_revision
 from soakd.storage.records import State
 from soakd.storage.spending import CHECK_PREFIX, spent_by_tier, utc_day

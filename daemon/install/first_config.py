@@ -16,17 +16,16 @@ from urllib.parse import urlsplit
 import platformdirs
 import psutil
 
+from soakd.common.units import parse_duration
 from soakd.daemon.config.loading import user_config
 from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.engine.models import DEFAULT_MODELS
-from soakd.daemon.execution.speed import Speed
-from soakd.daemon.execution.speed_estimates import guess_speed
+from soakd.daemon.execution.tiers.speed import Speed, guess_speed
 from soakd.daemon.install.discovery import Discovery, FoundModel, discover
 from soakd.daemon.install.tier_check import quick_speed
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.samplers.gpu import Gpu
 from soakd.daemon.samplers.processes import REAL_ROOT, ProcessTable
-from soakd.daemon.support.units import parse_duration
 from soakd.daemon.workloads.base import Place
 from soakd.daemon.workloads.table import WORKLOADS
 from soakd.storage.records import Json

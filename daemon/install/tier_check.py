@@ -9,10 +9,9 @@ import psutil
 
 from soakd.daemon.config.tier import THIS_MACHINE, TierConfig
 from soakd.daemon.engine.pool import Engines
-from soakd.daemon.execution.loaded_models import LoadedModels
-from soakd.daemon.execution.server_view import ServerView
-from soakd.daemon.execution.speed import Speed
-from soakd.daemon.execution.speed_estimates import remember_speed
+from soakd.daemon.execution.tiers.loaded_models import LoadedModels
+from soakd.daemon.execution.tiers.server_view import ServerView
+from soakd.daemon.execution.tiers.speed import Speed, remember_speed
 from soakd.daemon.install.check_budget import CheckBudget, OverBudget
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.call import StreamedCall

@@ -6,12 +6,12 @@ from typing import Any
 
 import anyio
 
+from soakd.common.formatting import format_duration
 from soakd.daemon.providers.chat import CallError, Reply, Request
 from soakd.daemon.providers.dialect import Dialect, Target
 from soakd.daemon.providers.errors import classify
 from soakd.daemon.providers.http import TRANSPORT_ERRORS, client_for, read_body, unreachable
 from soakd.daemon.providers.stream import StreamReader
-from soakd.exporters.formatting import format_duration
 from soakd.storage.records import MODELS_MISTAKES
 
 _ERROR_BODY_BYTES = 64 * 1024

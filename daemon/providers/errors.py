@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from soakd.common.units import DAY
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.support.secrets import diagnosis
 from soakd.storage.records import MODELS_MISTAKES
-from soakd.storage.units import DAY
 
 RAISE_THE_WINDOW = (
     'Raise its window: the tier\'s `context` with api = "ollama" or "embedded", '

@@ -7,12 +7,12 @@ from typing import Any
 import anyio
 import httpx
 
+from soakd.common.units import MIB
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Target, bearer
 from soakd.daemon.providers.errors import classify
 from soakd.daemon.providers.stream import parse_json
 from soakd.daemon.support.secrets import diagnosis
-from soakd.storage.units import MIB
 
 CONNECT_TIMEOUT_S = 15
 MAX_BODY_BYTES = 16 * MIB

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from soakd.common.units import DAY
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Count, Target, Wire
 from soakd.daemon.providers.http import request_json
 from soakd.storage.records import Json
-from soakd.storage.units import DAY
 
 TIMEOUT_S = 3
 DIGEST_CHARACTERS = 12

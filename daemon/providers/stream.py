@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from soakd.common.units import MIB
 from soakd.daemon.providers.chat import CallError, Reply
 from soakd.daemon.providers.dialect import Dialect, Draft
 from soakd.daemon.providers.errors import REPEAT_LIMIT, classify, error_in
 from soakd.daemon.support.secrets import diagnosis
-from soakd.storage.units import MIB
 
 MAX_LINE_BYTES = MIB
 _FRAME_BYTES = 2048  # allowed for each token, with all that a server wraps around it

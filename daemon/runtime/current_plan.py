@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import anyio
 
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.execution.tier_pool import TierPool
+from soakd.daemon.execution.tiers.pool import TierPool
 
 
 class CurrentPlan:

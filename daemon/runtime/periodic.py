@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import anyio
 import structlog
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.support.secrets import diagnosis
-from soakd.daemon.support.terminal import one_line
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 
 log = structlog.get_logger()

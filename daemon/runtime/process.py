@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator
 
 import anyio
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.runtime.display import Display
 from soakd.daemon.runtime.gateways.children import GatewayChildren
+from soakd.daemon.runtime.output.display import Display
 from soakd.daemon.runtime.wiring import Runtime
 from soakd.daemon.support.concurrency import exit_despite_hung_threads, task_group
 from soakd.daemon.support.memory_use import share_one_heap
 from soakd.daemon.support.systemd import notify
 from soakd.exporters.metrics import LiveMetrics
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.writer import Writer
 

@@ -10,32 +10,32 @@ from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import THIS_MACHINE
 from soakd.daemon.engine.pool import Engines
 from soakd.daemon.execution.admission import Admission
-from soakd.daemon.execution.host_state import HostState
-from soakd.daemon.execution.machine import Machine, Machines, Progress
+from soakd.daemon.execution.machine.host_state import HostState
+from soakd.daemon.execution.machine.leases import Machine, Machines, Progress
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.execution.tier_pool import TierPool
+from soakd.daemon.execution.tiers.pool import TierPool
 from soakd.daemon.gateway.private import private_gateway
-from soakd.daemon.runtime import control, run_facts
-from soakd.daemon.runtime.analysis_job import AnalysisJob
-from soakd.daemon.runtime.clock_watch import ClockWatch
-from soakd.daemon.runtime.control_requests import ControlRequests
+from soakd.daemon.runtime.control import channel as control
+from soakd.daemon.runtime.control.requests import ControlRequests
 from soakd.daemon.runtime.current_plan import CurrentPlan
-from soakd.daemon.runtime.decisions import Decisions
-from soakd.daemon.runtime.display import Display, RecordLog
-from soakd.daemon.runtime.fingerprints import keep_fingerprints
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.service import Gateways
-from soakd.daemon.runtime.health_monitor import HealthMonitor
-from soakd.daemon.runtime.impact import impact
 from soakd.daemon.runtime.investigations.service import Inbox, Investigations
-from soakd.daemon.runtime.lane import build_lanes
-from soakd.daemon.runtime.maintenance import Maintenance
 from soakd.daemon.runtime.messages.service import Messages
+from soakd.daemon.runtime.monitor.analysis_job import AnalysisJob
+from soakd.daemon.runtime.monitor.decisions import Decisions
+from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor
+from soakd.daemon.runtime.output.display import Display, RecordLog
 from soakd.daemon.runtime.periodic import ErrorGuard
+from soakd.daemon.runtime.plans import run_facts
+from soakd.daemon.runtime.plans.expected_cost import impact
 from soakd.daemon.runtime.restarts.restarter import Restarter, RestartLog
-from soakd.daemon.runtime.sampling import Sampling
-from soakd.daemon.runtime.scheduler import Scheduler
-from soakd.daemon.runtime.watchdog import Watchdog
+from soakd.daemon.runtime.schedules.fingerprints import keep_fingerprints
+from soakd.daemon.runtime.schedules.lane import build_lanes
+from soakd.daemon.runtime.schedules.maintenance import Maintenance
+from soakd.daemon.runtime.schedules.sampling import Sampling
+from soakd.daemon.runtime.schedules.scheduler import ClockWatch, Scheduler
+from soakd.daemon.runtime.schedules.watchdog import Watchdog
 from soakd.daemon.runtime.web.service import WebService
 from soakd.daemon.runtime.web.site import LiveRun
 from soakd.daemon.support.concurrency import task_group

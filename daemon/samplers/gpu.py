@@ -7,9 +7,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from soakd.common.units import GIB, MIB
 from soakd.daemon.samplers import files
 from soakd.daemon.samplers.files import Reading
-from soakd.storage.units import GIB, MIB
 
 _QUERY = ("--query-gpu=memory.used,memory.total", "--format=csv,noheader,nounits")
 _NO_MEMORY_OF_ITS_OWN = re.compile(r"\[?(N/A|Not Supported)")

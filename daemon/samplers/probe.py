@@ -6,8 +6,8 @@ import statistics
 import time
 from collections.abc import Callable
 
+from soakd.common.units import MIB
 from soakd.storage.records import ProbeSample
-from soakd.storage.units import MIB
 
 _REPEATS = 3
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from soakd.common.formatting import format_size
+from soakd.common.units import GIB, HOUR, MIB
 from soakd.daemon.support.fields import Duration, Section, Size
-from soakd.exporters.formatting import format_size
-from soakd.storage.units import GIB, HOUR, MIB
 
 LEAST_MEMORY = 48 * MIB  # Python itself needs about that much address space
 

@@ -11,14 +11,14 @@ import anyio
 from anyio.abc import Process as Child
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from soakd.common.terminal import one_line
+from soakd.common.units import MIB
 from soakd.daemon.samplers.processes import REAL_ROOT, Process, process_at
 from soakd.daemon.sandbox import bubblewrap, cgroups
 from soakd.daemon.sandbox.bubblewrap import OWN_PROCESSES, NoSandbox
 from soakd.daemon.sandbox.limits import Limits
 from soakd.daemon.sandbox.usage import Usage, tree
 from soakd.daemon.support.concurrency import task_group
-from soakd.daemon.support.terminal import one_line
-from soakd.storage.units import MIB
 
 START_LIMIT_S = 30
 _END_LIMIT_S = 10

@@ -10,13 +10,13 @@ from pydantic import Field, JsonValue, ValidationError
 
 from soakd.analysis.studies.judges import JUDGES
 from soakd.analysis.studies.results import ArmSpec
+from soakd.common.errors import SoakdError
 from soakd.daemon.config.model import Arm, Config
 from soakd.daemon.studies.file import SEEDS, Options, StudyFile
 from soakd.daemon.support.fields import AnyCase, OneOrMore, Section, explain, plain_key, suggestion
 from soakd.daemon.workloads.base import Place, Seeded, Workload
 from soakd.daemon.workloads.table import WORKLOADS, build_workload
 from soakd.daemon.workloads.unavailable import UnreadOptions
-from soakd.storage.errors import SoakdError
 
 MAX_ARMS = 200
 

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from soakd.analysis.studies.judges import JUDGES
+from soakd.common.errors import SoakdError
 from soakd.daemon.config.loading import load_toml
 from soakd.daemon.support.fields import AnyCase, Name, OneOrMore, Section, mistake_at, plain_key, suggestion
 from soakd.daemon.support.paths import expanded
-from soakd.storage.errors import SoakdError
 
 SEEDS = 3
 _BUNDLED = Path(str(files("soakd.daemon") / "studies" / "bundled"))

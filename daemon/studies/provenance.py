@@ -7,10 +7,10 @@ from importlib.metadata import version
 
 import psutil
 
+from soakd.common.formatting import format_size
 from soakd.daemon.config import Config
 from soakd.daemon.studies.runner import StudyRunner
 from soakd.daemon.workloads.base import fingerprint
-from soakd.exporters.formatting import format_size
 
 
 def provenance(runner: StudyRunner, config: Config, command: str) -> dict[str, str]:

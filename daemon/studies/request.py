@@ -8,15 +8,15 @@ from pathlib import Path
 import anyio
 
 from soakd.analysis.studies.judges import JUDGES
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import count, dollars, format_duration, listing
+from soakd.common.units import DAY
 from soakd.daemon.config import Config
 from soakd.daemon.execution.cost import tokens_usd
 from soakd.daemon.studies.arms import StudyArm, study_arms
 from soakd.daemon.studies.file import SEEDS, StudyFile, find_study, load_study
 from soakd.daemon.studies.sizing import Agenda, Step
 from soakd.daemon.support.fields import suggestion
-from soakd.exporters.formatting import count, dollars, format_duration, listing
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import DAY
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,19 +8,18 @@ from dataclasses import replace
 
 from soakd.analysis.studies.judges import JUDGES
 from soakd.analysis.studies.results import Claim, Design, Results
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration
 from soakd.daemon.config import Config
-from soakd.daemon.execution.speed import Speed
-from soakd.daemon.execution.speed_estimates import guess_speed, remembered_speed
-from soakd.daemon.execution.study_trial import LAST_ROUND_KEY, Trial
+from soakd.daemon.execution.tasks.study_trial import LAST_ROUND_KEY, Trial
+from soakd.daemon.execution.tiers.speed import Speed, guess_speed, remembered_speed
 from soakd.daemon.studies.file import SEEDS, bundled
 from soakd.daemon.studies.request import StudyRequest
 from soakd.daemon.studies.sizing import Agenda, Step, Timing
 from soakd.daemon.studies.trials import GIVE_UP_AFTER, NOT_STARTED, WARM_UP, TrialLog, last_reason
 from soakd.daemon.workloads.base import fingerprint
-from soakd.exporters.formatting import format_duration
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import GRADED, Json, State
 from soakd.storage.scope import SERVER_PREFIX
 from soakd.storage.studies import Observation, gave_way

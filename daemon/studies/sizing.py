@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.studies.arms import StudyArm
 from soakd.daemon.studies.file import SEEDS
 from soakd.daemon.workloads.base import seeded

@@ -14,13 +14,13 @@ from tempfile import TemporaryFile
 
 import anyio
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.runtime import control
-from soakd.daemon.runtime.display import open_display
+from soakd.daemon.runtime.control import channel as control
 from soakd.daemon.runtime.gateways.children import GatewayChildren
+from soakd.daemon.runtime.output.display import open_display
 from soakd.daemon.runtime.process import Daemon
 from soakd.daemon.support.children import python_command
-from soakd.storage.errors import SoakdError
 from soakd.storage.writer import Writer
 
 

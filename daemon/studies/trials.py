@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from soakd.daemon.execution.study_trial import Trial, scratch_folder
-from soakd.daemon.runtime import control
+from soakd.common.errors import SoakdError
+from soakd.daemon.execution.tasks.study_trial import Trial, scratch_folder
+from soakd.daemon.runtime.control import channel as control
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Record
 from soakd.storage.studies import Observation, observations

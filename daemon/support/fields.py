@@ -19,10 +19,10 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
+from soakd.common.units import parse_duration, parse_size
 from soakd.daemon.support.paths import expanded
-from soakd.daemon.support.terminal import one_line
-from soakd.daemon.support.units import parse_duration, parse_size
-from soakd.storage.errors import SoakdError
 from soakd.storage.regular_files import require_a_file
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 
 _VARIABLE = re.compile(r"\$\{?([A-Z_][A-Z0-9_]+)")
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
 from soakd.daemon.support.fields import plain_key
-from soakd.daemon.support.terminal import one_line
-from soakd.storage.errors import SoakdError
 
 WORKLOAD_GROUP, STORE_GROUP = "soakd.workloads", "soakd.stores"
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 from soakd.storage.private_text.diagnoses import reduced
 
 REDACTED = "[redacted]"

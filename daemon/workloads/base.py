@@ -81,7 +81,7 @@ class Agent(Protocol):
         """A finished generation. Anything else raises `Ungraded`."""
 
     async def ask_together(self, requests: Sequence[Request], at_once: int) -> list[Reply]:
-        """As `ask`, in one turn, with that many calls in flight."""
+        """As `ask`, under one lease of the machine, with that many calls in flight."""
 
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         """This machine, for work other than a call. It counts toward the task's duration."""
@@ -119,7 +119,7 @@ class Round(Protocol):
         """This machine, for work that belongs to no task."""
 
     def embedding(self, endpoint: Endpoint) -> AbstractAsyncContextManager[Embedder]:
-        """Within a turn. Where a call would do harm, it records a skipped task and raises `Ungraded`."""
+        """Within `turn`. Where a call would do harm, it records a skipped task and raises `Ungraded`."""
 
     async def record(self, *records: Record) -> None: ...
 

@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Self
 import anyio
 from pydantic import Field, model_validator
 
+from soakd.common.formatting import format_duration, format_size
+from soakd.common.units import GIB, MIB
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.samplers import files
 from soakd.daemon.samplers.memory import Stalls, Zram, meminfo
@@ -23,9 +25,7 @@ from soakd.daemon.workloads import canary
 from soakd.daemon.workloads.base import Agent, Grade, Item, Load, Place, Round, Seeded, Ungraded, Workload
 from soakd.daemon.workloads.grading import passed
 from soakd.daemon.workloads.sandboxed import TaskSandbox
-from soakd.exporters.formatting import format_duration, format_size
 from soakd.storage.records import Json
-from soakd.storage.units import GIB, MIB
 
 _CEILING = {"time": 120, "memory": 4 * GIB, "processes": 256, "disk": 4 * GIB}  # no option raises these
 _SHARE_OF_AVAILABLE = 0.5

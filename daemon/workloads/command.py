@@ -13,6 +13,9 @@ from typing import Annotated, Any, Self
 import anyio
 from pydantic import Field, model_validator
 
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration
+from soakd.common.units import DAY, MIB, MINUTE
 from soakd.daemon.sandbox.commands import CannotStart, Finished, run_command
 from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import Duration, LocalPath, Section, mistake_at
@@ -34,10 +37,7 @@ from soakd.daemon.workloads.task_files import summary
 from soakd.daemon.workloads.task_files.columns import Columns
 from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.daemon.workloads.task_files.prompt import Prompt
-from soakd.exporters.formatting import format_duration
-from soakd.storage.errors import SoakdError
 from soakd.storage.traits import Traits
-from soakd.storage.units import DAY, MIB, MINUTE
 
 _PLACEHOLDER = re.compile(r"\{(tier|model|api|url)\}")
 _KEPT_OUTPUT_BYTES = MIB

@@ -1,10 +1,10 @@
 """The sandbox, as part of a task."""
 
+from soakd.common.formatting import format_duration, format_size
 from soakd.daemon.sandbox import run as sandbox
 from soakd.daemon.sandbox.bubblewrap import NoSandbox
 from soakd.daemon.sandbox.limits import Limits
 from soakd.daemon.workloads.base import Agent, Ungraded
-from soakd.exporters.formatting import format_duration, format_size
 
 
 class TaskSandbox:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.support.fields import Section
 from soakd.daemon.support.plugins import WORKLOAD_GROUP, Registry
 from soakd.daemon.workloads.base import Place, Workload
 from soakd.daemon.workloads.unavailable import Unavailable, UnreadOptions
-from soakd.storage.errors import SoakdError
 from soakd.storage.traits import Traits
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from soakd.common.errors import DatabaseDamagedError, SoakdError
 from soakd.exporters.output import replacing
 from soakd.storage.connection import check_pages, copy, stored_revision
-from soakd.storage.errors import DatabaseDamagedError, SoakdError
 from soakd.storage.exchange import NEW_DATABASE
 from soakd.storage.files import STATE_SUFFIX, STUDIES_SUFFIX, beside, flush
 

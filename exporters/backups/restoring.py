@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from soakd.exporters.formatting import format_duration, moment
+from soakd.common.errors import DatabaseBusyError, DatabaseDamagedError, SoakdError
+from soakd.common.formatting import format_duration, moment
 from soakd.storage import exchange, queries
 from soakd.storage.connection import check_pages, is_in_rollback_mode, reading, stored_revision
-from soakd.storage.errors import DatabaseBusyError, DatabaseDamagedError, SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import STATE_SUFFIX, beside, locked, private_mode
 from soakd.storage.gaps import RUN_KEY

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass, field
 
 from soakd.analysis.studies.upgrade import Compared, Flip, UpgradeResult
-from soakd.exporters import formatting
+from soakd.common import formatting
 from soakd.exporters.comparison import wording
 from soakd.exporters.comparison.side import Side
 from soakd.exporters.study.text import StudyTable

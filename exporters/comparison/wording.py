@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from soakd.analysis.studies.upgrade import Compared, UpgradeResult
-from soakd.exporters.formatting import count, listing, sentences
+from soakd.common.formatting import count, listing, sentences
 from soakd.exporters.study.figures import format_contrast, formatter, title
 
 STANDINGS = {

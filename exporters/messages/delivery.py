@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from soakd.exporters.formatting import moment, sentences
+from soakd.common.formatting import moment, sentences
 from soakd.storage.records import Json
 
 DESTINATION_PREFIX = "notify/"

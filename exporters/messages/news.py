@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from soakd.exporters.health.tracker import FACT, active
+from soakd.common.units import DAY
+from soakd.health.tracker import FACT, active
 from soakd.storage.records import Incident, Json
-from soakd.storage.units import DAY
 
 Step = Literal["opened", "worse", "closed"]
 

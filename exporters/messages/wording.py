@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from soakd.exporters.formatting import count, format_duration, moment, seconds, sentences, speed
-from soakd.exporters.health.state import HealthNow
+from soakd.common.formatting import count, format_duration, moment, seconds, sentences, speed
 from soakd.exporters.messages.news import News
-from soakd.exporters.wording import gaps
-from soakd.exporters.wording.incidents import ending, next_step
+from soakd.health import gap_wording as gaps
+from soakd.health.state import HealthNow, ending, next_step
 from soakd.storage.overview import Overview, TierOverview
 from soakd.storage.records import GRADED, Incident
 

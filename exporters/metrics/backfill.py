@@ -11,12 +11,12 @@ from typing import TextIO
 
 import sqlalchemy as sa
 
+from soakd.common.errors import SoakdError
 from soakd.exporters.metrics import catalog, fold, replay
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry, patience_s
 from soakd.storage import queries, records, schema
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.traits import stored_traits
 

@@ -12,10 +12,10 @@ import sqlalchemy as sa
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from soakd.exporters.health.state import HealthNow
 from soakd.exporters.metrics import catalog, fold, replay
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry
+from soakd.health.state import HealthNow
 from soakd.storage import queries, schema, speed
 from soakd.storage.connection import reading
 from soakd.storage.records import HostSample, Json, Record, State, Task, WorkloadTraits

@@ -1,5 +1,6 @@
 """What the owner's calls do to the metrics. Clients choose their own names, so the labels are capped."""
 
+from soakd.common.terminal import printable
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry
 from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic, TrafficHour
@@ -36,8 +37,7 @@ def _label(registry: MetricRegistry, row: Traffic | TrafficHour, label: str) -> 
             OTHER
         }
     known, name = registry.label_values[row.gateway, label], getattr(row, label)
-    if name:  # older rows have it as it was sent
-        name = plain_model(name if name.isprintable() else name.encode("unicode_escape").decode())
+    name = name and printable(plain_model(name))  # older rows have it as it was sent
     if name and row.status == 200 and len(known) < MOST_NAMES:
         known.add(name)
     return name if name in known else OTHER

@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import sqlalchemy as sa
 
-from soakd.exporters.health.state import HealthNow
 from soakd.exporters.page import task_charts
 from soakd.exporters.page.chart import PageChart
 from soakd.exporters.page.query import TimeRange
 from soakd.exporters.page.resource_charts import resource_charts
+from soakd.health.state import HealthNow
 from soakd.storage import schema
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Incident, Json

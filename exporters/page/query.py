@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 
 import sqlalchemy as sa
 
-from soakd.exporters.health.state import present_time
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.exporters.page.exchange import BadPageRequest
-from soakd.storage.units import DAY, HOUR, MINUTE
+from soakd.health.state import present_time
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d{1,6})?) ?([smhdw])")
 _UNITS_S = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}

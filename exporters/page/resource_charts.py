@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from soakd.common.units import DAY
 from soakd.exporters.page.chart import ChartLine, ChartUnit, PageChart, WallForecast, line, step_s
 from soakd.exporters.page.query import TimeRange
 from soakd.storage import queries
 from soakd.storage.records import HostSample, ProcessSample, Verdict
-from soakd.storage.units import DAY
 
 _MANY_ROWS, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
 Gauges = list[tuple[str, ChartUnit, list[str], dict[str, str]]]  # title, unit, signals, and each line's SQL

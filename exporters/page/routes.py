@@ -10,16 +10,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from soakd.common.errors import SoakdError
 from soakd.exporters import templating
-from soakd.exporters.health.page_notice import with_present_health
 from soakd.exporters.page import assets, listings, status
 from soakd.exporters.page.charts import charts
 from soakd.exporters.page.exchange import BadPageRequest, PageRequest, PageResponse, failure
 from soakd.exporters.page.query import PageQuery
-from soakd.exporters.wording import gaps
+from soakd.exporters.report.page_notice import with_present_health
+from soakd.health import gap_wording as gaps
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.records import Json
 

@@ -5,15 +5,15 @@ from dataclasses import asdict
 import sqlalchemy as sa
 from tzlocal import get_localzone_name
 
-from soakd.exporters.health.caveats import caveats
-from soakd.exporters.health.state import CLEAR, INCIDENT, HealthNow, present_time, stored_health
-from soakd.exporters.health.tracker import active, evidence_key
+from soakd.exporters.caveats import caveats
 from soakd.exporters.page.exchange import BadPageRequest, PageRequest
 from soakd.exporters.page.query import TimeRange
 from soakd.exporters.page.task_charts import control_series
-from soakd.exporters.wording import gaps, restarts
+from soakd.exporters.wording import restarts
 from soakd.exporters.wording.answers import under_way
-from soakd.exporters.wording.incidents import ending, next_step
+from soakd.health import gap_wording as gaps
+from soakd.health.state import CLEAR, INCIDENT, HealthNow, ending, next_step, present_time, stored_health
+from soakd.health.tracker import active, evidence_key
 from soakd.storage import queries, schema
 from soakd.storage.overview import TierOverview, open_investigations, tier_overviews
 from soakd.storage.records import OUTCOMES, HostSample, Incident, Json, Restart

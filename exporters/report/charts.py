@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from soakd.analysis.curves import Curve, Point
-from soakd.exporters import formatting
+from soakd.common import formatting
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.exporters.wording.quantities import QUANTITIES, curve_title
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 _MOST_TICKS = 4
 _TIME_STEPS_S = (1, 5, 15, 30, *(MINUTE * n for n in (1, 2, 5, 15, 30)), *(HOUR * n for n in (1, 3, 6, 12)))

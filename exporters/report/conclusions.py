@@ -4,14 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from soakd.analysis.problems import FindingGroup, group
-from soakd.analysis.verdicts import SPEED_SIGNALS
-from soakd.analysis.verdicts.finding import Finding
-from soakd.exporters.formatting import capitalised, count, moment, sentences
-from soakd.exporters.health.state import HealthNow
-from soakd.exporters.health.tracker import active
+from soakd.analysis.signals import SPEED_SIGNALS
+from soakd.analysis.signals.finding import Finding
+from soakd.common.formatting import capitalised, count, moment, sentences
 from soakd.exporters.wording import findings as wording
-from soakd.exporters.wording import gaps
 from soakd.exporters.wording.problems import also, key_of
+from soakd.health import gap_wording as gaps
+from soakd.health.state import HealthNow
+from soakd.health.tracker import active
 from soakd.storage.history import History
 from soakd.storage.records import Incident
 

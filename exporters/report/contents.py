@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soakd.analysis import cards, economics
-from soakd.analysis.verdicts import Judgement, judge_history
-from soakd.analysis.verdicts.like_for_like import control_series
-from soakd.exporters.health.state import HealthNow, present_time
-from soakd.exporters.health.tracker import IncidentTracker, Problem
-from soakd.exporters.health.unknown import with_unknowns
+from soakd.analysis.signals import Judgement, judge_history
+from soakd.analysis.signals.like_for_like import control_series
 from soakd.exporters.report.conclusions import Summary, summarise
 from soakd.exporters.wording.findings import verdicts
 from soakd.exporters.wording.problems import problems
+from soakd.health.state import HealthNow, present_time
+from soakd.health.tracker import IncidentTracker, Problem
+from soakd.health.unknown import with_unknowns
 from soakd.storage import history, queries, schema, traces
 from soakd.storage.connection import reading
 from soakd.storage.gaps import GapFinder

@@ -8,14 +8,15 @@ from typing import Any
 
 from soakd.analysis.cards import Card
 from soakd.analysis.retrieval import AgeBand, SizeBand
-from soakd.analysis.verdicts.finding import Finding
-from soakd.analysis.verdicts.streaks import FailureStreak
-from soakd.exporters import formatting, templating
+from soakd.analysis.signals.finding import Finding
+from soakd.analysis.signals.streaks import FailureStreak
+from soakd.common import formatting
+from soakd.exporters import templating
 from soakd.exporters.report import charts, tables
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 from soakd.exporters.wording import findings as wording
-from soakd.exporters.wording.incidents import ending
 from soakd.exporters.wording.stores import band_name
+from soakd.health.state import ending
 
 _CARD_CHARTS = ("ttft", "decode", "duration")
 _TRAFFIC_CHARTS = ("traffic_ttft", "traffic_decode", "traffic_context")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from soakd.analysis.cards import Card, Failure, WorkloadVersion
 from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
 from soakd.analysis.retrieval import FEWEST_PROBES, POSITIONS, AgeBand, SizeBand, StoreSummary
-from soakd.analysis.shares import Share
-from soakd.analysis.verdicts.like_for_like import series_name
-from soakd.analysis.verdicts.stores import owner_of
-from soakd.exporters import formatting
-from soakd.exporters.formatting import (
+from soakd.analysis.signals.like_for_like import series_name
+from soakd.analysis.signals.stores import owner_of
+from soakd.analysis.stats.shares import Share
+from soakd.common import formatting
+from soakd.common.formatting import (
     count,
     date,
     dollars,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 from soakd.storage.records import Json
 from soakd.storage.regular_files import require_a_file
 from soakd.storage.studies import REPETITION_KEY, Observation

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from soakd.analysis.studies.estimates import Contrast, Estimate
 from soakd.analysis.studies.figures import figure
-from soakd.exporters import formatting
+from soakd.common import formatting
 
 NO_FIGURE = "–"
 

@@ -7,7 +7,7 @@ from soakd.analysis.studies.envelope import misses
 from soakd.analysis.studies.estimates import Estimate
 from soakd.analysis.studies.figures import figure
 from soakd.analysis.studies.results import Results
-from soakd.exporters.formatting import capitalised
+from soakd.common.formatting import capitalised
 from soakd.exporters.study.figures import formatter, title
 from soakd.exporters.study.tables import measured
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from soakd.analysis.studies.judges import StudyFindings
 from soakd.analysis.studies.results import Results
-from soakd.exporters import formatting
+from soakd.common import formatting
 from soakd.exporters.study import plots, tables
 from soakd.exporters.study.baseline import observation_json
 from soakd.exporters.study.text import StudyText

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from soakd.analysis.studies.results import ArmSpec, Results
-from soakd.exporters.formatting import count, listing
+from soakd.common.formatting import count, listing
 from soakd.exporters.study.figures import NO_FIGURE, format_estimate, title
 from soakd.exporters.study.text import StudyTable
 from soakd.storage.records import GRADED, Json

@@ -1,8 +1,8 @@
 """Words for what piles up, for the limits that it nears, and for what to do about it."""
 
-from soakd.analysis.memory.wall import Limit, Wall
 from soakd.analysis.observations import accumulation as observed
-from soakd.exporters.formatting import (
+from soakd.analysis.stats.memory.wall import Limit, Wall
+from soakd.common.formatting import (
     Unit,
     date,
     figure,
@@ -13,9 +13,9 @@ from soakd.exporters.formatting import (
     since,
     whole,
 )
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.exporters.wording.quantities import QUANTITIES
 from soakd.exporters.wording.registry import word
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 _FAR_OFF_S = 365 * DAY
 _LIMITS: dict[Limit, tuple[str, Unit]] = {

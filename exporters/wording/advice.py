@@ -1,7 +1,7 @@
 """What to do about a finding that brings no advice of its own."""
 
-from soakd.analysis.verdicts.finding import Finding
-from soakd.exporters.formatting import capitalised, sentences
+from soakd.analysis.signals.finding import Finding
+from soakd.common.formatting import capitalised, sentences
 from soakd.exporters.wording.registry import word
 
 _ACCEPT = "or accept it with `soakd decide {subject} --rebaseline`"

@@ -1,7 +1,7 @@
 """Words for the user's own agent."""
 
 from soakd.analysis.observations import agent as observed
-from soakd.exporters.formatting import count, moment, since
+from soakd.common.formatting import count, moment, since
 from soakd.exporters.wording.registry import word
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from soakd.exporters.formatting import count, listing, moment, multiple, percent, seconds, speed
+from soakd.common.formatting import count, listing, moment, multiple, percent, seconds, speed
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.investigations import BASELINE, BeforeAfter, changes_of, contrasts_of
 from soakd.storage.records import Event, Investigation

@@ -1,7 +1,7 @@
 """Words for why something changed."""
 
 from soakd.analysis.observations import cause as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     format_duration,
     format_size,
     listing,

@@ -1,8 +1,8 @@
 """Words for how a measured series has moved."""
 
-from soakd.analysis.drift.verdict import Drift
 from soakd.analysis.observations import drift as observed
-from soakd.exporters.formatting import (
+from soakd.analysis.stats.drift.verdict import Drift
+from soakd.common.formatting import (
     Unit,
     count,
     moment,

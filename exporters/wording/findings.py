@@ -5,10 +5,10 @@ import pkgutil
 from importlib import import_module
 
 from soakd.analysis import observations
-from soakd.analysis.verdicts import Judgement
-from soakd.analysis.verdicts.finding import Finding
-from soakd.analysis.verdicts.streaks import FailureStreak
-from soakd.exporters.formatting import sentences
+from soakd.analysis.signals import Judgement
+from soakd.analysis.signals.finding import Finding
+from soakd.analysis.signals.streaks import FailureStreak
+from soakd.common.formatting import sentences
 from soakd.exporters.wording.registry import word
 from soakd.storage.records import Verdict
 

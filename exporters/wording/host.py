@@ -1,7 +1,7 @@
 """Words for the host's speed and the pressure on its memory."""
 
 from soakd.analysis.observations import host as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     format_size,
     listing,

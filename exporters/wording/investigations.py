@@ -1,7 +1,7 @@
 """Words for what an investigation found."""
 
 from soakd.analysis.observations import investigations as observed
-from soakd.exporters.formatting import count, moment
+from soakd.common.formatting import count, moment
 from soakd.exporters.wording.registry import word
 
 

@@ -1,7 +1,7 @@
 """Words for a process's memory, and the wall that its growth leads to."""
 
 from soakd.analysis.observations import memory as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     format_duration,
     format_size,
@@ -9,10 +9,10 @@ from soakd.exporters.formatting import (
     seconds,
     since,
 )
+from soakd.common.units import DAY, HOUR, MIB
 from soakd.exporters.wording.accumulation import runs_out
 from soakd.exporters.wording.quantities import QUANTITIES
 from soakd.exporters.wording.registry import word
-from soakd.storage.units import DAY, HOUR, MIB
 
 _FAR_OFF_S = 365 * DAY
 _CACHE_SETTING = "--cache-ram (LLAMA_ARG_CACHE_RAM under Ollama)"

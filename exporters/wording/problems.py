@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 
 from soakd.analysis import problems as grouping
 from soakd.analysis.problems import FindingGroup
-from soakd.analysis.verdicts import Judgement
-from soakd.analysis.verdicts.finding import Finding
-from soakd.exporters.formatting import listing, percent, sentences
-from soakd.exporters.health.tracker import DIRECT_HOLD_S, Problem, evidence_key
+from soakd.analysis.signals import Judgement
+from soakd.analysis.signals.finding import Finding
+from soakd.common.formatting import listing, percent, sentences
+from soakd.common.units import DAY
 from soakd.exporters.wording import findings as wording
 from soakd.exporters.wording.advice import advice
 from soakd.exporters.wording.registry import word
+from soakd.health.tracker import DIRECT_HOLD_S, Problem, evidence_key
 from soakd.storage.history import History
 from soakd.storage.records import Json
 from soakd.storage.scope import Scope, schedule_of
-from soakd.storage.units import DAY
 
 _SIGNAL_NAMES = {
     "ttft": "first token",

@@ -1,7 +1,7 @@
 """Words for processes that are gone, looping or orphaned, and for a server at odds with the GPU driver."""
 
 from soakd.analysis.observations import processes as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     format_duration,
     format_size,

@@ -1,7 +1,7 @@
 """Words for pass rates and long conversations."""
 
 from soakd.analysis.observations import quality as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     percent,
     seconds,
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from soakd.analysis.curves import Curve, Quantity
 from soakd.analysis.observations.memory import REST_OF_TREE
-from soakd.exporters.formatting import Unit, capitalised, format_size, percent, seconds, speed, whole
+from soakd.common.formatting import Unit, capitalised, format_size, percent, seconds, speed, whole
 
 
 @dataclass(frozen=True, slots=True)

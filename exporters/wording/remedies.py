@@ -1,7 +1,7 @@
 """Words for what to do about a tier or a store, each one imperative sentence."""
 
 from soakd.analysis.observations import remedies as observed
-from soakd.exporters.formatting import moment
+from soakd.common.formatting import moment
 from soakd.exporters.wording.registry import word
 from soakd.storage.event_kinds import EventKind
 

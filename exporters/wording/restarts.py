@@ -1,6 +1,6 @@
 """Words for the restarts that soakd makes. It loads no NumPy."""
 
-from soakd.exporters.formatting import Unit, format_size, percent, seconds, sentences, speed, whole
+from soakd.common.formatting import Unit, format_size, percent, seconds, sentences, speed, whole
 from soakd.storage.records import Restart
 
 _REASONS = {

@@ -1,7 +1,7 @@
 """Words for which model answers."""
 
 from soakd.analysis.observations import served_model as observed
-from soakd.exporters.formatting import moment, since
+from soakd.common.formatting import moment, since
 from soakd.exporters.wording.registry import word
 
 

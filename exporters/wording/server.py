@@ -1,7 +1,7 @@
 """Words for reloads, truncated prompts and a model that has left the GPU."""
 
 from soakd.analysis.observations import server as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     figure,
     format_duration,

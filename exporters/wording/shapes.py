@@ -1,11 +1,11 @@
 """Words for a slow tail, slow hours, decay with uptime, and slowdowns that are over."""
 
 from soakd.analysis.observations import shapes as observed
-from soakd.analysis.shapes.slow_hours import DailyWindow
-from soakd.exporters.formatting import count, format_duration, local, moment, multiple, percent, since
+from soakd.analysis.stats.shapes.slow_hours import DailyWindow
+from soakd.common.formatting import count, format_duration, local, moment, multiple, percent, since
+from soakd.common.units import HOUR
 from soakd.exporters.wording.quantities import QUANTITIES
 from soakd.exporters.wording.registry import word
-from soakd.storage.units import HOUR
 
 
 @word.register

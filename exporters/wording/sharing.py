@@ -1,6 +1,6 @@
 """Words for how soakd shares a server, and what that costs its owner. It loads no NumPy."""
 
-from soakd.exporters.formatting import count, format_duration, listing, moment, seconds, sentences
+from soakd.common.formatting import count, format_duration, listing, moment, seconds, sentences
 from soakd.storage.owner_cost import OwnerCost
 
 GAVE_WAY = "The server's owner made a call, so soakd dropped its own."

@@ -1,7 +1,7 @@
 """Words for the prompt cache and sustained load."""
 
 from soakd.analysis.observations import speed as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     percent,
     speed,

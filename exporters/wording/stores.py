@@ -2,7 +2,7 @@
 
 from soakd.analysis.observations import stores as observed
 from soakd.analysis.retrieval import AGE_EDGES_S, AgeBand, SizeBand
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     format_duration,
     percent,

@@ -1,7 +1,7 @@
 """Words for outages, and for a model that answers everything wrongly."""
 
 from soakd.analysis.observations import streaks as observed
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     count,
     format_duration,
     moment,

@@ -1,7 +1,7 @@
 """Words for where a server's time went."""
 
 from soakd.analysis.observations import time_spent as observed
-from soakd.exporters.formatting import count, format_duration, percent, seconds, since
+from soakd.common.formatting import count, format_duration, percent, seconds, since
 from soakd.exporters.wording.registry import word
 
 

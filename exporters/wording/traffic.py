@@ -1,7 +1,7 @@
 """Words for the owner's own calls."""
 
 from soakd.analysis.observations import traffic as observed
-from soakd.exporters.formatting import count, date, moment, multiple, percent, since, whole
+from soakd.common.formatting import count, date, moment, multiple, percent, since, whole
 from soakd.exporters.wording.registry import word
 
 _REMEDIES = {

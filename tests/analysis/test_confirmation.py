@@ -3,7 +3,7 @@
 import pytest
 
 from soakd.analysis.problems import confirmation
-from soakd.analysis.verdicts import judge_history
+from soakd.analysis.signals import judge_history
 from tests.support.runs import Run, day, times
 
 

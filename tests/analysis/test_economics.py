@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from soakd.analysis import economics
-from soakd.analysis.shares import share
+from soakd.analysis.stats.shares import share
 from tests.support.runs import START, Run
 
 

@@ -5,9 +5,9 @@ import pytest
 from soakd.analysis import Drift, problems
 from soakd.analysis.observations import Observed
 from soakd.analysis.observations.cause import Swapping
-from soakd.analysis.verdicts.finding import Finding
+from soakd.analysis.signals.finding import Finding
+from soakd.common.units import GIB, HOUR
 from soakd.exporters.report import contents
-from soakd.storage.units import GIB, HOUR
 from tests.support.runs import Run, day, times
 
 

@@ -17,13 +17,13 @@ from tests.support.series import DAY, HOUR
 @dataclass(frozen=True)
 class Safeguard:
     name: str
-    target: str  # in soakd.analysis.drift
+    target: str  # in soakd.analysis.stats.drift
     switched_off: object
     counted: str
     is_wrong: object  # a random generator -> whether the judge got that case wrong
 
     def wrong(self, seeds, *, is_on):
-        off = mock.patch(f"soakd.analysis.drift.{self.target}", self.switched_off)
+        off = mock.patch(f"soakd.analysis.stats.drift.{self.target}", self.switched_off)
         with nullcontext() if is_on else off:
             return [seed for seed in seeds if self.is_wrong(np.random.default_rng([2027, seed]))]
 

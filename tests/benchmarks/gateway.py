@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from soakd.storage.units import MIB
+from soakd.common.units import MIB
 from tests.support import owner
 from tests.support.daemon import SOAKD, DaemonProcess
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from soakd.analysis import problems
-from soakd.analysis.verdicts import host, like_for_like, memory
-from soakd.analysis.verdicts.investigations import with_investigations
-from soakd.analysis.verdicts.speed import MIN_CHANGE_ALONE
+from soakd.analysis.signals import host, like_for_like, memory
+from soakd.analysis.signals.investigations import with_investigations
+from soakd.analysis.signals.speed import MIN_CHANGE_ALONE
 from soakd.storage import history as stored
 from soakd.storage.records import Runner
 from tests.benchmarks import shape_alarms

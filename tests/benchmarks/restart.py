@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from soakd.daemon.support.units import parse_duration
+from soakd.common.units import parse_duration
 from tests.benchmarks.drills.servers import MODEL, RealLlamaServer
 from tests.benchmarks.drills.supplies import gather
 from tests.support.daemon import DaemonProcess

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from soakd.analysis.shapes.past import past_slowdowns
-from soakd.analysis.shapes.slow_hours import judge_slow_hours
-from soakd.analysis.shapes.tail import judge_tail
-from soakd.analysis.shapes.uptime import judge_uptime
+from soakd.analysis.stats.shapes.past import past_slowdowns
+from soakd.analysis.stats.shapes.slow_hours import judge_slow_hours
+from soakd.analysis.stats.shapes.tail import judge_tail
+from soakd.analysis.stats.shapes.uptime import judge_uptime
 from tests.support import rough_series, series
 from tests.support.series import DAY, HOUR
 

@@ -15,10 +15,10 @@ from contextlib import closing
 from pathlib import Path
 
 from soakd.analysis import judge
+from soakd.common.units import DAY
 from soakd.daemon.demo import simulate
 from soakd.daemon.demo.story import LEAKING, UPGRADED, DemoPace, Story
 from soakd.exporters.report import contents
-from soakd.storage.units import DAY
 from soakd.storage.writer import Writer
 
 DEFAULT_PACE = DemoPace(host_s=30, process_s=30, probe_s=300, canary_s=120, tiers=(UPGRADED, LEAKING))

@@ -6,11 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from soakd.analysis.verdicts import judge_history
+from soakd.analysis.signals import judge_history
+from soakd.common.units import DAY, HOUR
 from soakd.storage import history
 from soakd.storage.connection import reading
 from soakd.storage.records import Traffic
-from soakd.storage.units import DAY, HOUR
 from soakd.storage.writer import Writer
 
 

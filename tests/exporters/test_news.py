@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from soakd.common.units import DAY, HOUR
 from soakd.exporters.messages.news import untold
 from soakd.storage.records import Incident
-from soakd.storage.units import DAY, HOUR
 
 NOW = 100 * DAY
 SLOWER = Incident(

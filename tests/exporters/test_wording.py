@@ -11,7 +11,7 @@ import pytest
 
 from soakd.analysis import observations
 from soakd.analysis.curves import Quantity
-from soakd.analysis.verdicts import judge_history
+from soakd.analysis.signals import judge_history
 from soakd.exporters.wording import findings
 from soakd.exporters.wording.quantities import QUANTITIES
 from soakd.exporters.wording.registry import word
@@ -56,9 +56,9 @@ def test_a_judgement_still_gives_worded_verdicts(tmp_path):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("soakd.exporters.formatting", "numpy"),
+        ("soakd.common.formatting", "numpy"),
         ("soakd.exporters.wording.apis", "numpy"),
-        ("soakd.analysis.verdicts", "soakd.exporters"),
+        ("soakd.analysis.signals", "soakd.exporters"),
     ],
 )
 def test_a_module_imports_no_more_than_it_needs(module, unwanted):

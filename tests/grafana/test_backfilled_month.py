@@ -9,11 +9,11 @@ from statistics import median
 
 import pytest
 
+from soakd.common.units import DAY, HOUR, MIB
 from soakd.daemon.demo.story import UPGRADE_SLOWDOWN, Story
 from soakd.exporters.metrics.catalog import VERDICT_STATES
 from soakd.exporters.metrics.fold import FACT_AGES
 from soakd.storage.connection import connect_read_only
-from soakd.storage.units import DAY, HOUR, MIB
 from tests.support.daemon import SOAKD
 from tests.support.demo_month import demo_month
 from tests.support.programs import require

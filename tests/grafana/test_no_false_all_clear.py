@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from soakd.common.units import DAY, GIB
 from soakd.exporters.metrics.catalog import VERDICT_STATES
-from soakd.storage.units import DAY, GIB
 from tests.support.prometheus import PANELS, View, import_blocks, prometheus
 
 NOW = int(time.time()) - DAY

@@ -56,7 +56,7 @@ def start_daemon(stack, folder, first_token_s):
         schedules={"canary": {"workload": "canary", "tiers": ["local"], "every": "1s"}},
     )
     return daemon.start(
-        analysis=True, prelude="import soakd.daemon.runtime.analysis_job as a; a.FIRST_ANALYSIS_S = 4"
+        analysis=True, prelude="import soakd.daemon.runtime.monitor.analysis_job as a; a.FIRST_ANALYSIS_S = 4"
     )
 
 

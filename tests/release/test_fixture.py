@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.exporters.metrics import LiveMetrics, fold
-from soakd.storage.errors import SoakdError
 from soakd.storage.migrate import migrate_with_a_copy
 from soakd.storage.records import Task
 from soakd.storage.writer import Writer

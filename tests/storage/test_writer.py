@@ -7,9 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from soakd.common.errors import DatabaseBusyError, SoakdError
 from soakd.storage import queries, schema, traces
 from soakd.storage.connection import reading
-from soakd.storage.errors import DatabaseBusyError, SoakdError
 from soakd.storage.migrate import alembic_config
 from soakd.storage.records import Event, Passage, Task, Verdict
 from soakd.storage.writer import UNFIT, Writer

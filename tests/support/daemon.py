@@ -26,7 +26,9 @@ from tests.support.daemon_configs import DEFAULTS
 SOAKD = str(Path(sys.executable).with_name("soakd"))
 PATIENCE_S = 120
 _LAUNCHER = str(Path(__file__).with_name("daemon_launcher.py"))
-_NO_ANALYSIS = "import soakd.daemon.runtime.analysis_job as job; job.FIRST_ANALYSIS_S = float('inf')\n"
+_NO_ANALYSIS = (
+    "import soakd.daemon.runtime.monitor.analysis_job as job; job.FIRST_ANALYSIS_S = float('inf')\n"
+)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 
-from soakd.analysis.verdicts import folders, gpu, handles, liveness
+from soakd.analysis.signals import folders, gpu, handles, liveness
 from soakd.storage import history as stored
 from soakd.storage.columns import Column, Label
 from tests.support.runs import DAY, GIB, HOUR, MIB, START

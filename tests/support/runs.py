@@ -7,7 +7,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from soakd.analysis.verdicts import judge_history
+from soakd.analysis.signals import judge_history
 from soakd.storage import history
 from soakd.storage.connection import reading
 from soakd.storage.migrate import migrate

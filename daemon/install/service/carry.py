@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 from pydantic import BaseModel
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import Config, load_config
 from soakd.daemon.config.loading import MAX_CONFIG_BYTES
 from soakd.daemon.config.notify import NotifyConfig
@@ -18,7 +19,6 @@ from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.support.fields import plain_key, read_text
 from soakd.daemon.workloads.base import Place
 from soakd.daemon.workloads.table import build_workload
-from soakd.storage.errors import SoakdError
 
 Table = MutableMapping[str, Any]
 

@@ -18,11 +18,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.support.plugins import STORE_GROUP, WORKLOAD_GROUP, package_of
-from soakd.storage.errors import SoakdError
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
-PARTS = ("daemon", "storage", "analysis", "exporters", "systemd", "grafana")
+PARTS = ("common", "daemon", "storage", "analysis", "health", "exporters", "systemd", "grafana")
 NOT_NEEDED_TO_RUN = ("site-packages", "test", "idlelib", "config-3*", "*.a", "*.opt-?.pyc", "pkgconfig")
 MARKER = "made-by-soakd-service-install"  # only a folder that holds this file is ever replaced or removed
 LAUNCHER = "#!{python} -Ps\nfrom soakd.daemon.cli import main\n\nmain()\n"

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import anyio
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import find_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.gateway.settings import GatewaySettings
@@ -25,7 +26,6 @@ from soakd.daemon.install.service.layout import ACCOUNT, COMMAND_LINK, SYSUSERS,
 from soakd.daemon.install.service.manager import Manager, run
 from soakd.daemon.install.service.store_paths import require_lasting_stores
 from soakd.daemon.install.service.units import bundled, unit_text
-from soakd.storage.errors import SoakdError
 
 Say = Callable[[str], None]
 

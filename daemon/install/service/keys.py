@@ -5,8 +5,8 @@ import os
 import sys
 from collections.abc import Set
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.install.service.layout import Layout
-from soakd.storage.errors import SoakdError
 
 
 def gather_keys(needed: Set[str], spare: Set[str], layout: Layout) -> dict[str, str]:

@@ -4,8 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.install.service.layout import UNIT
-from soakd.storage.errors import SoakdError
 
 JOURNAL_LINES = 12
 

@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path, PurePath
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import Config
 from soakd.daemon.install.service.layout import ACCOUNT
-from soakd.storage.errors import SoakdError
 
 RULE = Path("/etc/polkit-1/rules.d/50-soakd.rules")
 _VERBS = ("restart", "try-restart")

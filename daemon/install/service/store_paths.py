@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import Config
 from soakd.daemon.install.service.layout import Layout
 from soakd.daemon.install.service.units import HIDDEN_FROM_THE_SERVICE
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.storage.errors import SoakdError
 
 _LOST_AT_BOOT = ("/tmp", "/dev/shm", "/run")
 _PATH = re.compile(r"(?:^|=|:)/*(/.+)")  # by itself, after a flag, or in a database's URL

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.install.service.layout import UNIT, Layout
 from soakd.daemon.runtime.gateways.settings import UNITS_VARIABLE
-from soakd.storage.errors import SoakdError
 
 HIDDEN_FROM_THE_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # ProtectHome and PrivateTmp
 

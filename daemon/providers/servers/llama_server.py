@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from soakd.common.units import MIB
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Count, Target, Wire
 from soakd.daemon.providers.http import request_json
@@ -20,7 +21,6 @@ from soakd.daemon.providers.inspection import (
 )
 from soakd.daemon.providers.servers.base import ServerKind
 from soakd.storage.records import Json
-from soakd.storage.units import MIB
 
 CACHE_VARIABLE = "LLAMA_ARG_CACHE_RAM"
 CACHE_FLAGS = ("--cache-ram", "-cram")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePath
 
+from soakd.common.units import MINUTE, parse_duration
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Count, Target, Wire
 from soakd.daemon.providers.http import request_json
@@ -20,9 +21,7 @@ from soakd.daemon.providers.inspection import (
 )
 from soakd.daemon.providers.servers import llama_server
 from soakd.daemon.providers.servers.base import NOT_CHAT, ChatModel, ServerKind
-from soakd.daemon.support.units import parse_duration
 from soakd.storage.records import Json
-from soakd.storage.units import MINUTE
 
 HOST_VARIABLE = "OLLAMA_HOST"
 RUNNER = r"^\S*ollama runner"

@@ -10,7 +10,8 @@ import anyio
 from anyio.abc import SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from soakd.daemon.execution.owner import Owner
+from soakd.common.units import MIB
+from soakd.daemon.execution.sharing.owner import Owner
 from soakd.daemon.providers.addresses import is_private
 from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.servers.ollama import ollama_name
@@ -18,7 +19,6 @@ from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.residents import Listing, Residents
 from soakd.daemon.runtime.gateways.rows import RowStore
 from soakd.storage.records import Json, Traffic
-from soakd.storage.units import MIB
 
 _LONGEST_LINE_BYTES = 2 * MIB
 _ABOUT_TO_EXPIRE_S = 5

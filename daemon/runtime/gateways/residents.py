@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 import anyio
 
+from soakd.common.units import MINUTE
 from soakd.daemon.providers.addresses import is_private
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.inspection import fetch
 from soakd.daemon.providers.servers.ollama import OllamaModel, OllamaModels, by_name, ollama_name
 from soakd.storage.records import Traffic
-from soakd.storage.units import MINUTE
 
 _LOOK_EVERY_S = 1  # at most
 _OTHER_SERVER_RETRY_S = 10 * MINUTE

@@ -7,15 +7,15 @@ from contextlib import suppress
 import anyio
 from pydantic import TypeAdapter, ValidationError
 
+from soakd.common.formatting import count
 from soakd.daemon.execution.cost import counted_usd, energy_cost
-from soakd.daemon.execution.owner import server_key
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.sharing.owner import server_key
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers.servers.ollama import ollama_name
 from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.stalls import StallWatch
-from soakd.exporters.formatting import count
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Json, State, Traffic
 from soakd.storage.traffic import plain_model

@@ -8,20 +8,20 @@ from contextlib import aclosing, suppress
 import anyio
 from anyio.abc import SocketListener, SocketStream
 
-from soakd.daemon.execution.owner import Owners
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.sharing.owner import Owners
 from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text, unstored_folder
 from soakd.daemon.runtime.current_plan import CurrentPlan
-from soakd.daemon.runtime.display import Display
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.line import HUNG_UP, GatewayLine, messages
 from soakd.daemon.runtime.gateways.rows import STALLS_PREFIX, RowStore, tier_speeds
 from soakd.daemon.runtime.gateways.settings import gateway_settings, unit_name
 from soakd.daemon.runtime.gateways.stalls import StallWatch
+from soakd.daemon.runtime.output.display import Display
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.unix_sockets import short_address
-from soakd.exporters.health.tracker import Problem
-from soakd.exporters.wording import facts as wording
+from soakd.health import facts as wording
+from soakd.health.tracker import Problem
 from soakd.storage.files import beside
 from soakd.storage.records import Call, Decision, Json, Record, State
 

@@ -6,10 +6,10 @@ One cancelled call says nothing, so the silences of a model's calls are added up
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 
-from soakd.daemon.execution.speed import Speed
+from soakd.common.units import DAY, MINUTE
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.storage.records import ABANDONED, CANCELLED, MODELS_MISTAKES, Json
-from soakd.storage.units import DAY, MINUTE
 
 _SLACK = 2  # times as long as the work should take
 _SOONEST_DUE_S = 5

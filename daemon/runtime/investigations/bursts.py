@@ -6,7 +6,7 @@ import anyio
 
 from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.runtime.investigations.investigator import Investigator
-from soakd.daemon.runtime.lane import Lane
+from soakd.daemon.runtime.schedules.lane import Lane
 
 # Back-to-back calls run hotter, so they could not be compared with the scheduled ones.
 _SHORTEST_REST_S = 20

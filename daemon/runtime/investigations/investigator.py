@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 
+from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.runtime.investigations.readings import (
     ControlReading,
     ControlSeries,
@@ -20,7 +21,6 @@ from soakd.exporters.wording import answers
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.investigations import BASELINE, OUTLIERS, SHARES, add_change
 from soakd.storage.records import Answer, Event, Investigation, Record
-from soakd.storage.units import HOUR, MINUTE
 
 MOST_ROUNDS = 60  # that one burst may add
 KEPT_READINGS = 600

@@ -9,21 +9,21 @@ from functools import partial
 import anyio
 import sqlalchemy as sa
 
+from soakd.common.units import MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.investigations.bursts import Burst, has_bursts
 from soakd.daemon.runtime.investigations.investigator import Control, Investigator, concluded
 from soakd.daemon.runtime.investigations.readings import reading_of
 from soakd.daemon.runtime.investigations.recalling import restored, starts_baseline
-from soakd.daemon.runtime.lane import Lane
 from soakd.daemon.runtime.periodic import ErrorGuard
+from soakd.daemon.runtime.schedules.lane import Lane
 from soakd.daemon.support.concurrency import task_group
 from soakd.exporters.wording import answers
 from soakd.storage import queries, schema
 from soakd.storage.connection import reading
 from soakd.storage.investigations import CHANGES
 from soakd.storage.records import Call, Decision, Event, Investigation, Record, Task
-from soakd.storage.units import MINUTE
 
 _MOST_UNREAD = 1000
 _GATHER_S = 1  # so that a round is looked at once, whole, and a fast schedule costs little

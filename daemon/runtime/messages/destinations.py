@@ -6,16 +6,16 @@ import socket
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
+from soakd.common.formatting import format_duration
+from soakd.common.terminal import one_line, printable
+from soakd.common.units import MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.gateway.settings import address_text
 from soakd.daemon.runtime.messages.apprise_child import SOME_TARGETS_FAILED
 from soakd.daemon.sandbox.commands import CannotStart, run_command
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.secrets import environment_without_secrets, scrub
-from soakd.daemon.support.terminal import one_line, printable
-from soakd.exporters.formatting import format_duration
 from soakd.exporters.messages.wording import Notification
-from soakd.storage.units import MINUTE
 
 SEND_LIMIT_S = MINUTE
 _LONGEST_TITLE = 240

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import anyio
 
+from soakd.common.units import MINUTE
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.messages.destinations import Destination, SendFailure
 from soakd.exporters.messages import wording
@@ -15,7 +16,6 @@ from soakd.exporters.messages.news import News, untold
 from soakd.exporters.messages.wording import Notification
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Incident, Json, State
-from soakd.storage.units import MINUTE
 
 NOTICES_KEY = "notices"
 _MOST_NOTICES = 10

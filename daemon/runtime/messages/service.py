@@ -11,16 +11,16 @@ import anyio
 from soakd.daemon.config import Config
 from soakd.daemon.config.cron import cron_trigger
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.runtime.decisions import Decisions
-from soakd.daemon.runtime.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.messages import heartbeat
 from soakd.daemon.runtime.messages.destinations import SendFailure, destinations, page_url
 from soakd.daemon.runtime.messages.outbox import DeliveryRecord, Outbox, Situation, post_notice
+from soakd.daemon.runtime.monitor.decisions import Decisions
+from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.periodic import every
 from soakd.daemon.support.concurrency import task_group
-from soakd.exporters.health.tracker import FACT, active
 from soakd.exporters.messages import wording
 from soakd.exporters.messages.delivery import DESTINATION_PREFIX
+from soakd.health.tracker import FACT, active
 from soakd.storage.connection import reading
 from soakd.storage.overview import Overview, overview
 from soakd.storage.records import State

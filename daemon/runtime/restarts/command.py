@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import anyio
 
+from soakd.common.formatting import format_duration
+from soakd.common.units import MINUTE
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
-from soakd.exporters.formatting import format_duration
-from soakd.storage.units import MINUTE
 
 LIMIT_S = 5 * MINUTE  # systemd gives a hung server 90 s to stop, and then it has to start
 _READ_BYTES = 2000

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from soakd.exporters.health.state import HealthNow
-from soakd.exporters.health.tracker import FACT, active, evidence_key
+from soakd.common.units import DAY, HOUR
+from soakd.health.state import HealthNow
+from soakd.health.tracker import FACT, active, evidence_key
 from soakd.storage import restarts, schema
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import ANALYSIS_REASONS
 from soakd.storage.records import Incident, Restart, RestartReason
-from soakd.storage.units import DAY, HOUR
 
 NEAR_WALL_S, WALL_AT_HAND_S = DAY, HOUR
 MISSED_DEADLINES = 2

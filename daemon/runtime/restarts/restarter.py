@@ -8,17 +8,17 @@ from typing import TypeVar
 import anyio
 import sqlalchemy as sa
 
+from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.config import Config
-from soakd.daemon.execution.admission import Admission
-from soakd.daemon.execution.machine import Shift
-from soakd.daemon.execution.pause import paused_for_s
+from soakd.daemon.execution.admission import Admission, paused_for_s
+from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
-from soakd.daemon.execution.tier import Tier
-from soakd.daemon.execution.tier_pool import TierPool
+from soakd.daemon.execution.tiers.pool import TierPool
+from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.providers.inspection import LoadedModel
-from soakd.daemon.runtime.decisions import Decisions
-from soakd.daemon.runtime.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.messages.outbox import post_notice
+from soakd.daemon.runtime.monitor.decisions import Decisions
+from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.periodic import every
 from soakd.daemon.runtime.restarts import cures
 from soakd.daemon.runtime.restarts.command import run_restart
@@ -32,7 +32,6 @@ from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import ANALYSIS_KEY, PAUSE_KEY
 from soakd.storage.records import Restart, State
-from soakd.storage.units import HOUR, MINUTE
 
 T = TypeVar("T")
 _WATCHED_FOR_WORK_S = 3
@@ -97,7 +96,7 @@ class Restarter:
         for ailment in list(cures.ailments(self._monitor.health, self._name, names, time.time())):
             if self._is_allowed(ailment) and (before := await self._present_figure(ailment)) is not None:
                 tier, shift = next(iter(self._tiers), None), Shift("restart", urgent=True, paced=False)
-                async with self._admission.turn_for(tier, shift):
+                async with self._admission.lease_for(tier, shift):
                     if await self._is_the_moment(ailment) and self._is_allowed(ailment):
                         async with self._admission.unseen_work(tier, shift):
                             await self._restart(ailment, before)

@@ -8,10 +8,10 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from soakd.common.units import MINUTE
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.secrets import environment_without_secrets
 from soakd.exporters.page.exchange import PageRequest, PageResponse
-from soakd.storage.units import MINUTE
 
 _LIMIT_S = MINUTE
 _LONGEST_HEAD_BYTES = 4096

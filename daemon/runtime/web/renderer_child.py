@@ -6,8 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+from soakd.common.units import MINUTE
 from soakd.daemon.support.children import give_way
-from soakd.storage.units import MINUTE
 
 IDLE_S = 5 * MINUTE
 

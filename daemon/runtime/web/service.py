@@ -8,7 +8,7 @@ import anyio
 from soakd.daemon.config import Config
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.gateway.settings import listen_on
-from soakd.daemon.runtime.display import Display
+from soakd.daemon.runtime.output.display import Display
 from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import LiveRun, Site
 from soakd.storage.event_kinds import EventKind

@@ -13,9 +13,9 @@ import structlog
 from soakd.daemon.gateway.host_check import is_own_name
 from soakd.daemon.runtime.web.access import may_read_text
 from soakd.daemon.runtime.web.renderer import Renderer
-from soakd.exporters.health.state import HealthNow
 from soakd.exporters.metrics import CONTENT_TYPE
 from soakd.exporters.page.exchange import PageRequest, PageResponse, failure
+from soakd.health.state import HealthNow
 from soakd.storage.records import Json
 
 _PIECE_BYTES = 64 * 1024

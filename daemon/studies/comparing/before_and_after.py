@@ -9,18 +9,18 @@ import sqlalchemy as sa
 
 from soakd.analysis.studies.results import numbered_by_item
 from soakd.analysis.studies.upgrade import Sides
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import moment
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.studies.arms import own_schedules
 from soakd.exporters.comparison import Side
-from soakd.exporters.formatting import moment
 from soakd.storage import queries, schema
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import NEW_SERIES, EventKind
 from soakd.storage.investigations import CHANGES
 from soakd.storage.records import Call, Event, Runner, Task
 from soakd.storage.studies import CACHE_HIT_KEY, Observation, observe_tasks
 from soakd.storage.traits import ORDINARY, stored_traits
-from soakd.storage.units import DAY, HOUR, MINUTE
 
 _REACH_S = 3 * DAY  # on each side
 _NOTICED_WITHIN_S = 10 * MINUTE

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from soakd.analysis.studies.stopping import Stopping
 from soakd.analysis.studies.upgrade import Sides, UpgradeResult
+from soakd.common.formatting import count
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.execution.study_trial import Trial
+from soakd.daemon.execution.tasks.study_trial import Trial
 from soakd.daemon.studies.arms import own_schedules
 from soakd.daemon.studies.comparing.servers import ServerOfTier
 from soakd.daemon.studies.trials import GIVE_UP_AFTER, WARM_UP, TrialLog, last_reason
 from soakd.daemon.workloads.base import seeded
-from soakd.exporters.formatting import count
 from soakd.storage.records import GRADED, Json
 from soakd.storage.studies import Observation, gave_way
 

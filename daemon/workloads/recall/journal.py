@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from soakd.storage.units import DAY, HOUR, MINUTE
+from soakd.common.units import DAY, HOUR, MINUTE
 
 # The bands of the recall_curve view. After the clock steps back, the newest facts lie in the future.
 _AGE_EDGES_S = (-10_000 * DAY, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 10_000 * DAY)

@@ -12,6 +12,9 @@ from typing import Any
 
 import anyio
 
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration
+from soakd.common.units import MIB
 from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.workloads.base import Round, Ungraded, seeded
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES, batch
@@ -23,13 +26,10 @@ from soakd.daemon.workloads.recall.store_choice import AgentOptions
 from soakd.daemon.workloads.recall.stores.base import DATA, MARK, BadVectors, EmbedderError, Store, StoreError
 from soakd.daemon.workloads.recall.stores.commands import run_store_command
 from soakd.daemon.workloads.recall.stores.table import STORES
-from soakd.exporters.formatting import format_duration
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event
-from soakd.storage.units import MIB
 
-_BATCHES_IN_A_TURN = 8
+_BATCHES_IN_A_LEASE = 8
 _COPYING_LIMIT_S = 300
 _FILLER = "\nLorem ipsum dolor sit amet, consectetur adipiscing elit."
 # Only a memory's first line is shown, so the user's own text reaches no prompt and no trace.
@@ -85,7 +85,7 @@ class Memory:
         return store
 
     @asynccontextmanager
-    async def turn(self, round: Round, limit_s: float) -> AsyncIterator[None]:
+    async def lease(self, round: Round, limit_s: float) -> AsyncIterator[None]:
         """For telling or searching."""
         endpoint = self.options.endpoint
         async with round.turn(limit_s), round.embedding(endpoint) if endpoint else nullcontext() as embedder:
@@ -94,7 +94,7 @@ class Memory:
 
     @property
     def tidying_s(self) -> float:
-        """Of the latest turn. It is no part of a search's time."""
+        """Of the latest lease. It is no part of a search's time."""
         return self._embedder.tidying_s if self._embedder else 0
 
     @property
@@ -203,14 +203,14 @@ class Memory:
             self.folder.chmod(0o700)
             while texts := await anyio.to_thread.run_sync(list[str], islice(files, BATCH_SIZE)):
                 await self._tell(round, {(number := number - 1): texts})
-        step = 1 if self.options.users_own else _BATCHES_IN_A_TURN
+        step = 1 if self.options.users_own else _BATCHES_IN_A_LEASE
         for first in range(0, len(untold), step):
             await self._tell(round, {number: self.texts(number) for number in untold[first : first + step]})
         await round.note_count(self._name, (await self.extent()).items)
 
     async def _tell(self, round: Round, batches: Mapping[int, Sequence[str]]) -> None:
         memories = [pair for n, texts in batches.items() for pair in enumerate(texts, BATCH_SIZE * n)]
-        async with self.turn(round, limit_s := BATCH_SIZE * self.options.timeout):
+        async with self.lease(round, limit_s := BATCH_SIZE * self.options.timeout):
             with store_faults(limit_s):
                 await self.store.remember(memories)
                 await self.note(batches)

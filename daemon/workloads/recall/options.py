@@ -5,13 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from soakd.common.units import DAY, MIB
 from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import AnyCase, Duration, LocalPath, Name, OneOrMore, Share, Size, mistake_at
 from soakd.daemon.workloads.base import TOP_LEVEL, Seeded
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES
 from soakd.daemon.workloads.task_files.columns import Columns
-from soakd.storage.units import DAY, MIB
 
 PROMPT_KEYS = {"context", "position", "document", "sustain"}
 SCRATCH_KEYS = {"note_size", "background"}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.providers.chat import Request
 from soakd.daemon.support.fields import read_text
 from soakd.daemon.workloads import grading
@@ -15,7 +16,6 @@ from soakd.daemon.workloads.task_files.columns import plain_name
 from soakd.daemon.workloads.task_files.loading import MAX_FILE_BYTES, MAX_TASKS, TaskFile
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.daemon.workloads.task_files.tables import Table
-from soakd.storage.errors import SoakdError
 
 _FACT_COLUMNS = ("fact", "facts", "memory", "text")
 _ANSWER_TOKENS = 128

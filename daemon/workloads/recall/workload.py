@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from soakd.common.formatting import format_duration
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads import grading
 from soakd.daemon.workloads.base import Load, Place, Round, Workload, seeded
@@ -28,7 +29,6 @@ from soakd.daemon.workloads.recall.stores.resident import ResidentStore
 from soakd.daemon.workloads.recall.stores.table import STORES
 from soakd.daemon.workloads.task_files import summary
 from soakd.daemon.workloads.task_files.loading import read_task_file
-from soakd.exporters.formatting import format_duration
 from soakd.storage.records import Json
 from soakd.storage.traits import Traits
 
@@ -214,7 +214,7 @@ class RecallWorkload(Workload[RecallOptions]):
         self, round: Round, arm: str, asked: Question, told: Told | None, extent: Extent | None
     ) -> Reading:
         limit = self.options.memories * (1 if self._own_questions else _MORE_MEMORIES.get(asked.level, 1))
-        async with (memory := self.memory(round.tier_name)).turn(round, self.options.timeout):
+        async with (memory := self.memory(round.tier_name)).lease(round, self.options.timeout):
             row, started = self._rota.row(arm, asked, told, extent), time.monotonic()
             try:
                 memories, failure = await memory.search(asked.text, limit), None

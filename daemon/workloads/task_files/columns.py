@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.support.fields import OneOrMore, Section
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _MOST_LABELS, _LONGEST_LABEL = 20, 200

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from soakd.daemon.support.terminal import one_line
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
+from soakd.common.units import MIB
 from soakd.storage.records import Json
-from soakd.storage.units import MIB
 
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_YAML_CHARACTERS = MIB

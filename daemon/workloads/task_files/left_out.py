@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from soakd.daemon.support.terminal import one_line
+from soakd.common.terminal import one_line
 
 _MOST_NAMED = 5
 

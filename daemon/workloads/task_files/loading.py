@@ -9,8 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
+from soakd.common.units import MIB
 from soakd.daemon.support.fields import explain, read_text
-from soakd.daemon.support.terminal import one_line
 from soakd.daemon.workloads.task_files import documents, multiple_choice, tables
 from soakd.daemon.workloads.task_files.columns import Columns, KeyRoles
 from soakd.daemon.workloads.task_files.conventions import apply_conventions
@@ -19,9 +21,7 @@ from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions
 from soakd.daemon.workloads.task_files.other_formats import refuse_other_formats
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.daemon.workloads.task_files.sharing import once
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
-from soakd.storage.units import MIB
 
 MAX_FILE_BYTES = 16 * MIB
 MAX_TASKS = 20_000

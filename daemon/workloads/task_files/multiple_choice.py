@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads import grading
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 ASSUMED_FROM_0 = "Its answers are taken to count the options from 0. If they count from 1, use letters."

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.task_files.columns import Columns, plain_name
-from soakd.storage.errors import SoakdError
 
 _OWN_CHECKS = {"expect", "expected_call", "regex", "contains", "not_contains", "checks", "assert"}
 _BY_CODE = 'is graded by running its tests, which a task file cannot do. Use workload = "command" and `check`'

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from soakd.daemon.support.terminal import one_line
+from soakd.common.formatting import count
+from soakd.common.terminal import one_line
 from soakd.daemon.workloads.task_files.loading import TaskFile
-from soakd.exporters.formatting import count
 
 _MOST_SHOWN, _MOST_CAUSES = 5, 20
 

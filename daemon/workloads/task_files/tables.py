@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from soakd.daemon.support.terminal import one_line
+from soakd.common.errors import SoakdError
+from soakd.common.terminal import one_line
 from soakd.daemon.workloads.task_files.documents import MAX_LINE_CHARACTERS, Placed
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _DELIMITERS = ",;\t|"

@@ -1,7 +1,7 @@
 """What has moved since an earlier run, in words."""
 
 from soakd.analysis.studies.baseline import BaselineChanges, MovedFigure
-from soakd.exporters.formatting import listing
+from soakd.common.formatting import listing
 from soakd.exporters.study.figures import format_contrast, format_estimate, list_titles, title
 
 _MOST_NAMED = 3

@@ -2,7 +2,7 @@
 
 from soakd.analysis.studies.choice import BestOption
 from soakd.analysis.studies.standings import Standings
-from soakd.exporters.formatting import count, listing, sentences
+from soakd.common.formatting import count, listing, sentences
 from soakd.exporters.study.figures import list_contrasts, list_titles
 
 _MOST_NAMED = 3

@@ -1,7 +1,7 @@
 """Each arm beside its baseline, in words."""
 
 from soakd.analysis.studies.compare import ArmComparison, PassRatesByLabel, SweepEffect, SweptFigure
-from soakd.exporters.formatting import capitalised, listing, sentences
+from soakd.common.formatting import capitalised, listing, sentences
 from soakd.exporters.study.figures import format_contrast, format_estimate, formatter, title
 from soakd.exporters.study.text import StudyTable, StudyText
 from soakd.exporters.study.wording import choice

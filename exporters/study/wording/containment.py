@@ -1,7 +1,7 @@
 """What a sandbox's limits contain, in words."""
 
 from soakd.analysis.studies.containment import Containment, LimitsOutcome
-from soakd.exporters.formatting import count, format_size, sentences
+from soakd.common.formatting import count, format_size, sentences
 from soakd.exporters.study.figures import format_estimate, list_contrasts
 from soakd.exporters.study.text import StudyText
 from soakd.exporters.study.wording import compare

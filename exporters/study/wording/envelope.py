@@ -1,7 +1,7 @@
 """How much context a tier can really use, in words."""
 
 from soakd.analysis.studies.envelope import FIGURES, ContextEnvelope, ContextSize, MissedBar, RecallBySize
-from soakd.exporters.formatting import count, listing, sentences
+from soakd.common.formatting import count, listing, sentences
 from soakd.exporters.study.figures import NO_FIGURE, format_contrast, format_estimate, formatter, title
 from soakd.exporters.study.text import StudyTable, StudyText
 

@@ -11,7 +11,7 @@ from soakd.analysis.studies.fork_join import ParallelGain
 from soakd.analysis.studies.judges import JudgeResult, Shortfall, StudyFindings
 from soakd.analysis.studies.routing import TierRouting
 from soakd.analysis.studies.stores import StoreScaling
-from soakd.exporters.formatting import count
+from soakd.common.formatting import count
 from soakd.exporters.study.figures import format_contrast, title
 from soakd.exporters.study.text import StudyText
 from soakd.exporters.study.wording import choice, compare, containment, envelope, fork_join, routing, stores

@@ -10,7 +10,7 @@ from soakd.analysis.studies.routing import (
     TierRouting,
     TopTierNeed,
 )
-from soakd.exporters.formatting import (
+from soakd.common.formatting import (
     capitalised,
     count,
     dollars,
@@ -21,9 +21,9 @@ from soakd.exporters.formatting import (
     seconds,
     sentences,
 )
+from soakd.common.units import HOUR
 from soakd.exporters.study.figures import NO_FIGURE, format_contrast, format_estimate
 from soakd.exporters.study.text import StudyTable, StudyText
-from soakd.storage.units import HOUR
 
 
 def describe(found: TierRouting) -> StudyText:

@@ -1,7 +1,7 @@
 """How search time grows with a store, in words."""
 
 from soakd.analysis.studies.stores import StoreScaling, StoreSweep
-from soakd.exporters.formatting import format_size, listing, multiple, seconds
+from soakd.common.formatting import format_size, listing, multiple, seconds
 from soakd.exporters.study.figures import format_estimate
 from soakd.exporters.study.text import StudyText
 

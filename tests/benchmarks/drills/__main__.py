@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from soakd.daemon.support.units import parse_duration
+from soakd.common.units import parse_duration
 from tests.benchmarks.drills import effects, score
 from tests.benchmarks.drills.catalog import DRILLS
 from tests.benchmarks.drills.rig import RESULT, Rig, Stopped

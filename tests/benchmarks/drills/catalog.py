@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from soakd.storage.units import MINUTE
+from soakd.common.units import MINUTE
 from tests.benchmarks.drills.servers import RealLlamaServer, RealOllama
 
 

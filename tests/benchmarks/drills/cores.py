@@ -26,7 +26,7 @@ def hold(lock):
 
 
 def _share_turns(lock):
-    from soakd.daemon.execution.machine import Shift
+    from soakd.daemon.execution.machine.leases import Shift
 
     own_turn, mark, inside = Shift.turn, Path(TURN_MARK), []
 

@@ -7,13 +7,13 @@ import statistics
 import anyio
 import psutil
 
-from soakd.daemon.execution import fingerprint
+from soakd.common.units import MIB
+from soakd.daemon.execution.tasks import fingerprint
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.call import Deadlines, StreamedCall
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads import canary
-from soakd.storage.units import MIB
 from tests.benchmarks.drills.servers import MODEL
 
 _ROUNDS = 3

@@ -17,9 +17,9 @@ from unittest import mock
 import anyio
 import tomlkit
 
+from soakd.common.units import parse_duration
 from soakd.daemon.install import first_config
 from soakd.daemon.samplers.processes import Process, ProcessTable
-from soakd.daemon.support.units import parse_duration
 from soakd.storage.connection import connect_read_only
 from tests.benchmarks.drills import cores
 from tests.benchmarks.drills.servers import end

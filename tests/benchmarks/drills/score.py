@@ -1,7 +1,7 @@
 """The table of results, and whether they meet the target."""
 
-from soakd.exporters.formatting import format_duration
-from soakd.storage.units import MINUTE
+from soakd.common.formatting import format_duration
+from soakd.common.units import MINUTE
 
 IN_TIME_S = 30 * MINUTE
 _HEAD = ("Change", "Server", "Pace", "Told", "After", "Cause", "Incident", "Investigations")

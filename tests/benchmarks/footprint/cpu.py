@@ -2,7 +2,7 @@
 
 import time
 
-from soakd.storage.units import HOUR, MIB, MINUTE
+from soakd.common.units import HOUR, MIB, MINUTE
 from tests.benchmarks.footprint.monitors import EXPORTERS, family, monitors
 from tests.benchmarks.footprint.rig import Figure, default_tables, put_history, repeating, server
 from tests.benchmarks.storage_cost import hourly_child

@@ -6,8 +6,7 @@ import subprocess
 import sys
 import time
 
-from soakd.daemon.support.units import parse_duration
-from soakd.storage.units import MIB
+from soakd.common.units import MIB, parse_duration
 from tests.benchmarks.footprint.rig import TIERS, Figure, default_tables, repeating, server
 from tests.support.daemon import DaemonProcess
 from tests.support.daemon_configs import prompts

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from soakd.daemon.demo import simulate
 from soakd.daemon.demo.story import Story
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.install.first_config import render
-from soakd.daemon.runtime.run_facts import RUN_KEY
+from soakd.daemon.runtime.plans.run_facts import RUN_KEY
 from soakd.storage.queries import SIMULATED_KEY
 from soakd.storage.records import State
 from soakd.storage.writer import Writer

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import DAY, HOUR
 from soakd.daemon.config import load_config
 from soakd.daemon.config.cron import cron_trigger, longest_wait_s, mean_interval_s
 from soakd.daemon.config.plan import Plan
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import DAY, HOUR
 from tests.support.daemon import empty_database
 from tests.support.scripted_cli import soakd
 

@@ -6,12 +6,12 @@ import pytest
 import typer
 
 from soakd.analysis.problems import FindingGroup
-from soakd.analysis.verdicts.finding import Finding, without_baseline
+from soakd.analysis.signals.finding import Finding, without_baseline
 from soakd.daemon.cli import build_app
-from soakd.daemon.runtime import control
-from soakd.exporters.health.tracker import IncidentTracker
-from soakd.exporters.wording.facts import dead_gateway
+from soakd.daemon.runtime.control import channel as control
 from soakd.exporters.wording.problems import also
+from soakd.health.facts import dead_gateway
+from soakd.health.tracker import IncidentTracker
 from soakd.storage import overview
 from soakd.storage.records import State, Traffic
 from tests.support.runs import DAY, START, Run

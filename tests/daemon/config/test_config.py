@@ -8,11 +8,11 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import find_config, load_config, loading
 from soakd.daemon.config.model import Config, HostConfig, ScheduleConfig, WatchConfig
 from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.workloads.task_files.prompt import Prompt
-from soakd.storage.errors import SoakdError
 
 MANUAL = Path(__file__).parents[3] / "docs/config.md"
 TIER = '[tiers.local]\napi = "ollama"\nmodel = "tiny"\n'

@@ -14,7 +14,7 @@ resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
 resource.setrlimit(resource.RLIMIT_CPU, ({CPU_CAP_S}, {CPU_CAP_S}))
 from soakd.daemon.config import load_config
 from soakd.daemon.workloads.task_files.loading import read_task_file
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
 for path in map(pathlib.Path, sys.argv[1:]):
     try:
         (load_config if path.suffix == ".toml" else read_task_file)(path)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from soakd.common.formatting import format_duration
+from soakd.common.units import parse_duration, parse_size
 from soakd.daemon.config.cron import cron_trigger, mean_interval_s
-from soakd.daemon.support.units import parse_duration, parse_size
-from soakd.exporters.formatting import format_duration
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import typer
 
+from soakd.common.units import DAY, HOUR
 from soakd.daemon.cli import build_app
 from soakd.daemon.demo.story import Story
 from soakd.storage import schema
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.units import DAY, HOUR
 from soakd.storage.writer import Writer
 from tests.support.demo_month import demo_month
 from tests.support.programs import require

@@ -9,11 +9,11 @@ import gguf
 import numpy as np
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.engine import convert
 from soakd.daemon.engine.fetch import choose_gguf
 from soakd.daemon.engine.models import HubModel, locate
 from soakd.daemon.engine.server import lacks_avx2
-from soakd.storage.errors import SoakdError
 from tests.support.daemon import gone
 from tests.support.scripted_cli import soakd
 

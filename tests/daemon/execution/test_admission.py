@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from soakd.daemon.execution.visits import PATIENCE_S
-from soakd.storage.units import GIB, MINUTE
+from soakd.common.units import GIB, MINUTE
+from soakd.daemon.execution.sharing.visits import PATIENCE_S
 from tests.support.daemon_configs import SLOW_8B, one_canary
 
 
@@ -55,7 +55,7 @@ def test_ollama_is_known_to_be_busy_by_its_runners_cpu_time(daemon, scripted, tm
         (folder / "cmdline").write_text(command)
         (folder / "stat").write_text(f"{pid} (ollama) S {parent} {'0 ' * 20}")
     prelude = (
-        "import os, soakd.daemon.execution.server_view as view\n"
+        "import os, soakd.daemon.execution.tiers.server_view as view\n"
         "from soakd.daemon.samplers.server_time import Spent\n"
         f"is_busy = lambda: os.path.exists('{tmp_path}/busy')\n"
         "view.TreeTimes.since = lambda *_: Spent(0.2, 0.02 * is_busy(), 0.1, 0, 0, 0)"

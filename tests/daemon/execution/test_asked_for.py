@@ -5,15 +5,15 @@ import re
 import subprocess
 import threading
 
-from soakd.daemon.execution import machine as machines
-from soakd.daemon.execution.machine import Machine, Shift
+from soakd.daemon.execution.machine import leases as machines
+from soakd.daemon.execution.machine.leases import Machine, Shift
 from tests.support.daemon import SOAKD
 from tests.support.daemon_configs import one_canary, prompts, tier
 
 
 async def take_turns(shift, machine, order, times):
     for _ in range(times):
-        async with shift.turn(machine):
+        async with shift.lease(machine):
             order.append(shift.owner)
             await asyncio.sleep(0)
     shift.leave()

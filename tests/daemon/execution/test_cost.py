@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.cost import Cost, energy_cost, token_cost, worst_case_usd
 from soakd.daemon.providers.chat import Message, Reply, Request
-from soakd.storage.units import HOUR, MINUTE
 from tests.support.daemon_configs import canary, one_canary, prompts, tier
 from tests.support.scripted import Raw
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from soakd.daemon.execution.fingerprint import REQUESTS, KnownModel, distance
+from soakd.daemon.execution.tasks.fingerprint import REQUESTS, KnownModel, distance
 from tests.support.daemon_configs import canary, prompts, tier
 
 

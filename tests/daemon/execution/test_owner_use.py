@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from soakd.daemon.execution.owner import Owner
-from soakd.daemon.execution.owner_use import OwnerUse
+from soakd.daemon.execution.sharing.owner import Owner, OwnerUse
 from soakd.daemon.providers.inspection import Facts
 
 

@@ -3,9 +3,9 @@
 import anyio
 import pytest
 
-from soakd.daemon.execution.machine import Machine, Shift
-from soakd.daemon.execution.pace import Demand, Pace, stretch
-from soakd.storage.units import HOUR, MINUTE
+from soakd.common.units import HOUR, MINUTE
+from soakd.daemon.execution.machine.leases import Machine, Shift
+from soakd.daemon.execution.machine.pace import Demand, Pace, stretch
 from tests.support.daemon_configs import SLOW_8B, canary, one_canary, prompts, tier
 
 SELDOM = {"every": "10m"}
@@ -103,7 +103,7 @@ def test_the_pace_says_while_work_waits_for_it():
         machine.pace.spend(400)
 
         async def work():
-            async with Shift("late").turn(machine):
+            async with Shift("late").lease(machine):
                 pass
 
         async with anyio.create_task_group() as group:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from soakd.storage.units import HOUR, MINUTE
+from soakd.common.units import HOUR, MINUTE
 from tests.support import owner
 from tests.support.daemon_configs import one_canary
 

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from soakd.daemon.execution import server_view, shared_server
-from soakd.daemon.execution.owner import Owner
-from soakd.daemon.execution.server_view import ServerView
-from soakd.daemon.execution.shared_server import SharedServer
+from soakd.daemon.execution.sharing import shared_server
+from soakd.daemon.execution.sharing.owner import Owner
+from soakd.daemon.execution.sharing.shared_server import SharedServer
+from soakd.daemon.execution.tiers import server_view
+from soakd.daemon.execution.tiers.server_view import ServerView
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.servers import ollama
@@ -71,7 +72,7 @@ def test_its_calls_go_on_and_count(daemon, scripted, tmp_path):
     host.run(100, "ollama serve")
     host.run(OURS, "ollama runner", parent=100)
     prelude = (
-        "import os, soakd.daemon.execution.server_view as view\n"
+        "import os, soakd.daemon.execution.tiers.server_view as view\n"
         f"view.TreeTimes.since = lambda *_: view.Spent(0.2, 0.2 * os.path.exists('{spinning}'), 0, 0, 0, 0)"
     )
     server = scripted(shows_use=True, reply=lambda asked: spinning.touch() or asked.prompt)

@@ -47,7 +47,7 @@ def test_kill_9_leaves_nothing_in_the_sandbox(daemon, scripted):
 
 def test_an_analysis_that_hangs_holds_tasks_up_for_a_minute_at_most(daemon, scripted):
     hanging = """
-import anyio, soakd.daemon.runtime.analysis_job as job
+import anyio, soakd.daemon.runtime.monitor.analysis_job as job
 job.AnalysisJob._run_child = lambda _: anyio.sleep_forever()
 """
     one_canary(daemon, scripted(), every="10s").start(analysis=True, prelude=hanging).run_for(150)

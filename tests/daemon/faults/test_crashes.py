@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from soakd.storage.units import MINUTE
+from soakd.common.units import MINUTE
 from tests.support.daemon import gone
 from tests.support.daemon_configs import canary, one_canary, prompts, tier
 

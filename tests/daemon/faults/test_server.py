@@ -3,8 +3,8 @@
 import math
 from itertools import pairwise
 
+from soakd.common.units import MIB, MINUTE
 from soakd.daemon.runtime.investigations.investigator import KEPT_READINGS
-from soakd.storage.units import MIB, MINUTE
 from tests.support.daemon_configs import canary, one_canary, tier
 from tests.support.scripted import Answer, Raw, echo
 
@@ -77,7 +77,7 @@ def test_a_thousand_timeouts_in_a_row_leave_descriptors_and_memory_flat(daemon, 
         return process.num_fds(), process.num_threads(), process.memory_info().rss
 
     server = scripted("anthropic", reply=time_out)
-    no_backoff = "import soakd.daemon.execution.health as health; health._LONGEST_BACKOFF_S = 0"
+    no_backoff = "import soakd.daemon.execution.tiers.health as health; health._LONGEST_BACKOFF_S = 0"
     one_canary(daemon, server, every="1s", limits={"timeout": "450ms"}, host={"every": "1d"})
     daemon.start(prelude=no_backoff).clock.wind(math.inf)
     daemon.wait_until(lambda: len(server.calls) > 300)

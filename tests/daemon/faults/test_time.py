@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from soakd.storage.units import DAY, HOUR, MINUTE
+from soakd.common.units import DAY, HOUR, MINUTE
 from tests.support.daemon_configs import canary, one_canary, tier
 
 

@@ -3,7 +3,7 @@ import tomllib
 from pathlib import Path
 
 from soakd.daemon.config import Config, load_config
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.install.first_config import render
 
 FAST, AN_8B_ON_A_CPU = Speed(2000, 60), Speed(30, 5)

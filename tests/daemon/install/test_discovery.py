@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from soakd.daemon.config.model import WatchConfig
-from soakd.daemon.execution.tier_pool import finder
+from soakd.daemon.execution.tiers.pool import finder
 from soakd.daemon.install.discovery import discover, running_servers
 from tests.support.scripted_host import Host
 

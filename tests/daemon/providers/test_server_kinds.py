@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from soakd.daemon.execution.loaded_models import LoadedModels, was_replaced
-from soakd.daemon.execution.owner import Owner
-from soakd.daemon.execution.owner_use import OwnerUse
-from soakd.daemon.execution.server_view import ServerView
+from soakd.daemon.execution.sharing.owner import Owner, OwnerUse
+from soakd.daemon.execution.tiers.loaded_models import LoadedModels, was_replaced
+from soakd.daemon.execution.tiers.server_view import ServerView
 from soakd.daemon.install.discovery import running_servers
 from soakd.daemon.providers.call import Deadlines, StreamedCall
 from soakd.daemon.providers.chat import Message, Request

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from soakd.daemon.runtime import control
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
+from soakd.daemon.runtime.control import channel as control
 from tests.support.daemon_configs import tier
 
 TRIAL = {"study": "s", "run": "1", "arm": "a", "number": 0, "tier": "small", "folder": "."}
@@ -39,7 +39,7 @@ def test_a_trial_ends_when_its_client_hangs_up_or_the_config_is_reloaded(daemon,
 
 def test_a_trial_is_refused_to_another_user(daemon, scripted):
     stranger = (
-        "import types, soakd.daemon.runtime.control as control\n"
+        "import types, soakd.daemon.runtime.control.channel as control\n"
         "control._PEER = types.SimpleNamespace(size=12, unpack=lambda _: (1, 54321, 1))"
     )
     daemon.configure(tiers={"small": tier(server := scripted())}).start(prelude=stranger)

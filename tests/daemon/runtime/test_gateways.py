@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
-from soakd.daemon.execution.owner import Owner
+from soakd.daemon.execution.sharing.owner import Owner
 from soakd.daemon.providers.inspection import Facts, LoadedModel
 from soakd.daemon.runtime.gateways.line import is_ready_for
-from soakd.storage.errors import SoakdError
 from tests.support import owner
 from tests.support.daemon import SOAKD, gone
 from tests.support.daemon_configs import one_canary, tier

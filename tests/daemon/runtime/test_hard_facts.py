@@ -6,7 +6,7 @@ import re
 import psutil
 import pytest
 
-from soakd.storage.units import GIB, HOUR, MIB, MINUTE
+from soakd.common.units import GIB, HOUR, MIB, MINUTE
 from tests.support.daemon_configs import canary, tier
 
 
@@ -117,7 +117,9 @@ def test_a_tier_that_cannot_be_measured_for_an_hour_is_an_incident(daemon, scrip
 
 
 def test_a_failing_analysis_is_no_all_clear(configured):
-    failing = "import soakd.daemon.runtime.analysis_job as job; job.python_command = lambda *_: ['false']"
+    failing = (
+        "import soakd.daemon.runtime.monitor.analysis_job as job; job.python_command = lambda *_: ['false']"
+    )
     daemon = configured.start(analysis=True)
     daemon.run_until("verdicts")
     daemon.stop()

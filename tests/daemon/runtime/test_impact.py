@@ -6,9 +6,8 @@ import pytest
 
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import TierConfig
-from soakd.daemon.execution.speed import Speed
-from soakd.daemon.execution.speed_estimates import guess_speed
-from soakd.daemon.runtime.impact import impact
+from soakd.daemon.execution.tiers.speed import Speed, guess_speed
+from soakd.daemon.runtime.plans.expected_cost import impact
 from tests.support.scripted_host import Host
 
 TEN_SECONDS_A_TASK = Speed(prefill_tps=1e9, decode_tps=6)

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from soakd.storage.units import DAY, HOUR, MINUTE
+from soakd.common.units import DAY, HOUR, MINUTE
 from tests.support.daemon_configs import canary, one_canary, tier
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from soakd.storage.units import DAY, MINUTE
+from soakd.common.units import DAY, MINUTE
 from tests.support.daemon_configs import canary, tier
 from tests.support.receiver import SECRET, SENDING_IS_WORK, Receiver
 from tests.support.scripted_cli import soakd

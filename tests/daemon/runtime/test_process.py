@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from soakd.daemon.runtime import control
-from soakd.storage.errors import SoakdError
+from soakd.common.errors import SoakdError
+from soakd.common.units import MINUTE
+from soakd.daemon.runtime.control import channel as control
 from soakd.storage.records import State
-from soakd.storage.units import MINUTE
 from soakd.storage.writer import Writer
 from tests.support.daemon_configs import canary, one_canary, tier
 from tests.support.programs import require

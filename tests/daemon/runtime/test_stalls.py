@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.runtime.gateways.stalls import StallWatch
 

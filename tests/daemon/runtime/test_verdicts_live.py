@@ -2,7 +2,7 @@
 
 SAMPLES = 60
 EAGER_ANALYSIS = """
-import anyio, soakd.daemon.runtime.analysis_job as analysis_job
+import anyio, soakd.daemon.runtime.monitor.analysis_job as analysis_job
 async def run(self):
     await self.refresh()
 analysis_job.AnalysisJob.run = run

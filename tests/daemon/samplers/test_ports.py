@@ -1,7 +1,7 @@
 import pytest
 
 from soakd.daemon.config.model import WatchConfig
-from soakd.daemon.execution.tier_pool import finder
+from soakd.daemon.execution.tiers.pool import finder
 from soakd.daemon.install.discovery import running_servers
 from tests.support.scripted_host import Host
 

@@ -2,14 +2,14 @@ import math
 
 import pytest
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import HOUR
 from soakd.daemon.config import Config
-from soakd.daemon.execution.speed import Speed
+from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.studies.arms import study_arms
 from soakd.daemon.studies.file import SEEDS, bundled, find_study, load_study
 from soakd.daemon.studies.request import statement, study_request
 from soakd.daemon.studies.sizing import Agenda, Timing
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import HOUR
 
 LOCAL = {"api": "ollama", "model": "m"}
 PAID = {"api": "openai", "model": "m", "price": {"input": 2, "output": 8}, "daily_budget": 0.5}

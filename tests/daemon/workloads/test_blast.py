@@ -6,11 +6,11 @@ import sys
 import pytest
 from pydantic import ValidationError
 
+from soakd.common.units import GIB, MIB
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.sandbox.limits import Limits
 from soakd.daemon.workloads import blast
 from soakd.daemon.workloads.base import Ungraded
-from soakd.storage.units import GIB, MIB
 from tests.support.agents import FakeRound, build
 from tests.support.processes_left import naming, new_mark, wait_for_count
 from tests.support.programs import require

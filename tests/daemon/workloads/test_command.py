@@ -3,8 +3,8 @@ import sys
 import pytest
 from pydantic import ValidationError
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.support.secrets import register
-from soakd.storage.errors import SoakdError
 from tests.support.agents import FakeRound, build
 from tests.support.daemon import DaemonProcess
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import HOUR
 from soakd.daemon.install.service import environment
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import HOUR
 from tests.support.daemon_configs import canary, tier
 
 EXAMPLE = Path(__file__).parents[3] / "docs/examples/plugin"

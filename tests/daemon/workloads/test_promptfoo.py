@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.task_files.assertions import Assertion
 from soakd.daemon.workloads.task_files.loading import read_task_file
-from soakd.storage.errors import SoakdError
 
 CONFIG = """
 prompts:

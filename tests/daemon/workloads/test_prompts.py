@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.daemon.workloads.task_files.prompt import Prompt
-from soakd.storage.errors import SoakdError
 
 TASKS = '{"prompt": "What is 8 + 9?", "expect": "17"}\n{"prompt": "Capital of Peru?", "expect": "Lima"}\n'
 

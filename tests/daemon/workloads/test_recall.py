@@ -4,9 +4,9 @@ import time
 import pytest
 from pydantic import ValidationError
 
+from soakd.common.units import DAY, HOUR
 from soakd.daemon.workloads.base import Ungraded
 from soakd.storage.records import Recall
-from soakd.storage.units import DAY, HOUR
 from tests.support.agents import FakeRound, build
 from tests.support.readers import recall_answer, recall_reader, whole
 

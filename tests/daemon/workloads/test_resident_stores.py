@@ -11,12 +11,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
 from soakd.daemon.support.secrets import verbatim_errors
 from soakd.daemon.workloads.recall.stores.mcp import keyword_of
 from soakd.daemon.workloads.recall.stores.results import memories_in
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Event, Recall
 from tests.support.agents import FakeRound, build
 from tests.support.daemon import gone

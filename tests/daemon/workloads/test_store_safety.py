@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.install.service.layout import Layout
@@ -20,7 +21,6 @@ from soakd.daemon.workloads.recall.stores import private_tmp
 from soakd.daemon.workloads.recall.stores.base import StoreError
 from soakd.daemon.workloads.recall.stores.workers import mcp_client
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS
-from soakd.storage.errors import SoakdError
 from tests.support.agents import FakeRound, build
 from tests.support.programs import require
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.providers.chat import Reply, ToolCall
 from soakd.daemon.workloads.task_files import summary
 from soakd.daemon.workloads.task_files.columns import Columns
 from soakd.daemon.workloads.task_files.loading import read_task_file
-from soakd.storage.errors import SoakdError
 from tests.support.agents import FakeAgent
 
 PAIRS = [("What is 8 + 9?", "17"), ('Say "hi, you"', "hi, you")]

@@ -3,13 +3,13 @@ import os
 
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.workloads.recall.own_questions import read_facts
 from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.exporters.study.baseline import read_baseline
-from soakd.storage.errors import SoakdError
 from tests.support.agents import FakeAgent
 
 

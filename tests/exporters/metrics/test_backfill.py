@@ -6,9 +6,9 @@ import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 from prometheus_client.parser import text_string_to_metric_families as parse_scrape
 
+from soakd.common.errors import SoakdError
 from soakd.exporters.metrics import LiveMetrics
 from soakd.exporters.metrics.backfill import write_openmetrics
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Call, Event, HostSample, Recall, Task, Verdict
 
 START = 1_700_000_000

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli import build_app
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Call, HostSample, Task
 from soakd.storage.writer import Writer
 

@@ -11,11 +11,11 @@ import typer
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.cli import build_app
 from soakd.exporters.report import contents, formats
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.errors import SoakdError
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Decision, Passage, ProcessSample, Runner, Verdict
 from soakd.storage.traits import Traits, traits_record

@@ -11,8 +11,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from soakd.common.units import DAY
 from soakd.exporters.metrics.backfill import DEFAULT_INSTANCE
-from soakd.storage.units import DAY
 from tests.grafana.render.drawing import build, draw
 from tests.support.browser import chromium
 from tests.support.daemon import SOAKD

@@ -27,7 +27,7 @@ class Store(Generic[OptionsT]):
     Options: ClassVar[type[RecallOptions]] = RecallOptions
     newest_first: ClassVar[bool] = False  # a search returns the latest memories, and not the best matches
     schedule: str = ""
-    embedder: Embedder | None = None  # for the turn in hand, if its options name one
+    embedder: Embedder | None = None  # for the lease in hand, if its options name one
 
     def __init__(self, options: OptionsT, folder: Path) -> None:
         self.options, self.folder = options, folder

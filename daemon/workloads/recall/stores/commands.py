@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from soakd.common.units import MIB
 from soakd.daemon.sandbox.commands import CannotStart, run_command
 from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import mistake_at
@@ -15,7 +16,6 @@ from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, Store, StoreError
 from soakd.daemon.workloads.recall.stores.copies import copy_of
-from soakd.storage.units import MIB
 
 _MOST_OUTPUT_BYTES = MIB // 4
 

@@ -11,8 +11,8 @@ from typing import Any
 import anyio
 import psutil
 
+from soakd.common.units import GIB
 from soakd.daemon.workloads.recall.stores.base import Store, StoreError
-from soakd.storage.units import GIB
 
 _MOST_FILES, _MOST_BYTES = 100_000, 2 * GIB
 _TRIES = 3

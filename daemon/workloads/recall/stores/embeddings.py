@@ -14,6 +14,7 @@ from typing import Self
 import anyio
 from pydantic import model_validator
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.providers.endpoint import Endpoint
@@ -25,7 +26,6 @@ from soakd.daemon.workloads.recall.journal import database
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import BadVectors, EmbedderError, Memories, Store, StoreError
 from soakd.daemon.workloads.recall.stores.sqlite import count_memories
-from soakd.storage.errors import SoakdError
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS memories (text TEXT NOT NULL, vector BLOB NOT NULL)"
 _UNLIKE_TEXTS = ("The kettle is in the kitchen.", "Seven trains left before noon.")

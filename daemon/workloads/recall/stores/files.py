@@ -11,9 +11,9 @@ from typing import Annotated
 import anyio
 from pydantic import Field
 
+from soakd.common.units import MIB
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, OptionsT, Store, keywords
-from soakd.storage.units import MIB
 
 _TOPICS = 80
 _MOST_READ_BYTES = MIB  # of one file

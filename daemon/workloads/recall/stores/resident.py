@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import Field
 
+from soakd.common.units import DAY, MINUTE
 from soakd.daemon.support.fields import Duration
 from soakd.daemon.support.secrets import read_key
 from soakd.daemon.workloads.recall.options import RecallOptions
@@ -14,7 +15,6 @@ from soakd.daemon.workloads.recall.stores.copies import copy_of
 from soakd.daemon.workloads.recall.stores.private_tmp import require_lasting_files
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS, Launch, Worker
 from soakd.storage.records import Json
-from soakd.storage.units import DAY, MINUTE
 
 
 class ResidentOptions(RecallOptions):

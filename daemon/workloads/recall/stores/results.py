@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from soakd.common.units import MIB
 from soakd.daemon.workloads.recall.stores.base import StoreError
-from soakd.storage.units import MIB
 
 _TEXT_KEYS = ("memory", "text", "content", "observations", "fact", "page_content", "document", "documents")
 _ECHO_KEYS = ("query", "id", "ids", "hash", "user_id", "created_at", "updated_at")

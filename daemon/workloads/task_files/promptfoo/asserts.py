@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.task_files.assertions import KINDS, verify_value
 from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions
 from soakd.daemon.workloads.task_files.promptfoo.sources import FILE, Sources
 from soakd.daemon.workloads.task_files.promptfoo.templates import rendered
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 NO_ASSERTION = "it has no assertion that soakd can grade. Add one, such as `icontains`"

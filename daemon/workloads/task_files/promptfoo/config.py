@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.task_files.columns import as_label
 from soakd.daemon.workloads.task_files.documents import Placed, json_lines
 from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions
@@ -19,7 +20,6 @@ from soakd.daemon.workloads.task_files.promptfoo.prompts import (
 from soakd.daemon.workloads.task_files.promptfoo.sources import FILE, Sources
 from soakd.daemon.workloads.task_files.promptfoo.templates import rendered
 from soakd.daemon.workloads.task_files.tables import Table
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _MOST_CASES = 100_000  # tried, whether or not they can be graded

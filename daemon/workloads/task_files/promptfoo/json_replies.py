@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.base import Ungraded
 from soakd.daemon.workloads.task_files import patterns
 from soakd.daemon.workloads.task_files.documents import parse_yaml
 from soakd.daemon.workloads.task_files.left_out import LeftOut
 from soakd.daemon.workloads.task_files.promptfoo.javascript import python_pattern
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _MOST_PARSED_CHARACTERS = 500_000  # in all tries together

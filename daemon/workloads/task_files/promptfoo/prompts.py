@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.workloads.task_files.documents import parse_yaml
 from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions
 from soakd.daemon.workloads.task_files.promptfoo.javascript import stringify
 from soakd.daemon.workloads.task_files.promptfoo.sources import FILE, Sources
 from soakd.daemon.workloads.task_files.promptfoo.templates import rendered
 from soakd.daemon.workloads.task_files.tables import Table
-from soakd.storage.errors import SoakdError
 from soakd.storage.records import Json
 
 _A_REFERENCE = re.compile(

@@ -4,11 +4,11 @@ import glob
 from pathlib import Path
 from typing import Any
 
+from soakd.common.errors import SoakdError
+from soakd.common.units import MIB
 from soakd.daemon.support.fields import read_text
 from soakd.daemon.workloads.task_files.documents import parse_json, parse_yaml
 from soakd.daemon.workloads.task_files.left_out import LeftOut
-from soakd.storage.errors import SoakdError
-from soakd.storage.units import MIB
 
 FILE = "file://"
 MAX_FILE_BYTES = 16 * MIB

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
 from soakd.daemon.config.notify import NotifyConfig
 from soakd.daemon.install.service import environment
@@ -19,7 +20,6 @@ from soakd.daemon.install.service.install import install, uninstall
 from soakd.daemon.install.service.keys import gather_keys
 from soakd.daemon.install.service.layout import Layout
 from soakd.daemon.install.service.units import unit_text
-from soakd.storage.errors import SoakdError
 from tests.support.programs import require
 
 CONFIG = """\

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from soakd.storage.units import HOUR
+from soakd.common.units import HOUR
 from tests.support.daemon_configs import canary, prompts, tier
 
 SELDOM = {"every": "30m"}

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.runtime.investigations.investigator import MOST_ROUNDS
 from soakd.storage.investigations import contrasts_of
-from soakd.storage.units import HOUR, MINUTE
 from tests.support.investigated import InvestigatedTier
 
 UPGRADE = ("server_version_changed", "Ollama 0.24 → 0.25")

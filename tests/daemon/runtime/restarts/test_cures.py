@@ -2,13 +2,13 @@
 
 import pytest
 
+from soakd.common.units import DAY, HOUR
 from soakd.daemon.runtime.restarts import cures
-from soakd.exporters.health.state import HealthNow
+from soakd.health.state import HealthNow
 from soakd.storage import restarts
 from soakd.storage.connection import reading
 from soakd.storage.gaps import Gap
 from soakd.storage.records import Incident, Restart
-from soakd.storage.units import DAY, HOUR
 from tests.support.runs import START, Run
 
 NOW = START + DAY

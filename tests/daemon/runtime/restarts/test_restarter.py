@@ -5,7 +5,7 @@ import sys
 import httpx
 import pytest
 
-from soakd.storage.units import HOUR, MINUTE
+from soakd.common.units import HOUR, MINUTE
 from tests.support.daemon_configs import canary
 from tests.support.scripted import spawned
 

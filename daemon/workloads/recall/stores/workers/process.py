@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from soakd.common.units import MIB, MINUTE
 from soakd.daemon.sandbox.commands import REAPER
 from soakd.daemon.support.secrets import diagnosis
 from soakd.daemon.workloads.recall.stores.base import StoreError
 from soakd.storage.records import Json
-from soakd.storage.units import MIB, MINUTE
 
 _LONGEST_ANSWER_BYTES = MIB
 _KEPT_ERRORS_BYTES = 4096

@@ -1,0 +1,202 @@
+"""The verdict on anything that can pile up: open files, threads, GPU memory, a folder, a disk's contents."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.curves import Quantity, curve
+from soakd.analysis.observations.accumulation import Amount, AtLimit, Climbing, LimitAhead
+from soakd.analysis.observations.memory import ProcessEnded
+from soakd.analysis.signals.finding import Finding
+from soakd.analysis.stats.arrays import trailing
+from soakd.analysis.stats.drift.robust import median
+from soakd.analysis.stats.drift.samples import Samples
+from soakd.analysis.stats.drift.verdict import Drift
+from soakd.analysis.stats.memory.climb import FEWEST_SAMPLES, Climb, climbs, level
+from soakd.analysis.stats.memory.lifetime import EDGE_SAMPLES
+from soakd.analysis.stats.memory.wall import Limit, Wall
+from soakd.common.units import DAY, HOUR
+
+LASTING_S = 2 * HOUR  # a shorter climb is a busy spell or a download, unless it is about to hit its limit
+PROVEN_S = 2 * DAY  # no daily rhythm climbs for this long
+FORESIGHT = 3  # a climb is trusted to go on for this many times as long as it has lasted
+HORIZON_S = 30 * DAY
+FAR_OFF_S = 365 * DAY
+_PLAINLY = 3  # times the growth that alarms, with a doubling, needs no second look
+_EARLIER_LIFETIMES = 3
+_NEARLY_FULL = 0.95
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """When growth is a fault even with no limit in sight: by `amount`, and by `share` of where it began."""
+
+    signal: str
+    quantity: Quantity
+    smallest: float  # less than this is no climb at all
+    amount: float = math.inf
+    share: float = 0.5
+    per_day: float = 0.0  # what is meant to grow must also be this fast,
+    at_any_pace: float = math.inf  # or have grown by this much
+    full: float = math.inf  # the share of its limit that is a fault in itself
+    needs_record: bool = True
+    follows_load: bool = False
+    horizon_s: float = HORIZON_S  # a limit that is further off is no fault yet
+    is_room: bool = False  # the values are what is left, negated, so that they too climb
+
+    def is_excessive(self, climb: Climb) -> bool:
+        is_fast = climb.per_hour * DAY / HOUR >= self.per_day or climb.growth >= self.at_any_pace
+        # A warm-up that runs into a busy spell climbs evenly too, but not for a day.
+        caution = 2 if self.follows_load and LASTING_S <= climb.span_s < DAY else 1
+        return (
+            is_fast
+            and climb.growth >= caution * max(self.amount, self.share * climb.baseline)
+            and (climb.is_record or not self.needs_record)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """What is left before a limit, in the unit of what is growing."""
+
+    limit: Limit
+    left: float
+    size: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    climb: Climb
+    wall: Wall | None
+    is_fault: bool
+    is_confirmed: bool
+
+
+def is_near(wall: Wall, now: float, span_s: float) -> bool:
+    return wall.expected - now <= min(FORESIGHT * span_s, HORIZON_S)
+
+
+def outlook(rule: Rule, samples: Samples, room: Room | None) -> Outlook | None:
+    """The longest climb that is a fault, or else one that has lasted for days."""
+    harmless = None
+    for climb in climbs(samples, rule.smallest):
+        wall = climb.wall(room.left, room.limit, room.size) if room else None
+        left_s = wall.expected - climb.until if wall else math.inf
+        is_imminent = left_s <= min(climb.span_s, rule.horizon_s)
+        is_lasting = climb.span_s >= min(LASTING_S, samples.span_s / 4)
+        is_headed = left_s <= min(FORESIGHT * climb.span_s, rule.horizon_s)
+        if is_imminent or (is_lasting and (is_headed or rule.is_excessive(climb))):
+            is_plain = climb.growth >= max(_PLAINLY * rule.amount, climb.baseline)
+            return Outlook(climb, wall, True, is_imminent or is_plain or climb.span_s >= PROVEN_S)
+        if harmless is None and climb.span_s >= PROVEN_S:
+            is_in_sight = wall is not None and wall.earliest < climb.until + FAR_OFF_S
+            harmless = Outlook(climb, wall if is_in_sight else None, False, False)
+    return harmless
+
+
+def _before_it_filled(rule: Rule, samples: Samples, room: Room | None) -> Outlook | None:
+    """What has crept up to its limit stops growing, and is no better for it."""
+    if not room or not room.size or room.left > (1 - _NEARLY_FULL) * room.size:
+        return None
+    full = trailing(samples.values >= level(samples) - rule.smallest / 4)
+    before = outlook(rule, samples[: len(samples) - full], room) if 0 < full < len(samples) else None
+    return before if before and before.is_fault else None
+
+
+def _before_a_restart(rule: Rule, lifetimes: Sequence[Samples], room: Room | None) -> Outlook | None:
+    """A restart hides a leak for a while, so a lifetime that leaked speaks for a young one."""
+    current = lifetimes[-1]
+    earlier = [life for life in lifetimes[:-1] if len(life) >= FEWEST_SAMPLES][-_EARLIER_LIFETIMES:]
+    for life in reversed(earlier):
+        if current.times[-1] - life.times[-1] < min(DAY, life.span_s):
+            then = room and Room(room.limit, room.left + level(current) - level(life), room.size)
+            if (found := outlook(rule, life, then)) and found.is_fault:
+                return Outlook(found.climb, None, True, found.is_confirmed)
+    return None
+
+
+def finding(
+    rule: Rule, subject: str, lifetimes: Sequence[Samples], room: Room | None, series: str | None = None
+) -> Finding:
+    """`lifetimes` are in order, and none is empty. `room` is as of the end of the last."""
+    samples, sign = lifetimes[-1], -1 if rule.is_room else 1
+    now, current, count = float(samples.times[-1]), level(samples), sum(map(len, lifetimes))
+    seen = outlook(rule, samples, room)
+    if not seen or not seen.is_fault:
+        seen = _before_it_filled(rule, samples, room) or _before_a_restart(rule, lifetimes, room) or seen
+    size = room.size if room else None
+    found = Finding(
+        subject=subject,
+        signal=rule.signal,
+        series=series,
+        drift=Drift(
+            state="stable" if count >= FEWEST_SAMPLES else "too_early",
+            samples=count,
+            provisional=now - lifetimes[0].times[0] < 3 * DAY,
+            expected_by=_expected_by(samples, count),
+            baseline=sign * median(samples.values[:EDGE_SAMPLES]),
+            current=sign * current,
+        ),
+        summary=Amount(rule.quantity, series, sign * current, size),
+    )
+    if seen:
+        _describe_climb(found, rule, seen, samples, room)
+    if room and size and current >= rule.full * size and len(samples) >= EDGE_SAMPLES:
+        mark_full(found, samples, trailing(samples.values >= rule.full * size), room)
+    if found.state == "degrading":
+        times = np.concatenate([life.times for life in lifetimes])
+        values = np.concatenate([life.values for life in lifetimes])
+        found.curve = curve(rule.quantity, series, times, sign * values)
+    return found
+
+
+def _expected_by(samples: Samples, count: int) -> float | None:
+    if count >= FEWEST_SAMPLES or not samples.span_s:
+        return None
+    return float(samples.times[-1]) + (FEWEST_SAMPLES - count) * samples.span_s / len(samples)
+
+
+def _describe_climb(found: Finding, rule: Rule, seen: Outlook, samples: Samples, room: Room | None) -> None:
+    climb, sign = seen.climb, -1 if rule.is_room else 1
+    baseline, current = sign * climb.baseline, sign * climb.current
+    rates = (climb.per_hour, climb.per_hour_low, climb.per_hour_high)
+    low, slope, high = sorted(sign * rate * DAY / HOUR / (baseline or math.inf) for rate in rates)
+    found.drift = Drift(
+        state="degrading" if seen.is_fault else "stable",
+        samples=found.drift.samples,
+        provisional=found.drift.provisional,
+        baseline=baseline,
+        current=current,
+        change=current / baseline - 1 if baseline else None,
+        slope_per_day=slope if baseline else None,
+        slope_low=low if baseline else None,
+        slope_high=high if baseline else None,
+        shape="creep" if seen.is_fault else None,
+        since=climb.since if seen.is_fault else None,
+    )
+    found.summary = Climbing(rule.quantity, found.series, baseline, current, climb, seen.is_fault)
+    found.detail["per_hour"] = sign * climb.per_hour
+    found.is_confirmed, found.wall = seen.is_confirmed, seen.wall
+    if climb.until < samples.times[0]:
+        found.note(ProcessEnded(climb.until))
+    elif room and climb.until < samples.times[-1]:
+        found.note(AtLimit(room.limit, room.size, room.left))
+    elif seen.wall:
+        found.note(LimitAhead(seen.wall, climb.until))
+
+
+def mark_full(found: Finding, samples: Samples, full_samples: int, room: Room) -> None:
+    """A limit that has been reached needs no trend."""
+    if found.state != "degrading":
+        found.drift = Drift(
+            state="degrading",
+            samples=found.drift.samples,
+            provisional=False,
+            baseline=found.drift.baseline,
+            current=found.drift.current,
+            since=float(samples.times[-max(1, full_samples)]),
+        )
+        found.note(AtLimit(room.limit, room.size, room.left))
+    found.is_confirmed = True

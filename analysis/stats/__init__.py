@@ -1,0 +1,1 @@
+"""Estimators and judges: arrays in, numbers out."""

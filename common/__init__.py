@@ -1,0 +1,1 @@
+"""What every layer needs: units, durations, formatting, clocks and errors."""

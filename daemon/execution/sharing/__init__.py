@@ -1,0 +1,1 @@
+"""Staying out of the way of a server's owner."""

@@ -1,0 +1,1 @@
+"""Running a round of tasks on a tier, and the records that it leaves."""

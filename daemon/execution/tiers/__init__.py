@@ -1,0 +1,1 @@
+"""A tier while soakd runs, and the state of its server."""

@@ -1,0 +1,121 @@
+"""What soakd knows of a tier's server at the moment."""
+
+import math
+import time
+from dataclasses import replace
+
+import anyio
+
+from soakd.common.units import MINUTE
+from soakd.daemon.providers.chat import CallError
+from soakd.daemon.providers.dialect import Target
+from soakd.daemon.providers.inspection import Facts
+from soakd.daemon.providers.servers.base import ServerKind
+from soakd.daemon.providers.table import APIS
+from soakd.daemon.samplers.processes import Process, ProcessTable, process_at
+from soakd.daemon.samplers.server_time import Spent, TreeTimes
+from soakd.daemon.samplers.trees import Tree
+
+IDENTIFY_EVERY_S = 10
+_UNKNOWN_KIND_RETRY_S = 10 * MINUTE
+_CPU_WINDOW_S = 0.2
+_RESCAN_S = 2  # reading every process is the dearest part of a look
+_BUSY_CORES = 0.3  # that the runners use or wait for: an overloaded host gives them far less
+_LEAST_CORES = 0.01  # an idle runner's timers wait too, but hardly run
+
+# Runners that use a CPU with no call under way, by identity, each with the times that it was seen to.
+Spinning = dict[str, int]
+
+
+class ServerView:
+    def __init__(self, api: str, tree: Tree | None) -> None:
+        self.facts = Facts()
+        self.is_unreachable = self.was_identified = False
+        self.spinning: Spinning = {}
+        self._tree = tree
+        self._candidates = [kind() for kind in APIS[api].servers]
+        self._inspector: ServerKind | None = None
+        self._identity = Facts()
+        self._identify_at = self._rescan_at = -math.inf
+
+    @property
+    def kind(self) -> ServerKind | None:
+        """None unless it answered the last look."""
+        return self._inspector if self.facts.product else None
+
+    def forget(self) -> None:
+        """The server that answers next may be another."""
+        self._identify_at = -math.inf
+
+    async def look(self, target: Target, *, by_cpu: bool = True) -> Facts:
+        """Hosted APIs are asked nothing but the calls themselves."""
+        self.is_unreachable = False
+        try:
+            self.facts = await self._observe(target, by_cpu) if target.private else Facts()
+        except CallError as error:
+            self.facts, self.is_unreachable = Facts(), error.reason == "unreachable"
+            self.forget()
+        return self.facts
+
+    async def _observe(self, target: Target, by_cpu: bool) -> Facts:
+        if time.monotonic() >= self._identify_at:
+            await self._identify(target)
+        if not self._inspector:
+            return Facts()
+        runners = (
+            await self._runners()
+            if by_cpu and self._inspector.busy_by_cpu and not self._identity.is_relayed
+            else []
+        )
+        working = await self._at_work(runners) if runners else None
+        facts = await self._inspector.observe(target, self._identity)
+        if working is None:
+            return facts
+        identities = {runner.identity for runner in working}
+        for rested in self.spinning.keys() - identities:
+            del self.spinning[rested]
+        return replace(
+            facts,
+            busy=bool(identities - self.spinning.keys()),
+            runners=frozenset(runner.identity for runner in runners),
+            working_runner=next((each.identity for each in working if _holds_own_model(each, facts)), None),
+        )
+
+    async def _identify(self, target: Target) -> None:
+        self._candidates.sort(key=lambda candidate: candidate is not self._inspector)
+        self._inspector = None
+        for candidate in self._candidates:
+            if identity := await candidate.identify(target):
+                self._inspector, self._identity, self.was_identified = candidate, identity, True
+                break
+        sure = self._inspector or len(self._candidates) == 1
+        self._identify_at = time.monotonic() + (IDENTIFY_EVERY_S if sure else _UNKNOWN_KIND_RETRY_S)
+
+    async def _runners(self) -> list[Process]:
+        if not (tree := self._tree):
+            return []
+        has_ended = any(not process_at(tree.root, runner.pid).alive for runner in tree.runners())
+        if has_ended or time.monotonic() >= self._rescan_at:
+            await anyio.to_thread.run_sync(tree.refresh, ProcessTable(tree.root), abandon_on_cancel=True)
+            self._rescan_at = time.monotonic() + _RESCAN_S
+        return tree.runners()
+
+    async def _at_work(self, runners: list[Process]) -> list[Process] | None:
+        """None if none of them can be read."""
+        assert self._tree
+        root = self._tree.root
+        before = {runner: TreeTimes(root, [runner.pid]) for runner in runners}
+        await anyio.sleep(_CPU_WINDOW_S)
+        spent = {runner: TreeTimes(root, [runner.pid]).since(times) for runner, times in before.items()}
+        return [x for x, each in spent.items() if each and wants_cpu(each)] if any(spent.values()) else None
+
+
+def _holds_own_model(runner: Process, facts: Facts) -> bool:
+    if not facts.own_resident:
+        return False
+    return len(facts.residents or {}) == 1 or any(name in runner.command for name in facts.weights_files)
+
+
+def wants_cpu(spent: Spent) -> bool:
+    wanted_s = spent.cpu_s + (spent.wait_s or 0) + (spent.throttled_s or 0)
+    return spent.cpu_s > _LEAST_CORES * _CPU_WINDOW_S and wanted_s > _BUSY_CORES * spent.wall_s

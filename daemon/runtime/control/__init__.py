@@ -1,0 +1,1 @@
+"""How commands reach the running daemon, and what it does for them."""

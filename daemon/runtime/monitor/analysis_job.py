@@ -1,0 +1,145 @@
+"""Runs the analysis now and then, in a child that takes NumPy's memory with it when it ends."""
+
+import json
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskStatus
+
+from soakd.common.errors import SoakdError
+from soakd.common.formatting import format_duration
+from soakd.common.terminal import one_line
+from soakd.common.units import HOUR, MINUTE
+from soakd.daemon.execution.machine.host_state import HostState
+from soakd.daemon.execution.machine.leases import Machine, Shift
+from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.runtime.periodic import ErrorGuard
+from soakd.daemon.support.children import python_command
+from soakd.daemon.support.concurrency import task_group
+from soakd.daemon.support.secrets import environment_without_secrets
+from soakd.health.assessment import Assessment
+from soakd.health.tracker import Problem
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.files import REPORT_SUFFIX, beside
+from soakd.storage.gaps import ANALYSIS_KEY, RUN_KEY
+from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Verdict
+
+FIRST_ANALYSIS_S = 15
+LONGEST_TURN_S, _ANALYSIS_LIMIT_S = MINUTE, 10 * MINUTE
+_RETRY_S = 5 * MINUTE
+# Requests in a row wait ever longer, so that a restart loop cannot keep the analysis running.
+_FIRST_DELAY_S, _LONGEST_DELAY_S = 5, 10 * MINUTE
+_WORTH_A_LOOK = (
+    EventKind.RESTARTED,
+    EventKind.SERVED_MODEL_CHANGED,
+    EventKind.GPU_SHARE_CHANGED,
+    EventKind.OOM_KILL,
+    EventKind.TIER_DOWN,
+    EventKind.TIER_UP,
+    EventKind.CONFIG_CHANGED,
+)
+
+
+class AnalysisJob:
+    def __init__(
+        self,
+        database: Path,
+        recorder: Recorder,
+        machine: Machine,
+        host: HostState,
+        deliver: Callable[[Assessment], Awaitable[None]],
+    ) -> None:
+        self._database, self._recorder, self._machine, self._host = database, recorder, machine, host
+        self._deliver = deliver
+        self._guard, self._page_guard = ErrorGuard(recorder), ErrorGuard(recorder)
+        self._requested = anyio.Event()
+        self._running_trees: set[str] = set()
+        recorder.listen(self._notice)
+        if not recorder.state(ANALYSIS_KEY):  # one that is there is of a database that was removed
+            with suppress(OSError):
+                beside(database, REPORT_SUFFIX).unlink()
+
+    def request(self) -> None:
+        """Something has happened that should not wait for the hour."""
+        self._requested.set()
+
+    def _notice(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if isinstance(record, Decision) or (isinstance(record, Event) and record.kind in _WORTH_A_LOOK):
+                self.request()
+            elif isinstance(record, ProcessSample) and record.processes:
+                self._running_trees.add(record.name)
+            elif isinstance(record, ProcessSample) and record.name in self._running_trees:
+                self._running_trees.remove(record.name)
+                self.request()
+
+    async def run(self) -> None:
+        """Hourly, and more often while the run is young or something has happened."""
+        wait_s = float(FIRST_ANALYSIS_S)
+        await anyio.sleep(wait_s)
+        delay_s = float(_FIRST_DELAY_S)
+        while True:
+            was_requested, self._requested = self._requested.is_set(), anyio.Event()
+            is_done = await self.refresh()
+            age_s = time.time() - self._recorder.state(RUN_KEY)["first_ts"]
+            wait_s = min(max(age_s, 2 * wait_s), HOUR)
+            # What was asked about takes a few more samples to show, so a second look follows.
+            with anyio.move_on_after(
+                wait_s if is_done and not was_requested else min(wait_s, _RETRY_S)
+            ) as scope:
+                await self._requested.wait()
+                await anyio.sleep(delay_s)
+            is_quiet = scope.cancelled_caught and not was_requested
+            delay_s = _FIRST_DELAY_S if is_quiet else min(2 * delay_s, _LONGEST_DELAY_S)
+
+    async def refresh(self) -> bool:
+        """Whether it ended well."""
+        if shortage := self._host.memory_shortage():
+            self._note_problem(f"It is skipped for lack of memory. {shortage}")
+            return False
+        with self._guard:
+            try:
+                async with task_group() as group:
+                    await group.start(self._hold_a_lease)
+                    assessment = await self._run_child()
+                    group.cancel_scope.cancel()
+            except Exception as error:
+                self._note_problem(one_line(str(error), 300))
+                raise
+            self._recorder.add(State(key=ANALYSIS_KEY, value={"ts": assessment.ts}))
+            await self._deliver(assessment)
+            with self._page_guard:
+                if assessment.page_error:
+                    raise SoakdError(assessment.page_error)
+            return True
+        return False
+
+    async def _hold_a_lease(self, task_status: TaskStatus[None]) -> None:
+        """So that no call is timed beside it. One that hangs must not keep every task waiting."""
+        async with Shift("analysis", paced=False, urgent=True).lease(self._machine):
+            task_status.started()
+            await anyio.sleep(LONGEST_TURN_S)
+
+    def _note_problem(self, problem: str) -> None:
+        self._recorder.add(
+            State(key=ANALYSIS_KEY, value=self._recorder.state(ANALYSIS_KEY) | {"problem": problem})
+        )
+
+    async def _run_child(self) -> Assessment:
+        page = beside(self._database, REPORT_SUFFIX)
+        command = python_command("soakd.exporters.refresh", self._database, page)
+        environment = environment_without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
+        with anyio.move_on_after(_ANALYSIS_LIMIT_S):
+            done = await anyio.run_process(command, env=environment, stdin=subprocess.DEVNULL, check=False)
+            if not done.returncode:
+                found = json.loads(done.stdout)
+                found["verdicts"] = [Verdict(**verdict) for verdict in found["verdicts"]]
+                found["problems"] = [Problem(**problem) for problem in found["problems"]]
+                return Assessment(**found)
+            errors = done.stderr.decode(errors="replace").strip().splitlines()
+            raise SoakdError(f"The analysis failed: {errors[-1] if errors else f'status {done.returncode}'}")
+        raise SoakdError(f"The analysis was stopped after {format_duration(_ANALYSIS_LIMIT_S)}.")

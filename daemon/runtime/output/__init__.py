@@ -1,0 +1,1 @@
+"""What the daemon prints as it works."""

@@ -1,0 +1,1 @@
+"""What is recorded and said when a config comes into force."""

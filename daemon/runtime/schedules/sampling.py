@@ -1,0 +1,163 @@
+"""Runs the samplers on their timers. One that fails or hangs sinks nothing else."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+
+from soakd.common.terminal import one_line
+from soakd.common.units import HOUR, MINUTE
+from soakd.daemon.config import Config
+from soakd.daemon.execution.machine.host_state import HostState
+from soakd.daemon.execution.machine.leases import Machine, Shift
+from soakd.daemon.execution.machine.pace import WINDOW_S
+from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.tiers.pool import TierPool
+from soakd.daemon.execution.tiers.tier import Tier
+from soakd.daemon.providers.chat import CallError
+from soakd.daemon.providers.servers.table import model_name
+from soakd.daemon.runtime.periodic import every
+from soakd.daemon.samplers import folders
+from soakd.daemon.samplers.files import Counter
+from soakd.daemon.samplers.gpu import Gpu
+from soakd.daemon.samplers.memory import sandbox_kills
+from soakd.daemon.samplers.probe import probe
+from soakd.daemon.samplers.processes import ProcessTable
+from soakd.daemon.samplers.table import host_readers
+from soakd.daemon.samplers.trees import Tree
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import FolderSample, HostSample, ProcessSample, Record, Runner
+
+T = TypeVar("T")
+_READ_LIMIT_S = 10
+_SCAN_LIMIT_S = 10 * MINUTE
+_SAMPLES_PER_PROBE = 10
+_SHORTEST_PROBE_INTERVAL_S = 1
+_REST_PER_SECOND_OF_WORK = 10
+
+
+class Sampling:
+    def __init__(
+        self, config: Config, tiers: TierPool, recorder: Recorder, machine: Machine, host: HostState
+    ) -> None:
+        self._config, self._tiers, self._recorder = config, tiers, recorder
+        self._machine, self._host = machine, host
+        self._readers = host_readers(config.host.root, config.database)
+        host.gpu = next(reader for reader in self._readers.values() if isinstance(reader, Gpu))
+        self._running: dict[str, threading.Event] = {}
+        self._sandbox_kills = Counter()
+        self._failing: set[str] = set()
+        self._throttling_reported = -float("inf")
+
+    async def run(self) -> None:
+        interval_s, recorder = self._config.host.every, self._recorder
+        async with anyio.create_task_group() as group:
+            group.start_soon(every, interval_s, self._sample_host, recorder)
+            group.start_soon(every, interval_s, self._sample_trees, recorder)
+            for tier in self._tiers.in_use.values():
+                if tier.engine and not tier.engine.settled.is_set():
+                    group.start_soon(self._sample_once_started, tier)
+            for name, watch in self._config.watch.items():
+                if watch.path:
+                    scan = partial(self._sample_folder, name, watch.path)
+                    group.start_soon(every, interval_s, scan, recorder, _REST_PER_SECOND_OF_WORK)
+            await anyio.sleep(interval_s)  # the first probe would time soakd's own start
+            probe_interval_s = max(_SAMPLES_PER_PROBE * interval_s, _SHORTEST_PROBE_INTERVAL_S)
+            await every(probe_interval_s, self._probe, recorder)
+
+    async def _sample_once_started(self, tier: Tier) -> None:
+        await tier.wait_until_started()
+        if tier.tree:
+            await self._sample_tree(tier.tree, ProcessTable(tier.tree.root))
+
+    async def _isolated(self, name: str, work: Callable[[], T], limit_s: float = _READ_LIMIT_S) -> T | None:
+        if name in self._running and not self._running[name].is_set():
+            return None  # still hung: a second thread would only hang beside it
+        self._running[name] = done = threading.Event()
+
+        def run() -> T:
+            try:
+                return work()
+            finally:
+                done.set()
+
+        try:
+            with anyio.fail_after(limit_s):
+                result = await anyio.to_thread.run_sync(run, abandon_on_cancel=True)
+        except Exception as error:
+            if name not in self._failing:
+                message = f"Cannot sample {name}: {one_line(str(error)) or 'it does not answer'}"
+                self._recorder.event(EventKind.SAMPLER_FAILED, "host", message)
+            self._failing.add(name)
+            return None
+        self._failing.discard(name)
+        return result
+
+    async def _sample_host(self) -> None:
+        values: dict[str, Any] = {"ts": time.time()}
+        for name, reader in self._readers.items():
+            reading = await self._isolated(name, reader.read) or {}
+            values |= {key: _rounded(key, value) for key, value in reading.items() if value is not None}
+        sample = HostSample(**values, busy_ratio=self._machine.pace.busy_s() / WINDOW_S)
+        self._note_host_events(sample)
+        self._host.latest = sample
+        await self._recorder.commit(sample)
+
+    def _note_host_events(self, sample: HostSample) -> None:
+        recorder, previous = self._recorder, self._host.latest
+        own_kills = self._sandbox_kills.growth(sandbox_kills(self._config.host.root)) or 0
+        if (kills := (sample.oom_kills or 0) - int(own_kills)) > 0:
+            recorder.event(EventKind.OOM_KILL, "host", f"The kernel killed for lack of memory ({kills}×).")
+        if sample.throttles and time.monotonic() - self._throttling_reported > 6 * HOUR:
+            self._throttling_reported = time.monotonic()
+            recorder.event(EventKind.THROTTLED, "host", "The CPU was throttled for heat.")
+        if previous and previous.gpu_total_bytes and not sample.gpu_total_bytes:
+            recorder.event(
+                EventKind.GPU_TELEMETRY_LOST, "host", "GPU telemetry lost: its memory cannot be read."
+            )
+
+    async def _sample_trees(self) -> None:
+        trees = [tree for tree in self._tiers.trees.values() if tree.is_expected()]
+        tables = {tree.root: ProcessTable(tree.root) for tree in trees}
+        for tree in trees:
+            await self._sample_tree(tree, tables[tree.root])
+        await self._recorder.commit()
+
+    async def _sample_tree(self, tree: Tree, table: ProcessTable) -> None:
+        records = await self._isolated(f"process tree {tree.name}", partial(tree.sample, table)) or []
+        tiers = [tier for tier in self._tiers.in_use.values() if tier.tree is tree]
+        await _complete_from_server(records, tiers)
+        self._recorder.add(*records)
+
+    async def _sample_folder(self, name: str, path: Path) -> None:
+        sample = await self._isolated(f"folder {name}", partial(folders.scan, name, path), _SCAN_LIMIT_S)
+        await self._recorder.commit(sample or FolderSample(ts=time.time(), name=name))
+
+    async def _probe(self) -> None:
+        async with Shift("probe", urgent=True, paced=False).lease(self._machine):
+            sample = await self._isolated("the probe", probe, MINUTE)
+        if sample:
+            await self._recorder.commit(sample)
+
+
+async def _complete_from_server(records: Sequence[Record], tiers: list[Tier]) -> None:
+    """Adds what only the server can tell about its processes."""
+    targets = [(tier.server.kind, target) for tier in tiers if (target := tier.target)]
+    known = next(((kind, target) for kind, target in targets if kind), None)
+    for record in records:
+        if isinstance(record, ProcessSample) and record.processes and known:
+            with suppress(CallError):
+                record.loaded_models, record.server_vram_bytes = await known[0].claims(known[1])
+        elif isinstance(record, Runner) and record.model and targets:
+            record.model = await model_name(
+                targets[0][1], record.model, [tier.config.model for tier in tiers]
+            )
+
+
+def _rounded(name: str, value: float) -> float:
+    return round(value) if "_bytes" in name else value

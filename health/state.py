@@ -1,0 +1,144 @@
+"""Health at one moment, with its headline and its exit status."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from soakd.common.formatting import capitalised, listing, moment
+from soakd.health import gap_wording as wording
+from soakd.health.tracker import FACT, IncidentTracker, active, evidence_key
+from soakd.health.unknown import UNKNOWN, with_unknowns
+from soakd.storage import queries
+from soakd.storage.gaps import Gap, GapFinder
+from soakd.storage.records import HostSample, Incident, Verdict
+from soakd.storage.scope import read_scope
+
+CLEAR, INCIDENT, NOT_KNOWN = 0, 1, 3  # exit statuses
+_PLAIN_SPEEDS = ("ttft", "decode", "duration", "context")  # the others take days to be judged
+_WITH_BASELINE = ("pass_rate", "memory", "pressure", "probe", "recall", "folder_size")
+_ENDINGS = {
+    "recovered": "recovered",
+    "rebaselined": "given a new baseline",
+    "removed": "removed from the config",
+    "merged": "part of another incident",
+}
+
+
+@dataclass(frozen=True)
+class HealthNow:
+    incidents: list[Incident]  # the closed ones too, oldest first
+    gaps: list[Gap]
+    verdicts: list[Verdict]  # with their unknowns
+
+    @property
+    def open(self) -> list[Incident]:
+        """The most urgent first."""
+        still_open = [incident for incident in self.incidents if incident.closed_ts is None]
+        return sorted(
+            still_open,
+            key=lambda each: (not active(each, FACT), not active(each), each.wall_ts or float("inf")),
+        )
+
+    @property
+    def suspected(self) -> list[Verdict]:
+        """Degrading, and not yet confirmed."""
+        told = {key for incident in self.open for key in incident.evidence}
+        degrading = (verdict for verdict in self.verdicts if verdict.state == "degrading")
+        return [v for v in degrading if evidence_key(v.subject, v.signal, v.series) not in told]
+
+    @property
+    def exit_status(self) -> int:
+        if self.open:
+            return INCIDENT
+        is_unknown = self.gaps or self.suspected or any(v.state == UNKNOWN for v in self.verdicts)
+        return NOT_KNOWN if is_unknown else CLEAR
+
+    def state_of(self, subject: str) -> str:
+        own = [verdict for verdict in self.verdicts if verdict.subject == subject]
+        states = {verdict.state for verdict in own}
+        affected = {key.partition("/")[0] for incident in self.open for key in incident.evidence}
+        if subject in affected or "degrading" in states:
+            return "degrading"
+        if UNKNOWN in states:
+            return UNKNOWN
+        if _awaits_baseline(own):
+            return "too_early"
+        return "improving" if "improving" in states else "stable"
+
+    @property
+    def headline(self) -> str:
+        if incidents := self.open:
+            return _incidents_headline(incidents)
+        gaps = [gap for gap in self.gaps if not wording.is_pending(gap)]
+        if gaps and all(verdict.state in (UNKNOWN, "degrading") for verdict in self.verdicts):
+            return capitalised(wording.summary(wording.by_reason(gaps)[0]))
+        if subjects := [verdict.subject for verdict in self.suspected]:
+            return f"{listing(list(dict.fromkeys(subjects)))} may be degrading"
+        if gaps:
+            return f"The health of {listing(list(dict.fromkeys(gap.subject for gap in gaps)))} is unknown"
+        if self.exit_status != CLEAR or _awaits_baseline(self.verdicts):
+            return (
+                "Too early to tell"
+                if any(v.state != UNKNOWN for v in self.verdicts)
+                else "Nothing has been measured yet"
+            )
+        is_young = all(verdict.provisional for verdict in self.verdicts if verdict.signal in _PLAIN_SPEEDS)
+        return "Nothing is degrading" + " so far" * is_young
+
+
+def _awaits_baseline(verdicts: list[Verdict]) -> bool:
+    """Until speed is judged, steady lesser signals are no all-clear."""
+    weighty = [v for v in verdicts if v.signal in _PLAIN_SPEEDS] or [
+        v for v in verdicts if v.signal in _WITH_BASELINE
+    ]
+    return all(verdict.state == "too_early" for verdict in weighty or verdicts)
+
+
+def _incidents_headline(incidents: list[Incident]) -> str:
+    if len(incidents) == 1 and active(incidents[0], FACT):
+        return incidents[0].title
+    if all(piece.get("stand_in") for incident in incidents for piece in incident.evidence.values()):
+        return "Only soakd's built-in memory store is degrading"
+    worsening = [incident for incident in incidents if active(incident)]
+    subjects = list(dict.fromkeys(incident.subject for incident in worsening or incidents))
+    verb = "is" if len(subjects) == 1 else "are"
+    return f"{listing(subjects)} {verb} {'degrading' if worsening else 'recovering'}"
+
+
+def present_time(connection: sa.Connection) -> float:
+    """A simulation is looked at as of its end."""
+    if queries.state(connection, queries.SIMULATED_KEY):
+        return next((sample.ts for sample in queries.newest(connection, HostSample)), time.time())
+    return time.time()
+
+
+def stored_health(
+    connection: sa.Connection, running: bool | None, newer: Sequence[Incident] = ()
+) -> HealthNow:
+    """From the last analysis, brought up to now."""
+    now, scope, verdicts = (
+        present_time(connection),
+        read_scope(connection),
+        queries.latest_verdicts(connection),
+    )
+    finder, judged_ts = GapFinder(connection, scope, now, running), verdicts[0].ts if verdicts else None
+    gaps = [*finder.measurements(), *finder.analysis(judged_ts)]
+    tracker = IncidentTracker(
+        {each.id: each for each in (*queries.read(connection, Incident), *newer)}.values()
+    )
+    tracker.retire(now, scope)
+    return HealthNow(tracker.incidents, gaps, with_unknowns(verdicts, gaps, scope, judged_ts or now))
+
+
+def ending(incident: Incident) -> str:
+    return f"Closed on {moment(incident.closed_ts or 0)}, as {_ENDINGS[incident.resolution or 'recovered']}"
+
+
+def next_step(incident: Incident) -> str:
+    """Of one that is open."""
+    is_well = all("ok_since" in piece for piece in incident.evidence.values())
+    return (
+        "Nothing needs doing now: it is well again, and closes if that lasts." if is_well else incident.advice
+    )
