@@ -25,6 +25,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--refresh-snapshots", action="store_true", help="rewrite the files in tests/snapshots")
+
+
 def pytest_collection_modifyitems(items):
     """The long files first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: not any(part in item.nodeid for part in _LONGEST))

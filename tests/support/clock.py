@@ -6,11 +6,25 @@ machine cannot make a deadline expire early, as it would on a clock that simply 
 
 import ctypes
 import mmap
+import os
 import threading
 import time
+from contextlib import contextmanager
+from unittest import mock
 
 _monotonic, _time, _sleep = time.monotonic, time.time, time.sleep
 _POLL_S = 0.001
+
+
+@contextmanager
+def stopped_at(ts):
+    """This process's wall clock, in UTC."""
+    try:
+        with mock.patch.dict(os.environ, TZ="UTC"), mock.patch.object(time, "time", lambda: ts):
+            time.tzset()
+            yield
+    finally:
+        time.tzset()
 
 
 class _Shared(ctypes.Structure):

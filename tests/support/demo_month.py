@@ -1,10 +1,13 @@
 """The demo's month, which is slow to build. The workers of a test run share one."""
 
 import fcntl
+import os
 import shutil
 import subprocess
+import sys
 
-from tests.support.daemon import SOAKD
+END = 1_790_000_000.0  # 21 Sep 2026 14:13 UTC, so that every build has the same rows
+_SOAKD_AT_THE_END = f"import time; time.time = lambda: {END}; from soakd.daemon.cli import main; main()"
 
 
 def demo_month(tmp_path_factory):
@@ -14,6 +17,7 @@ def demo_month(tmp_path_factory):
     with shared.with_suffix(".turn").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if not (done := shared.with_suffix(".done")).exists():
-            subprocess.run([SOAKD, "demo", "--database", shared], check=True)
+            command = [sys.executable, "-P", "-c", _SOAKD_AT_THE_END, "demo", "--database", shared]
+            subprocess.run(command, env=os.environ | {"TZ": "UTC"}, check=True)
             done.touch()
     return shutil.copyfile(shared, tmp_path_factory.mktemp("month") / "demo.db")
