@@ -10,7 +10,7 @@ import anyio
 import httpx
 import pytest
 
-from soakd.daemon.runtime.restarts.command import run_restart
+from soakd.daemon.runtime.restarts.restarter import run_restart
 from tests.support import owner
 from tests.support.daemon import DaemonProcess
 from tests.support.daemon_configs import canary, tier

@@ -23,7 +23,7 @@ from soakd.daemon.install.tier_check import SampleCheck, TierCheck, TierTrial
 from soakd.daemon.runtime.control.channel import borrowed_lease
 from soakd.daemon.runtime.output.console import ConsoleDisplay
 from soakd.daemon.runtime.plans.expected_cost import impact
-from soakd.daemon.samplers import folders
+from soakd.daemon.samplers import disk as folders
 from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.samplers.table import HostReader, host_readers
 from soakd.daemon.support.secrets import scrub, verbatim_errors

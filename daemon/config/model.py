@@ -11,9 +11,9 @@ from soakd.daemon.config.gateway import GatewayConfig
 from soakd.daemon.config.listening import ListenAddress
 from soakd.daemon.config.notify import NotifyConfig
 from soakd.daemon.config.tier import THIS_MACHINE, TierConfig
-from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.fields import (
     AnyCase,
+    Arguments,
     Duration,
     LocalPath,
     Name,
@@ -28,8 +28,7 @@ from soakd.daemon.support.fields import (
     with_plain_keys,
 )
 from soakd.daemon.support.plugins import PluginError
-from soakd.daemon.workloads.table import WORKLOADS
-from soakd.daemon.workloads.unavailable import UnreadOptions
+from soakd.daemon.workloads.table import WORKLOADS, UnreadOptions
 from soakd.storage.traces import DEFAULT_LIMIT_BYTES
 
 RESERVED_NAMES = ("soakd", "host")

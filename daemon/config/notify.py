@@ -9,8 +9,7 @@ from pydantic import AfterValidator, Field, StringConstraints, field_validator, 
 from soakd.common.errors import SoakdError
 from soakd.common.units import MINUTE
 from soakd.daemon.config.cron import mean_interval_s
-from soakd.daemon.support.arguments import Arguments
-from soakd.daemon.support.fields import Duration, OneOrMore, Section, mistake_at
+from soakd.daemon.support.fields import Arguments, Duration, OneOrMore, Section, mistake_at
 from soakd.daemon.support.secrets import read_secret, register
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9]{1,30}://[^\r\n\0]*")

@@ -4,14 +4,15 @@ import json
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import anyio
 import psutil
-from anyio.abc import ByteReceiveStream, Process
+from anyio.abc import ByteReceiveStream, Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from soakd.common.terminal import one_line
@@ -152,3 +153,35 @@ async def _run(
             on_line(process, line)
         code = await process.wait()
     return code, errors.decode(errors="replace").strip().splitlines() or [""]
+
+
+class Engines:
+    """They outlast a reload, since a restart would hide the ageing that is being watched."""
+
+    def __init__(
+        self,
+        group: TaskGroup,
+        on_progress: Callable[[str, Json], None],
+        on_failure: Callable[[str, str], None],
+    ) -> None:
+        self._group, self._on_progress, self._on_failure = group, on_progress, on_failure
+        self._downloads = anyio.Lock()
+        self._running: dict[EngineSettings, tuple[Engine, anyio.CancelScope]] = {}
+
+    def start(self, settings: EngineSettings) -> Engine:
+        if settings not in self._running:
+            engine = Engine(
+                settings, self._on_progress, partial(self._on_failure, settings.name), self._downloads
+            )
+            self._running[settings] = engine, anyio.CancelScope()
+            self._group.start_soon(_supervise, *self._running[settings])
+        return self._running[settings][0]
+
+    def keep_only(self, wanted: Collection[EngineSettings | None]) -> None:
+        for settings in [settings for settings in self._running if settings not in wanted]:
+            self._running.pop(settings)[1].cancel()
+
+
+async def _supervise(engine: Engine, scope: anyio.CancelScope) -> None:
+    with scope:
+        await engine.supervise()

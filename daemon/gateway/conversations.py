@@ -1,13 +1,16 @@
-"""A prompt that continues an earlier one has at least its tokens, so a dropped message shows early."""
+"""What earlier prompts say about this one: its fewest tokens, and how much of it a server may have cached."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from soakd.daemon.gateway.request_reader import RequestFacts
 
 _MOST_CONVERSATIONS = 256
 _DROPPED_SHARE, _FEWEST_DROPPED = 0.05, 32
 _TEMPLATE_TOKENS = 64  # around the messages that one call adds
+_PROMPTS_KEPT = 16
+_NEGLIGIBLE = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,21 @@ class Conversations:
             if len(self._known) > _MOST_CONVERSATIONS:
                 self._known.popitem(last=False)
         return fewest
+
+
+class RecentPrompts:
+    def __init__(self) -> None:
+        self._recent = deque[tuple[str | None, bytes]](maxlen=_PROMPTS_KEPT)
+
+    def repeated_share(self, model: str | None, chunks: bytes) -> float | None:
+        """Of the model's last prompt. None if an older one matches better, which some servers also keep."""
+        if not chunks:
+            return None
+        earlier = [old for name, old in self._recent if name == model]
+        self._recent.append((model, chunks))
+        shares = [_common_length(old, chunks) / len(chunks) for old in earlier]
+        return shares[-1] if shares and max(shares) - shares[-1] <= _NEGLIGIBLE else None
+
+
+def _common_length(old: bytes, new: bytes) -> int:
+    return len(old) if new.startswith(old) else len(commonprefix([old, new]))  # noqa: RUF071 - of hashes

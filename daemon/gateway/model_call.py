@@ -9,10 +9,9 @@ from itertools import takewhile
 import h11
 
 from soakd.common.units import MIB
-from soakd.daemon.gateway.conversations import Conversations, was_cut
+from soakd.daemon.gateway.conversations import Conversations, RecentPrompts, was_cut
 from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.exchange import Ending
-from soakd.daemon.gateway.repeats import RecentPrompts
 from soakd.daemon.gateway.reply_reader import ReplyReader
 from soakd.daemon.gateway.request_reader import RequestFacts, model_name, read_request
 from soakd.daemon.gateway.routes import Route

@@ -18,7 +18,8 @@ from soakd.daemon.providers.servers.base import ChatModel, ServerKind
 from soakd.daemon.providers.servers.ollama import HOST_VARIABLE, OllamaServer
 from soakd.daemon.providers.servers.table import KINDS
 from soakd.daemon.providers.table import APIS
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, ProcessTable
 from soakd.storage.records import Json
 
 _LOADED_SIZE = 1.2  # of the file

@@ -24,8 +24,9 @@ from soakd.daemon.execution.tiers.speed import Speed, guess_speed
 from soakd.daemon.install.discovery import Discovery, FoundModel, discover
 from soakd.daemon.install.tier_check import quick_speed
 from soakd.daemon.providers.table import APIS
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.gpu import Gpu
-from soakd.daemon.samplers.processes import REAL_ROOT, ProcessTable
+from soakd.daemon.samplers.processes import ProcessTable
 from soakd.daemon.workloads.base import Place
 from soakd.daemon.workloads.table import WORKLOADS
 from soakd.storage.records import Json

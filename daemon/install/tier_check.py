@@ -8,7 +8,7 @@ import anyio
 import psutil
 
 from soakd.daemon.config.tier import THIS_MACHINE, TierConfig
-from soakd.daemon.engine.pool import Engines
+from soakd.daemon.engine.supervisor import Engines
 from soakd.daemon.execution.tiers.loaded_models import LoadedModels
 from soakd.daemon.execution.tiers.server_view import ServerView
 from soakd.daemon.execution.tiers.speed import Speed, remember_speed

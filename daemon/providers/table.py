@@ -72,4 +72,3 @@ APIS = {
         cache_setting="`prompt_cache`",
     ),
 }
-DIALECTS: dict[str, Dialect] = {name: api.dialect for name, api in APIS.items()}

@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 from soakd.daemon.config import Config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import THIS_MACHINE
-from soakd.daemon.engine.pool import Engines
+from soakd.daemon.engine.supervisor import Engines
 from soakd.daemon.execution.admission import Admission
 from soakd.daemon.execution.machine.host_state import HostState
 from soakd.daemon.execution.machine.leases import Machine, Machines, Progress

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from soakd.daemon.samplers.processes import REAL_ROOT
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.server_time import TICKS_PER_S, ProcessTimes, Spent, allowed_cores, process_times
 
 _LOST_SHARE = 0.2  # of a call's time

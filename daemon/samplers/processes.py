@@ -15,8 +15,6 @@ from soakd.daemon.providers.servers import llama_server
 from soakd.daemon.samplers import files, portable
 from soakd.storage.private_text.command_lines import known_flags
 
-REAL_ROOT = files.REAL_ROOT
-
 
 @dataclass(frozen=True)
 class Footprint:

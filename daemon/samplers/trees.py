@@ -9,13 +9,15 @@ from pathlib import Path, PurePath
 from soakd.daemon.providers.servers import ollama
 from soakd.daemon.providers.servers.table import RUNNER
 from soakd.daemon.samplers import files, limits
-from soakd.daemon.samplers.flags import differences
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable, boot_id, footprint, process_at
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, ProcessTable, boot_id, footprint, process_at
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, ProcessSample, Record, Runner, RunnerSample, State
 
 Finder = Callable[[ProcessTable], list[Process]]
 _WEIGHTS_FLAG = re.compile(r" (?:--model|-m) (\S+)")
+_FLAG = re.compile(r"--?[A-Za-z]")  # not a negative number
+_PROGRAM = ""
 
 
 def _watchable(table: ProcessTable, test: Callable[[Process], object]) -> list[Process]:
@@ -174,3 +176,30 @@ def _runners(members: list[Process]) -> list[Process]:
             and (ollamas or process.parent in pids or "ollama" in process.command)
         )
     ]
+
+
+def _settings(command: str) -> dict[str, str]:
+    """Each flag with its values, however it was spelled. What precedes the flags is the program."""
+    words: dict[str, list[str]] = {_PROGRAM: []}
+    flag = _PROGRAM
+    for word in command.split():
+        if _FLAG.match(word):
+            flag, _, value = word.partition("=")
+            words.setdefault(flag, []).extend(filter(None, [value]))
+        else:
+            words[flag].append(word)
+    return {flag: " ".join(values) for flag, values in words.items()}
+
+
+def differences(before: str, after: str) -> list[str]:
+    """Empty if only the order has changed."""
+    old, new = _settings(before), _settings(after)
+    found = []
+    for flag in new | old:
+        if flag not in old:
+            found.append(f"added {flag} {new[flag]}".strip())
+        elif flag not in new:
+            found.append(f"removed {flag} {old[flag]}".strip())
+        elif old[flag] != new[flag]:
+            found.append(" → ".join(f"{flag} {side[flag]}".strip() for side in (old, new)))
+    return found

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from soakd.daemon.samplers import files
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, ProcessTable
 from soakd.daemon.sandbox.bubblewrap import OWN_PROCESSES
 from soakd.daemon.sandbox.limits import Limits
 

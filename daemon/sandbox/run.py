@@ -13,7 +13,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from soakd.common.terminal import one_line
 from soakd.common.units import MIB
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, process_at
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, process_at
 from soakd.daemon.sandbox import bubblewrap, cgroups
 from soakd.daemon.sandbox.bubblewrap import OWN_PROCESSES, NoSandbox
 from soakd.daemon.sandbox.limits import Limits

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import anyio
 
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable, footprint, process_at
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, ProcessTable, footprint, process_at
 
 _LOOK_EVERY_S = ((1, 0.05), (30, 0.2), (math.inf, 1))  # up to each age: a look reads all of /proc
 

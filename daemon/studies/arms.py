@@ -15,8 +15,7 @@ from soakd.daemon.config.model import Arm, Config
 from soakd.daemon.studies.file import SEEDS, Options, StudyFile
 from soakd.daemon.support.fields import AnyCase, OneOrMore, Section, explain, plain_key, suggestion
 from soakd.daemon.workloads.base import Place, Seeded, Workload
-from soakd.daemon.workloads.table import WORKLOADS, build_workload
-from soakd.daemon.workloads.unavailable import UnreadOptions
+from soakd.daemon.workloads.table import WORKLOADS, UnreadOptions, build_workload
 
 MAX_ARMS = 200
 

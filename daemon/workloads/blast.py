@@ -14,8 +14,9 @@ from soakd.common.formatting import format_duration, format_size
 from soakd.common.units import GIB, MIB
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.samplers import files
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.memory import Stalls, Zram, meminfo
-from soakd.daemon.samplers.processes import REAL_ROOT, ProcessTable
+from soakd.daemon.samplers.processes import ProcessTable
 from soakd.daemon.sandbox import run as sandbox
 from soakd.daemon.sandbox.bubblewrap import NoSandbox
 from soakd.daemon.sandbox.limits import LEAST_MEMORY, Disk, Limits, Memory, Processes, Time

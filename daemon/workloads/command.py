@@ -17,8 +17,7 @@ from soakd.common.errors import SoakdError
 from soakd.common.formatting import format_duration
 from soakd.common.units import DAY, MIB, MINUTE
 from soakd.daemon.sandbox.commands import CannotStart, Finished, run_command
-from soakd.daemon.support.arguments import Arguments
-from soakd.daemon.support.fields import Duration, LocalPath, Section, mistake_at
+from soakd.daemon.support.fields import Arguments, Duration, LocalPath, Section, mistake_at
 from soakd.daemon.support.secrets import environment_without_secrets, read_key, scrub
 from soakd.daemon.workloads.base import (
     Agent,

@@ -5,8 +5,7 @@ from typing import Any
 from soakd.common.errors import SoakdError
 from soakd.daemon.support.fields import Section
 from soakd.daemon.support.plugins import WORKLOAD_GROUP, Registry
-from soakd.daemon.workloads.base import Place, Workload
-from soakd.daemon.workloads.unavailable import Unavailable, UnreadOptions
+from soakd.daemon.workloads.base import Agent, Grade, Item, Load, Place, Round, Workload
 from soakd.storage.traits import Traits
 
 
@@ -37,3 +36,26 @@ def build_workload(name: str, options: Section, place: Place) -> Workload[Any]:
         raise
     except Exception as error:
         return Unavailable(UnreadOptions(problem=str(WORKLOADS.failure(name, error))), place)
+
+
+class UnreadOptions(Section):
+    """In place of options that nothing could validate."""
+
+    problem: str
+
+
+class Unavailable(Workload[UnreadOptions]):
+    Options = UnreadOptions
+    version = 0
+
+    def load(self) -> Load:
+        return Load(0, 0, 0)
+
+    async def check(self) -> str | None:
+        return self.options.problem
+
+    async def play(self, round: Round) -> None:
+        await round.attempt(Item("", self._skip))
+
+    async def _skip(self, _: Agent) -> Grade:
+        return Grade("skipped", "plugin_failed", self.options.problem)

@@ -3,7 +3,7 @@
 from soakd.daemon.providers.call import Deadlines, StreamedCall
 from soakd.daemon.providers.chat import Message, Request
 from soakd.daemon.providers.dialect import Target
-from soakd.daemon.providers.table import APIS, DIALECTS
+from soakd.daemon.providers.table import APIS
 
 ONE_OF_EACH_API = ("ollama", "llama-server", "anthropic")
 QUESTION = Request([Message("system", "Be brief."), Message("user", "What is 8 + 9?")], max_tokens=100)
@@ -15,7 +15,7 @@ def target(server, model="tiny", **settings):
 
 def prepared(server, request=QUESTION, *, first_token_s=60, stall_s=60, total_s=60, **settings):
     deadlines = Deadlines(first_token_s, stall_s, total_s)
-    return StreamedCall(DIALECTS[server.api], target(server, **settings), request, deadlines)
+    return StreamedCall(APIS[server.api].dialect, target(server, **settings), request, deadlines)
 
 
 async def call(server, request=QUESTION, **settings):

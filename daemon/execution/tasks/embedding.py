@@ -11,7 +11,7 @@ from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.providers.endpoint import Endpoint
-from soakd.daemon.samplers.processes import REAL_ROOT
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.workloads.base import Ungraded
 
 

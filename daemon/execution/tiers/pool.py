@@ -8,13 +8,12 @@ from pathlib import Path
 from soakd.daemon.config import Config
 from soakd.daemon.config.model import WatchConfig
 from soakd.daemon.config.tier import THIS_MACHINE
-from soakd.daemon.engine.pool import Engines
-from soakd.daemon.engine.supervisor import Engine
+from soakd.daemon.engine.supervisor import Engine, Engines
 from soakd.daemon.execution.machine.leases import Machines
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tiers.tier import Tier
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.ports import on_port
-from soakd.daemon.samplers.processes import REAL_ROOT
 from soakd.daemon.samplers.trees import Finder, Tree, alone, in_unit, matching
 
 

@@ -1,12 +1,14 @@
-"""What soakd knows of a tier's server at the moment."""
+"""What soakd knows of a tier's server: what it is now, how long it keeps a model, and what changed."""
 
 import math
+import re
 import time
 from dataclasses import replace
 
 import anyio
 
 from soakd.common.units import MINUTE
+from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.inspection import Facts
@@ -15,6 +17,8 @@ from soakd.daemon.providers.table import APIS
 from soakd.daemon.samplers.processes import Process, ProcessTable, process_at
 from soakd.daemon.samplers.server_time import Spent, TreeTimes
 from soakd.daemon.samplers.trees import Tree
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import Call, Json
 
 IDENTIFY_EVERY_S = 10
 _UNKNOWN_KIND_RETRY_S = 10 * MINUTE
@@ -25,6 +29,15 @@ _LEAST_CORES = 0.01  # an idle runner's timers wait too, but hardly run
 
 # Runners that use a CPU with no call under way, by identity, each with the times that it was seen to.
 Spinning = dict[str, int]
+_CLOCK_SLACK_S = 1  # an expiry further in the past is on another clock
+_GPU_SHARE_STEP = 0.05
+_WATCHED = {
+    "server_version": (EventKind.SERVER_VERSION_CHANGED, "{product} {before} → {after}"),
+    "digest": (EventKind.DIGEST_CHANGED, "Model digest {before} → {after}"),
+    "served_model": (EventKind.SERVED_MODEL_CHANGED, "Served model {before} → {after}"),
+    "gpu_ratio": (EventKind.GPU_SHARE_CHANGED, "GPU share {before:.0%} → {after:.0%}"),
+    "context_tokens": (EventKind.CONTEXT_CHANGED, "Context window {before} → {after} tokens"),
+}
 
 
 class ServerView:
@@ -119,3 +132,65 @@ def _holds_own_model(runner: Process, facts: Facts) -> bool:
 def wants_cpu(spent: Spent) -> bool:
     wanted_s = spent.cpu_s + (spent.wait_s or 0) + (spent.throttled_s or 0)
     return spent.cpu_s > _LEAST_CORES * _CPU_WINDOW_S and wanted_s > _BUSY_CORES * spent.wall_s
+
+
+class KeepAlive:
+    """How long a server keeps a tier's model loaded after a call, as far as that can be read."""
+
+    def __init__(self, tree: Tree | None) -> None:
+        self._tree = tree
+        self._last_ended: float | None = None
+        self._asleep_after_s: float | None = None
+
+    def after(self, call: Call, before: Facts, after: Facts, kind: ServerKind | None) -> float | None:
+        """Of a finished call. A server that only says when it sleeps gives a bound: at most this long."""
+        ended = call.ts + (call.total_s or 0)
+        if before.sleeping and self._last_ended and (idle_s := call.ts - self._last_ended) > 0:
+            self._asleep_after_s = min(idle_s, self._asleep_after_s or idle_s)
+        elif self._last_ended and call.ts - self._last_ended > 2 * (self._asleep_after_s or 0):
+            self._asleep_after_s = None  # it no longer sleeps that soon
+        self._last_ended = ended
+        if after.residents is not None:
+            return _until_expiry(before, after, ended)
+        return self._stated_s(kind) or self._asleep_after_s
+
+    def _stated_s(self, kind: ServerKind | None) -> float | None:
+        if not self._tree or not kind or not kind.keep_alive_flag:
+            return None
+        stated = {process.flag(kind.keep_alive_flag) or "" for process in self._tree.members} - {""}
+        seconds = stated.pop() if len(stated) == 1 else ""
+        return float(seconds) if re.fullmatch(r"\d{1,9}", seconds) else None
+
+
+def _until_expiry(before: Facts, after: Facts, ended: float) -> float | None:
+    residents = after.residents or {}
+    if not (ours := residents.get(after.own_name or "")):
+        # Gone already. That is its keep-alive, unless another model may have pushed it out.
+        return None if residents.keys() - (before.residents or {}).keys() else 0
+    left_s = ours.expires - ended
+    return max(0, left_s) if left_s > -_CLOCK_SLACK_S else None
+
+
+def note_weights(seen: Json, tier: str, weights: str | None, recorder: Recorder) -> None:
+    """For a server with no digest, whose file may be replaced at the same path. Updates `seen`."""
+    if not weights:
+        return
+    before, seen["weights"] = seen.get("weights"), weights
+    if before and before != weights:
+        message = f"The model changed: {before} → {weights}"
+        recorder.event(EventKind.DIGEST_CHANGED, tier, message, before=before, after=weights)
+
+
+def note_changes(seen: Json, call: Call, product: str | None, recorder: Recorder) -> None:
+    """Updates `seen`. What is unknown for now has not changed."""
+    for name, (kind, wording) in _WATCHED.items():
+        before, after = seen.get(name), getattr(call, name)
+        if after is None or after == before:
+            continue
+        if before is not None and name == "gpu_ratio" and abs(after - before) < _GPU_SHARE_STEP:
+            continue
+        seen[name] = after
+        # A hosted fleet's fingerprint differs from call to call, and is no upgrade.
+        if before is not None and (product or name != "server_version"):
+            message = wording.format(product=product, before=before, after=after)
+            recorder.event(kind, call.tier, message, before=before, after=after)

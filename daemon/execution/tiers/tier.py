@@ -14,11 +14,9 @@ from soakd.daemon.execution.cost import Budget
 from soakd.daemon.execution.machine.leases import Machine
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tiers.health import Health
-from soakd.daemon.execution.tiers.keep_alive import KeepAlive
 from soakd.daemon.execution.tiers.loaded_models import was_replaced
 from soakd.daemon.execution.tiers.prompt_cache import with_fixed_nonce
-from soakd.daemon.execution.tiers.server_changes import note_changes, note_weights
-from soakd.daemon.execution.tiers.server_view import ServerView
+from soakd.daemon.execution.tiers.server_view import KeepAlive, ServerView, note_changes, note_weights
 from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.chat import Reply, Request

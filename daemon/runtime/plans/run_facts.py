@@ -21,7 +21,7 @@ from soakd.daemon.runtime.schedules.lane import LANE_PREFIX
 from soakd.daemon.samplers import files
 from soakd.daemon.samplers.processes import boot_id
 from soakd.daemon.workloads.base import fingerprint
-from soakd.daemon.workloads.unavailable import Unavailable
+from soakd.daemon.workloads.table import Unavailable
 from soakd.storage import queries, schema
 from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind

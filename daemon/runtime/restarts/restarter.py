@@ -1,13 +1,17 @@
 """Decides when one watched server is restarted, does it, and judges the result."""
 
+import os
+import subprocess
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import anyio
 import sqlalchemy as sa
 
+from soakd.common.formatting import format_duration
 from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.execution.admission import Admission, paused_for_s
@@ -21,10 +25,10 @@ from soakd.daemon.runtime.monitor.decisions import Decisions
 from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor, check_interval_s
 from soakd.daemon.runtime.periodic import every
 from soakd.daemon.runtime.restarts import cures
-from soakd.daemon.runtime.restarts.command import run_restart
 from soakd.daemon.runtime.restarts.cures import Ailment
 from soakd.daemon.samplers.processes import ProcessTable
 from soakd.daemon.samplers.server_time import TreeTimes
+from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.exporters.messages.wording import Notification
 from soakd.exporters.wording import restarts as wording
 from soakd.storage import queries, restarts
@@ -38,6 +42,8 @@ _WATCHED_FOR_WORK_S = 3
 _COMES_UP_WITHIN_S = 3 * MINUTE
 _MEASURED_WITHIN_S = 12 * HOUR  # a busy owner leaves three visits a day
 _UP_PREFIX = "restarted/"
+LIMIT_S = 5 * MINUTE  # systemd gives a hung server 90 s to stop, and then it has to start
+_READ_BYTES = 2000
 
 
 class RestartLog:
@@ -199,3 +205,30 @@ class Restarter:
         post_notice(
             self._recorder, Notification("restart", title, text, "success" if restart.helped else "warning")
         )
+
+
+async def run_restart(arguments: Sequence[str]) -> str | None:
+    """Why it failed, if it did. A stop of soakd does not end it, which could leave the server down.
+
+    What it leaves running stays, since that may be the server.
+    """
+    with tempfile.TemporaryFile() as errors:
+        try:
+            child = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                env=environment_without_secrets(),
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"Cannot run {arguments[0]}: {error.strerror}"
+        with anyio.move_on_after(LIMIT_S):
+            while child.poll() is None:
+                await anyio.sleep(0.2)
+        if child.returncode is None:
+            child.kill()
+            return f"The command did not finish within {format_duration(LIMIT_S)}"
+        said = diagnosis(os.pread(errors.fileno(), _READ_BYTES, 0).decode(errors="replace"))
+    return f"The command exited with status {child.returncode}. {said}".strip() if child.returncode else None

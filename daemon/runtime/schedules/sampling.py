@@ -22,7 +22,7 @@ from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.servers.table import model_name
 from soakd.daemon.runtime.periodic import every
-from soakd.daemon.samplers import folders
+from soakd.daemon.samplers import disk as folders
 from soakd.daemon.samplers.files import Counter
 from soakd.daemon.samplers.gpu import Gpu
 from soakd.daemon.samplers.memory import sandbox_kills

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 from soakd.daemon.config import Config
 from soakd.daemon.config.tier import THIS_MACHINE
 from soakd.daemon.samplers import files
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.processes import (
-    REAL_ROOT,
     ProcessTable,
     footprint,
     listener_pid,

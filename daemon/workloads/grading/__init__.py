@@ -2,9 +2,9 @@
 
 from soakd.daemon.workloads.grading.answers import gives_answer
 from soakd.daemon.workloads.grading.codes import codes_in, grade_code, grade_sum
-from soakd.daemon.workloads.grading.grades import is_degenerate, missed, passed
+from soakd.daemon.workloads.grading.grades import missed, passed
 from soakd.daemon.workloads.grading.json_values import grade_json, json_difference, json_in, json_values
-from soakd.daemon.workloads.grading.numbers import as_number, as_quantity, concludes, numbers_in
+from soakd.daemon.workloads.grading.numbers import as_number, as_quantity, concludes
 from soakd.daemon.workloads.grading.phrases import contains, mentions
 from soakd.daemon.workloads.grading.stance import declines, final_answer
 from soakd.daemon.workloads.grading.text import answer_part, normalize, plain
@@ -25,14 +25,12 @@ __all__ = [
     "grade_code",
     "grade_json",
     "grade_sum",
-    "is_degenerate",
     "json_difference",
     "json_in",
     "json_values",
     "mentions",
     "missed",
     "normalize",
-    "numbers_in",
     "passed",
     "plain",
 ]

@@ -1,13 +1,18 @@
 """When each batch of facts was told. It lies beside the store, and survives a restart with it."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
+
+import anyio
 
 from soakd.common.units import DAY, HOUR, MINUTE
+from soakd.daemon.workloads.recall.stores.base import Store
 
 # The bands of the recall_curve view. After the clock steps back, the newest facts lie in the future.
 _AGE_EDGES_S = (-10_000 * DAY, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 10_000 * DAY)
@@ -87,3 +92,36 @@ class Journal:
                 query = f"SELECT batch, ts {band} ORDER BY ts, batch LIMIT 1 OFFSET ?"
                 found += [Told(*row) for row in connection.execute(query, (*span, int(draw * count)))]
         return found
+
+
+async def find_loss(journal: Journal, store: Store[Any] | None, expected_items: int) -> str | None:
+    """A store that has lost what it was told would read as decay.
+
+    The loss is given in words. A damaged folder is set aside, so that the next fact starts a new one.
+    """
+    folder, told, held = journal.folder, 0, None
+    try:
+        told = (await anyio.to_thread.run_sync(journal.extent)).items
+        held = await store.count() if store else None
+    except sqlite3.DatabaseError:
+        if not (folder / DAMAGE_NOTE).exists():
+            raise
+    if (note := folder / DAMAGE_NOTE).exists():
+        loss = note.read_text("utf-8")
+    elif held is not None and held < told:
+        loss = f"The store in {folder} holds {held:,} of the {told:,} facts that it was told."
+    elif told < expected_items:
+        loss = f"{folder} had {expected_items:,} facts, and has {told:,}, as after `soakd forget`."
+        if told or not held:
+            return loss
+    else:
+        return None
+    return f"{loss} It was set aside as {await anyio.to_thread.run_sync(_set_aside, folder)}."
+
+
+def _set_aside(folder: Path) -> str:
+    aside = folder.with_name(f"{folder.name}.damaged")
+    with suppress(FileNotFoundError):
+        shutil.rmtree(aside)
+    folder.rename(aside)
+    return aside.name

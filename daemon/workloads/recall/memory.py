@@ -19,8 +19,7 @@ from soakd.daemon.providers.embedder import Embedder
 from soakd.daemon.workloads.base import Round, Ungraded, seeded
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES, batch
 from soakd.daemon.workloads.recall.identity import store_folder_name
-from soakd.daemon.workloads.recall.journal import Extent, Journal, Told
-from soakd.daemon.workloads.recall.losses import find_loss
+from soakd.daemon.workloads.recall.journal import Extent, Journal, Told, find_loss
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.store_choice import AgentOptions
 from soakd.daemon.workloads.recall.stores.base import DATA, MARK, BadVectors, EmbedderError, Store, StoreError

@@ -7,8 +7,17 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 
 from soakd.common.units import DAY, MIB
 from soakd.daemon.providers.endpoint import Endpoint
-from soakd.daemon.support.arguments import Arguments
-from soakd.daemon.support.fields import AnyCase, Duration, LocalPath, Name, OneOrMore, Share, Size, mistake_at
+from soakd.daemon.support.fields import (
+    AnyCase,
+    Arguments,
+    Duration,
+    LocalPath,
+    Name,
+    OneOrMore,
+    Share,
+    Size,
+    mistake_at,
+)
 from soakd.daemon.workloads.base import TOP_LEVEL, Seeded
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE, MOST_BATCHES
 from soakd.daemon.workloads.task_files.columns import Columns

@@ -51,9 +51,6 @@ def _stores_that_take(key: str) -> Iterator[str]:
 class AnyStoreOptions(RecallOptions):
     """Validating a table gives the options of the store that it names."""
 
-    def __new__(cls, **table: Any) -> Any:
-        return cls.model_validate(table)
-
     @classmethod
     def shape_for(cls, table: dict[str, Any]) -> type[RecallOptions]:
         store = plain_key(str(table.get("store", cls.model_fields["store"].default)))

@@ -4,9 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from soakd.daemon.execution.tiers.keep_alive import KeepAlive
-from soakd.daemon.execution.tiers.server_changes import note_weights
-from soakd.daemon.execution.tiers.server_view import ServerView
+from soakd.daemon.execution.tiers.server_view import KeepAlive, ServerView, note_weights
 from soakd.daemon.providers.inspection import Facts, LoadedModel
 from soakd.daemon.providers.servers.llama_server import LlamaServer
 from soakd.daemon.samplers.processes import Process

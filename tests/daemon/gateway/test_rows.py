@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soakd.daemon.gateway.conversations import Conversations, was_cut
-from soakd.daemon.gateway.repeats import RecentPrompts
+from soakd.daemon.gateway.conversations import Conversations, RecentPrompts, was_cut
 from soakd.daemon.gateway.reply_reader import ReplyReader
 from soakd.daemon.gateway.request_reader import read_request
 from soakd.daemon.gateway.routes import ROUTES

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from soakd.daemon.providers import figures
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.stream import MAX_LINE_BYTES, StreamReader
-from soakd.daemon.providers.table import DIALECTS
+from soakd.daemon.providers.table import APIS
 from tests.support.scripted_calls import QUESTION
 from tests.support.scripted_frames import AnthropicFrames, OllamaFrames, OpenAIFrames, Usage, sse
 
@@ -32,7 +32,7 @@ CAPTURED = [
 
 def read(api, *chunks, max_tokens=100):
     """A number among the chunks is when the next ones arrive."""
-    reader, now = StreamReader(DIALECTS[api], max_tokens), 1.0
+    reader, now = StreamReader(APIS[api].dialect, max_tokens), 1.0
     try:
         for chunk in chunks:
             if isinstance(chunk, int | float):

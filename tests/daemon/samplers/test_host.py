@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from soakd.daemon.samplers import cpu, files, folders
+from soakd.daemon.samplers import cpu, files
+from soakd.daemon.samplers import disk as folders
 from soakd.daemon.samplers.cpu import Cpu, Energy
+from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.gpu import Gpu
 from soakd.daemon.samplers.probe import probe
-from soakd.daemon.samplers.processes import REAL_ROOT, ProcessTable
+from soakd.daemon.samplers.processes import ProcessTable
 from soakd.daemon.samplers.table import host_readers
 from soakd.daemon.samplers.trees import Tree, alone, in_unit
 from soakd.storage.records import HostSample

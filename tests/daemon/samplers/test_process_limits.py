@@ -4,9 +4,8 @@ from soakd.common.units import GIB
 from soakd.daemon.config.model import HostConfig
 from soakd.daemon.execution.machine.host_state import HostState
 from soakd.daemon.samplers import gpu
-from soakd.daemon.samplers.flags import differences
 from soakd.daemon.samplers.memory import sandbox_kills
-from soakd.daemon.samplers.trees import Tree, in_unit
+from soakd.daemon.samplers.trees import Tree, differences, in_unit
 from soakd.storage.records import HostSample
 from tests.support.scripted_host import Host
 

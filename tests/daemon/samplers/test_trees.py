@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from soakd.daemon.samplers.processes import REAL_ROOT, Process, ProcessTable
+from soakd.daemon.samplers.files import REAL_ROOT
+from soakd.daemon.samplers.processes import Process, ProcessTable
 from soakd.daemon.samplers.trees import Tree, matching
 from soakd.storage.records import Event, ProcessSample, Runner, RunnerSample, State
 from tests.support.scripted_host import Host

@@ -17,7 +17,7 @@ from soakd.daemon.install.service.layout import Layout
 from soakd.daemon.install.service.store_paths import require_lasting_stores
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.embedder import Embedder
-from soakd.daemon.workloads.recall.stores import private_tmp
+from soakd.daemon.workloads.recall.stores import resident as private_tmp
 from soakd.daemon.workloads.recall.stores.base import StoreError
 from soakd.daemon.workloads.recall.stores.workers import mcp_client
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS

@@ -10,8 +10,7 @@ from pydantic import model_validator
 
 from soakd.common.units import MIB
 from soakd.daemon.sandbox.commands import CannotStart, run_command
-from soakd.daemon.support.arguments import Arguments
-from soakd.daemon.support.fields import mistake_at
+from soakd.daemon.support.fields import Arguments, mistake_at
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, Store, StoreError

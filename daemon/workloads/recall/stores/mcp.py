@@ -6,9 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from soakd.daemon.support.arguments import Arguments
 from soakd.daemon.support.children import python_command
-from soakd.daemon.support.fields import Section, mistake_at
+from soakd.daemon.support.fields import Arguments, Section, mistake_at
 from soakd.daemon.support.secrets import read_key
 from soakd.daemon.workloads.recall.stores.base import MARK, Memories, keywords
 from soakd.daemon.workloads.recall.stores.commands import missing_program

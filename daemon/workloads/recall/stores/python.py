@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from soakd.daemon.support.arguments import Arguments
-from soakd.daemon.support.fields import LocalPath, mistake_at
+from soakd.daemon.support.fields import Arguments, LocalPath, mistake_at
 from soakd.daemon.workloads.recall.stores.base import MARK, Memories
 from soakd.daemon.workloads.recall.stores.commands import missing_program
 from soakd.daemon.workloads.recall.stores.resident import ResidentOptions, ResidentStore

@@ -1,20 +1,26 @@
 """What the stores that stay running have in common."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+import psutil
 from pydantic import Field
 
 from soakd.common.units import DAY, MINUTE
 from soakd.daemon.support.fields import Duration
 from soakd.daemon.support.secrets import read_key
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.daemon.workloads.recall.stores.base import Store
+from soakd.daemon.workloads.recall.stores.base import Store, StoreError
 from soakd.daemon.workloads.recall.stores.commands import filled, store_environment
 from soakd.daemon.workloads.recall.stores.copies import copy_of
-from soakd.daemon.workloads.recall.stores.private_tmp import require_lasting_files
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS, Launch, Worker
 from soakd.storage.records import Json
+
+MOUNTS = Path("/proc/self/mountinfo")
+_A_DATABASE = re.compile(r"\.(db|sqlite3?|duckdb|mdb|jsonl)$|/(\.lock|LOCK)$")
 
 
 class ResidentOptions(RecallOptions):
@@ -63,3 +69,18 @@ class ResidentStore(Store[OptionsT]):
 
     async def ask(self, request: Json) -> Any:
         return await (await self._worker()).ask(request)
+
+
+def require_lasting_files(pid: int | None) -> None:
+    """systemd empties the service's own /tmp at each stop, so a store that lay there would seem to decay.
+
+    It goes by the files that the store holds open, since a library's default path is in no config.
+    """
+    with suppress(OSError, psutil.Error):
+        emptied = re.findall(r"/systemd-private-\S+ (\S+)", MOUNTS.read_text("utf-8", "replace"))
+        for file in psutil.Process(pid).open_files() if pid and emptied else ():
+            if _A_DATABASE.search(file.path) and any(map(Path(file.path).is_relative_to, emptied)):
+                raise StoreError(
+                    f"it keeps its data in {Path(file.path).parent}, which is emptied whenever the service "
+                    "stops. Have it use the folder in $SOAKD_FOLDER."
+                )

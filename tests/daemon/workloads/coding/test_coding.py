@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from soakd.daemon.providers.chat import Reply
 from soakd.daemon.workloads.base import Ungraded
-from soakd.daemon.workloads.coding.replies import files_in
-from soakd.daemon.workloads.coding.workload import as_reply, exercise
+from soakd.daemon.workloads.coding.workload import as_reply, exercise, files_in
 from tests.support.agents import FakeRound, build
 from tests.support.programs import require
 
