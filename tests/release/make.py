@@ -8,7 +8,6 @@ import sys
 import tempfile
 import typing
 from contextlib import closing
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,31 +16,11 @@ from pydantic import BaseModel
 from soakd.daemon.config import load_config
 from soakd.daemon.workloads.table import WORKLOADS
 from soakd.exporters.metrics.catalog import FAMILIES
-from soakd.storage import records
-from tests.release import python_names, released, surface
+from tests.release import released, surface
 from tests.release.released import RELEASE
 from tests.support.scripted import ScriptedServer
 
 INPUTS = ("soakd.toml", "tasks.jsonl", "study.toml")
-# What docs/architecture.md tells a programmer to write or to list, and what writing a workload takes.
-IN_THE_DOCS = {
-    "daemon.workloads.base": "Workload Load Round Item Agent Grade",
-    "daemon.workloads.table": "WORKLOADS",
-    "daemon.workloads.recall.stores.base": "Store",
-    "daemon.workloads.recall.stores.table": "STORES",
-    "daemon.providers.dialect": "Dialect",
-    "daemon.providers.table": "DIALECTS",
-    "daemon.samplers.table": "HostReader host_readers",
-    "analysis.studies.table": "Judge JUDGES",
-    "storage.records": " ".join(kind.__name__ for kind in typing.get_args(records.Record)),
-}
-WITH_ALL = ("analysis", "daemon.config", "exporters.metrics", "exporters.study")
-WITHOUT_ALL = {
-    "analysis.verdicts": "SPEED_SIGNALS Judgement judge_history",
-    "daemon.cli": "COMMANDS build_app main",
-    "daemon.demo": "DEFAULT_DATABASE DAYS_BETWEEN_PRUNINGS simulate",
-    "grafana.generator": "PAGES generate",
-}
 
 
 def save(name, value):
@@ -122,13 +101,6 @@ def config_choices():
     return choices
 
 
-def names():
-    listed = {module: text.split() for module, text in (IN_THE_DOCS | WITHOUT_ALL).items()}
-    listed |= {module: import_module(f"soakd.{module}").__all__ for module in WITH_ALL}
-    every = [f"soakd.{module}:{name}" for module, own in listed.items() for name in own]
-    return {name: python_names.shape(name) for name in every}
-
-
 def metrics(demo):
     found = surface.metrics(demo)
     for family in FAMILIES:
@@ -152,7 +124,6 @@ def main(folder):
         "report": surface.json_keys(both, surface.report),
     }
     save("surface.json", found)
-    save("python.json", names())
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Mapping
+import re
 from typing import Protocol
 
 from pydantic import BaseModel
@@ -37,14 +37,22 @@ def _members(cls):
 
 def shape(name):
     value = pkgutil.resolve_name(name)
-    if isinstance(value, Mapping):
-        return {"members": {key: {} for key in value}}
     if not inspect.isclass(value):
         return _member(value)
     found = {"members": _members(value)}
     # A protocol is never called. A model takes its members, and pydantic words that by version.
     if not (Protocol in value.__bases__ or issubclass(value, BaseModel)):
         found["parameters"] = _parameters(value)
+    return found
+
+
+def as_documented(name, docs):
+    """Its shape, less the members that the docs do not name, and a constructor that they do not call."""
+    found, words = shape(name), set(re.findall(r"\w+", docs))
+    if "members" in found:
+        found["members"] = {member: each for member, each in found["members"].items() if member in words}
+        if not re.search(rf"(?<!class )\b{name.partition(':')[2]}[(`]", docs):
+            found.pop("parameters", None)
     return found
 
 

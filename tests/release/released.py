@@ -15,15 +15,16 @@ from tests.support.daemon import DaemonProcess
 from tests.support.scripted_host import Host
 
 RELEASE = Path(__file__).with_name("0.1.0")
+SECOND = Path(__file__).with_name("0.1.0-second")
 
 
-def recorded(name):
-    return json.loads((RELEASE / name).read_text("utf-8"))
+def recorded(name, release=RELEASE):
+    return json.loads((release / name).read_text("utf-8"))
 
 
-def copy(folder):
+def copy(folder, release=RELEASE):
     """Even a reader leaves files beside a database, so the release's own is never opened."""
-    shutil.copytree(RELEASE, folder, dirs_exist_ok=True)
+    shutil.copytree(release, folder, dirs_exist_ok=True)
     return folder
 
 

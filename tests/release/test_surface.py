@@ -10,7 +10,7 @@ from tests.release import python_names, released, surface
 from tests.support.scripted_cli import soakd
 
 SURFACE = released.recorded("surface.json")
-NAMES = released.recorded("python.json")
+NAMES = released.recorded("python.json", released.SECOND)
 
 
 def gone(part, today):
