@@ -40,8 +40,8 @@ def shape(name):
     if not inspect.isclass(value):
         return _member(value)
     found = {"members": _members(value)}
-    # A protocol is never called. A model takes its members, and pydantic words that by version.
-    if not (Protocol in value.__bases__ or issubclass(value, BaseModel)):
+    # A protocol is never called, and an error takes anything. A model takes its members.
+    if not (Protocol in value.__bases__ or issubclass(value, BaseModel | Exception)):
         found["parameters"] = _parameters(value)
     return found
 
