@@ -4,13 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
 from soakd.common.formatting import capitalised, listing, moment
 from soakd.health import gap_wording as wording
-from soakd.health.tracker import FACT, IncidentTracker, active, evidence_key
+from soakd.health.tracker import FACT, IncidentTracker, Problem, active, evidence_key
 from soakd.health.unknown import UNKNOWN, with_unknowns
 from soakd.storage import queries
+from soakd.storage.connection import Connection
 from soakd.storage.gaps import Gap, GapFinder
 from soakd.storage.records import HostSample, Incident, Verdict
 from soakd.storage.scope import read_scope
@@ -88,6 +87,16 @@ class HealthNow:
         return "Nothing is degrading" + " so far" * is_young
 
 
+@dataclass(frozen=True)
+class Assessment:
+    """What the analysis child hands to the daemon."""
+
+    ts: float
+    verdicts: list[Verdict]
+    problems: list[Problem]
+    page_error: str | None = None
+
+
 def _awaits_baseline(verdicts: list[Verdict]) -> bool:
     """Until speed is judged, steady lesser signals are no all-clear."""
     weighty = [v for v in verdicts if v.signal in _PLAIN_SPEEDS] or [
@@ -107,16 +116,14 @@ def _incidents_headline(incidents: list[Incident]) -> str:
     return f"{listing(subjects)} {verb} {'degrading' if worsening else 'recovering'}"
 
 
-def present_time(connection: sa.Connection) -> float:
+def present_time(connection: Connection) -> float:
     """A simulation is looked at as of its end."""
-    if queries.state(connection, queries.SIMULATED_KEY):
+    if queries.is_simulated(connection):
         return next((sample.ts for sample in queries.newest(connection, HostSample)), time.time())
     return time.time()
 
 
-def stored_health(
-    connection: sa.Connection, running: bool | None, newer: Sequence[Incident] = ()
-) -> HealthNow:
+def stored_health(connection: Connection, running: bool | None, newer: Sequence[Incident] = ()) -> HealthNow:
     """From the last analysis, brought up to now."""
     now, scope, verdicts = (
         present_time(connection),

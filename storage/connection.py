@@ -14,6 +14,8 @@ from soakd.storage import older_formats, schema
 from soakd.storage.files import beside
 from soakd.storage.regular_files import require_a_file
 
+Connection = sa.Connection  # other packages only hand it back to a query of this one
+
 _ROLLBACK_MODE = b"\x01\x01"
 _CACHED_QUERIES = 50
 WAL_LIMIT_BYTES = 8 * 2**20

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from soakd.common.units import DAY, HOUR
-from soakd.storage import speed
-from soakd.storage.records import Decision, Restart
+from soakd.storage import schema, speed
+from soakd.storage.event_kinds import EventKind
+from soakd.storage.records import Call, Decision, Restart
 from soakd.storage.traits import stored_traits
 
 MOST_A_DAY, MOST_IN_VAIN = 3, 2
@@ -64,3 +65,44 @@ def of_tasks(
     if len(values) < TASKS_MEASURED:
         return None
     return float(statistics.mean(values) if measure in _SHARES else statistics.median(values))
+
+
+def last_start(connection: sa.Connection, watch: str) -> float:
+    """Of the server, by anyone."""
+    events, own = schema.events.c, schema.restarts.c
+    seen = sa.select(sa.func.max(events.ts)).where(
+        ((events.kind == EventKind.RESTARTED) & (events.subject == watch))
+        | (events.kind == EventKind.REBOOTED)
+    )
+    made = sa.select(sa.func.max(own.ts)).where(own.watch == watch, ~own.dry_run, own.error.is_(None))
+    return float(max(connection.scalar(seen) or 0, connection.scalar(made) or 0))
+
+
+def latest_calls(
+    connection: sa.Connection, tier: str, since: float, count: int
+) -> list[tuple[Call, float | None]]:
+    """The newest first, each with its task's duration."""
+    query = (
+        sa.select(schema.calls, schema.tasks.c.duration_s)
+        .join(schema.tasks, schema.tasks.c.id == schema.calls.c.task_id)
+        .where(schema.calls.c.tier == tier, schema.calls.c.ts > since)
+        .order_by(sa.text("calls.rowid DESC"))
+    )
+    rows = connection.execute(query.limit(count))
+    return [(Call(**dict(zip(schema.calls.c.keys(), row, strict=False))), row[-1]) for row in rows]
+
+
+def has_served_its_owner(connection: sa.Connection, tier: str, since: float) -> bool:
+    traffic = schema.traffic.c
+    has_tokens = traffic.ttft_s.is_not(None) | (traffic.output_tokens > 0)
+    served = sa.select(traffic.ts).where(traffic.tier == tier, traffic.ts > since, has_tokens)
+    return connection.scalar(served.limit(1)) is not None
+
+
+def first_answer_ts(connection: sa.Connection, tier: str, since: float) -> float | None:
+    """When the first task since then that got an answer ended."""
+    tasks = schema.tasks.c
+    answered = sa.select(tasks.ts + tasks.duration_s).where(
+        tasks.tier == tier, tasks.ts > since, tasks.outcome.not_in(["error", "skipped"])
+    )
+    return connection.scalar(answered.order_by(tasks.ts).limit(1))

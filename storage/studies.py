@@ -37,10 +37,29 @@ def observations(
 ) -> list[Observation]:
     tasks = schema.TABLES[Task].c
     ours = sa.and_(tasks.id > after_task, tasks.study == study, tasks.detail[RUN_KEY].as_string() == run)
-    return [row for _, row in observe_tasks(connection, ours, is_strict=is_strict)]
+    return [row for _, row in _observe_tasks(connection, ours, is_strict=is_strict)]
 
 
-def observe_tasks(
+def scheduled_observations(
+    connection: sa.Connection, tier: str, schedules: list[str], span: tuple[float, float]
+) -> list[tuple[Task, Observation]]:
+    tasks = schema.tasks.c
+    which = sa.and_(
+        tasks.tier == tier, tasks.study.is_(None), tasks.schedule.in_(schedules), tasks.ts.between(*span)
+    )
+    return _observe_tasks(connection, which, is_strict=True)
+
+
+def memory_held(
+    connection: sa.Connection, tree: str | None, span: tuple[float, float]
+) -> list[tuple[float, float]]:
+    """By time, mapped files included."""
+    query = """SELECT ts, anon_bytes + coalesce(swap_bytes, 0) + coalesce(file_bytes, 0)
+        FROM process_samples WHERE name = ? AND ts BETWEEN ? AND ? AND anon_bytes > 0 ORDER BY ts"""
+    return [(ts, held) for ts, held in connection.exec_driver_sql(query, (tree, *span))]
+
+
+def _observe_tasks(
     connection: sa.Connection, which: sa.ColumnElement[bool], *, is_strict: bool
 ) -> list[tuple[Task, Observation]]:
     """With `is_strict`, a timing is kept only if its call counts toward speed, as a schedule's would."""

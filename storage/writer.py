@@ -1,7 +1,6 @@
 """The one writer. Whoever holds the lock file beside the database is it."""
 
 import dataclasses
-import itertools
 import os
 import sqlite3
 import subprocess
@@ -15,7 +14,8 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from soakd.common.errors import DatabaseUnwritableError, SoakdError
-from soakd.storage import exchange, older_formats, schema, traces, traffic
+from soakd.common.units import DAY
+from soakd.storage import exchange, older_formats, queries, schema, traces, traffic
 from soakd.storage.connection import (
     check_pages,
     connect_as_stored,
@@ -32,11 +32,13 @@ from soakd.storage.records import (
     Passage,
     Record,
     Restart,
+    Runner,
     State,
+    Task,
     Verdict,
     WorkloadTraits,
 )
-from soakd.storage.thinning import thin_verdicts
+from soakd.storage.schema import verdicts
 
 UNFIT = (sa.exc.StatementError, OverflowError)  # what `write` raises for a record that can never be stored
 _INSERTS = {kind: sa.insert(table) for kind, table in schema.TABLES.items()}
@@ -67,8 +69,8 @@ class Writer:
                 raise DatabaseUnwritableError(path, error) from error
             stack.callback(self._disconnect)
             with reading(path) as connection:
-                self._task_ids = _ids_after(connection, schema.tasks)
-                self._runner_ids = _ids_after(connection, schema.runners)
+                self._task_ids = queries.ids_after(connection, Task)
+                self._runner_ids = queries.ids_after(connection, Runner)
             self._cleanup = stack.pop_all()
 
     def next_task_id(self) -> int:
@@ -162,7 +164,30 @@ def _insert(connection: sa.Connection, records: Iterable[Record]) -> None:
         rows = [{name: getattr(record, name) for name in names} for record in group]
         connection.execute(_INSERTS[kind], rows)
     if Verdict in by_kind:
-        thin_verdicts(connection)
+        _thin_verdicts(connection)
+
+
+def _thin_verdicts(connection: sa.Connection) -> None:
+    """Keeps each change of state and one set a day: the set before the newest goes if it is a repeat."""
+    stamps: list[float] = []
+    while len(stamps) < 3:
+        stamp = connection.scalar(
+            sa.select(verdicts.c.ts)
+            .where(verdicts.c.ts.not_in(stamps))
+            .order_by(sa.text("rowid DESC"))
+            .limit(1)
+        )
+        if stamp is None:
+            return
+        stamps.append(stamp)
+    _, previous, earlier = stamps
+    if previous // DAY == earlier // DAY and _states(connection, previous) == _states(connection, earlier):
+        connection.execute(sa.delete(verdicts).where(verdicts.c.ts == previous))
+
+
+def _states(connection: sa.Connection, ts: float) -> set[tuple[object, ...]]:
+    columns = verdicts.c["subject", "signal", "series", "state", "provisional"]
+    return {tuple(row) for row in connection.execute(sa.select(*columns).where(verdicts.c.ts == ts))}
 
 
 def _upgrade(path: Path) -> None:
@@ -180,7 +205,3 @@ def _upgrade(path: Path) -> None:
         lines = child.stderr.splitlines()
         causes = [line for line in lines if "Error" in line] or lines or ["it was interrupted"]
         raise SoakdError(f"Cannot prepare the database {path}: {causes[-1]}.")
-
-
-def _ids_after(connection: sa.Connection, table: sa.Table) -> "itertools.count[int]":
-    return itertools.count((connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1)

@@ -5,7 +5,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-import sqlalchemy as sa
 import typer
 
 from soakd.common.errors import SoakdError
@@ -14,7 +13,7 @@ from soakd.common.terminal import one_line, printable
 from soakd.common.units import parse_duration
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path, duration
 from soakd.daemon.runtime.control import channel as control
-from soakd.storage import queries, schema
+from soakd.storage import queries
 from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Decision, Event
@@ -95,22 +94,11 @@ def _retest_time(text: str, now: float) -> float:
 
 def _known_subject(path: Path, typed: str) -> str:
     """A misspelt name would reset nothing, and appear on no card."""
-    columns = (
-        schema.tasks.c.tier,
-        schema.tasks.c.schedule,
-        schema.process_samples.c.name,
-        schema.recalls.c.schedule,
-    )
     with reading(path) as connection:
-        names = {"host"}.union(
-            *(
-                queries.states(connection, kind)
-                for kind in ("tier/", "schedule/", WATCH_PREFIX, GATEWAY_PREFIX)
-            )
+        configured = (
+            queries.states(connection, x) for x in ("tier/", "schedule/", WATCH_PREFIX, GATEWAY_PREFIX)
         )
-        names.update(
-            name for column in columns for name in connection.scalars(sa.select(column).distinct()) if name
-        )
+        names = {"host"}.union(*configured, queries.measured_subjects(connection))
     alike = [name for name in names if name.casefold() == typed.strip().casefold()]
     if typed not in names and len(alike) != 1:
         raise SoakdError(f"This run has nothing called {typed!r}. It has: {', '.join(sorted(names))}.")

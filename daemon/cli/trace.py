@@ -4,15 +4,14 @@ import json
 import textwrap
 from typing import Annotated
 
-import sqlalchemy as sa
 import typer
 
 from soakd.common.errors import SoakdError
 from soakd.common.formatting import format_size
 from soakd.common.terminal import local_time, say
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
-from soakd.storage import queries, schema, traces
-from soakd.storage.connection import reading
+from soakd.storage import queries, traces
+from soakd.storage.connection import Connection, reading
 from soakd.storage.records import Call, Passage, Recall, Task
 
 app = typer.Typer()
@@ -27,10 +26,10 @@ def trace(
     """Show one task, call by call: what was asked, what came back, and why it got its grade."""
     with reading(database_path(config, database), with_text=True) as connection:
         task = _find(connection, task_id)
-        calls = list(queries.read(connection, Call, schema.calls.c.task_id == task.id))
-        recalls = list(queries.read(connection, Recall, schema.recalls.c.task_id == task.id))
+        calls = list(queries.read(connection, Call, task_id=task.id))
+        recalls = list(queries.read(connection, Recall, task_id=task.id))
         passages = traces.read(connection, task.id)
-        if queries.state(connection, queries.SIMULATED_KEY):
+        if queries.is_simulated(connection):
             say("This task is simulated.")
     _show_task(task)
     for recall in recalls:
@@ -40,13 +39,13 @@ def trace(
         say("\nIts text has been pruned (see `max_text`). The numbers are kept.")
 
 
-def _find(connection: sa.Connection, wanted: str) -> Task:
+def _find(connection: Connection, wanted: str) -> Task:
     wanted = wanted.strip().lower().removeprefix("#")
     if wanted == "last":
         found = queries.newest(connection, Task)
     else:
         known = wanted.isdecimal() and len(wanted) < 19
-        found = list(queries.read(connection, Task, schema.tasks.c.id == int(wanted))) if known else []
+        found = list(queries.read(connection, Task, id=int(wanted))) if known else []
     if not found:
         raise SoakdError(f"There is no task {wanted}. `soakd status` lists the latest failures by id.")
     return found[0]

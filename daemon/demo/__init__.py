@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from soakd.common.errors import SoakdError
 from soakd.common.units import DAY
 from soakd.daemon.demo.attempts import CONTEXT_TOKENS, SimulatedTasks
@@ -13,7 +11,7 @@ from soakd.daemon.demo.machine import SimulatedHost, happenings
 from soakd.daemon.demo.story import DemoPace, SimulatedTier, Story, ticks
 from soakd.daemon.demo.traffic import SimulatedTraffic
 from soakd.daemon.demo.workloads import Workloads
-from soakd.storage import queries, schema, traces
+from soakd.storage import queries, traces
 from soakd.storage.connection import reading
 from soakd.storage.files import beside
 from soakd.storage.records import State
@@ -60,9 +58,8 @@ def simulate(
 
 def _clear(path: Path) -> None:
     with Writer(path), reading(path) as connection:
-        if not queries.state(connection, queries.SIMULATED_KEY):
-            tables = set(schema.metadata.sorted_tables) - {schema.state, schema.workload_traits}
-            if any(connection.scalar(sa.select(sa.exists().select_from(table))) for table in tables):
+        if not queries.is_simulated(connection):
+            if queries.has_records(connection):
                 raise SoakdError(
                     f"{path} holds real measurements, and was left as it is. "
                     "Give the demo a file of its own: soakd demo --database demo.db"

@@ -19,6 +19,7 @@ def give_way() -> None:
     os.nice(_NICENESS)
     with suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # it then preempts nothing as it wakes
+    with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 

@@ -9,14 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
-import sqlalchemy as sa
-
 from soakd.common.errors import SoakdError
-from soakd.exporters.metrics import catalog, fold, replay
+from soakd.exporters.metrics import catalog, fold
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry, patience_s
-from soakd.storage import queries, records, schema
-from soakd.storage.connection import reading
+from soakd.storage import queries, records, replay
+from soakd.storage.connection import Connection, reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.traits import stored_traits
 
@@ -103,7 +101,7 @@ class _Scraper:
         ]
 
 
-def _replay(connection: sa.Connection, scraper: _Scraper, until: float) -> MetricRegistry:
+def _replay(connection: Connection, scraper: _Scraper, until: float) -> MetricRegistry:
     registry = MetricRegistry(stored_traits(connection))
     for state in replay.settings(connection):
         fold.fold(registry, state)
@@ -131,13 +129,9 @@ def _replay(connection: sa.Connection, scraper: _Scraper, until: float) -> Metri
     return registry
 
 
-def _step_s(connection: sa.Connection) -> int:
+def _step_s(connection: Connection) -> int:
     """Five minutes, or less for a run of under two and a half days."""
-    span_s = max(
-        connection.scalar(sa.select(sa.func.max(table.c.ts) - sa.func.min(table.c.ts))) or 0
-        for table in (schema.tasks, schema.host_samples)
-    )
-    return int(min(max(span_s / STEPS_OF_A_SHORT_RUN, SHORTEST_STEP_S), LONGEST_STEP_S))
+    return int(min(max(replay.span_s(connection) / STEPS_OF_A_SHORT_RUN, SHORTEST_STEP_S), LONGEST_STEP_S))
 
 
 def _write(scraper: _Scraper, output: TextIO, target: Mapping[str, str]) -> int:

@@ -8,16 +8,15 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import sqlalchemy as sa
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from soakd.exporters.metrics import catalog, fold, replay
+from soakd.exporters.metrics import catalog, fold
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry
 from soakd.health.state import HealthNow
-from soakd.storage import queries, schema, speed
-from soakd.storage.connection import reading
+from soakd.storage import queries, replay, speed
+from soakd.storage.connection import Connection, reading
 from soakd.storage.records import HostSample, Json, Record, State, Task, WorkloadTraits
 from soakd.storage.traits import stored_traits
 
@@ -25,26 +24,22 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SNAPSHOT_KEY = "metrics"
 MOST_AWAITED_TASKS = 1000
 
-_LIVE_ONLY = (catalog.BUILD, catalog.PROGRESS, catalog.UNSAVED)
-_NEED_NO_RECOUNT = (catalog.CONTROL, *catalog.HEALTH)
 _NOT_SAVED = {
-    *_LIVE_ONLY,
-    *_NEED_NO_RECOUNT,
+    catalog.BUILD,
+    catalog.PROGRESS,
+    catalog.UNSAVED,
+    catalog.CONTROL,
+    *catalog.HEALTH,
     catalog.JUDGED_AT,
     catalog.VERDICT_STATE,
     *catalog.VERDICT.values(),
 }
 
 
-def _layout(families: Iterable[Family]) -> str:
-    """A change in it makes the next start count the whole history."""
-    shapes = [(f.name, f.kind, f.labels, f.bounds) for f in families if f not in _NEED_NO_RECOUNT]
-    return hashlib.sha256(repr((fold.VERSION, shapes)).encode()).hexdigest()[:16]
-
-
-_LAYOUT = _layout(catalog.FAMILIES)
-# The first release's totals still hold, since its databases have no traffic to count.
-_USABLE_LAYOUTS = (_LAYOUT, _layout(f for f in catalog.FAMILIES if not f.name.startswith("soakd_traffic_")))
+def _layout() -> str:
+    """A change in it makes the next start count the whole history. A gauge needs only its next record."""
+    totals = sorted((f.name, f.kind, f.labels, f.bounds) for f in catalog.FAMILIES if f.kind != "gauge")
+    return hashlib.sha256(repr((fold.VERSION, totals)).encode()).hexdigest()[:16]
 
 
 class LiveMetrics:
@@ -69,7 +64,7 @@ class LiveMetrics:
                 fold.fold(self._registry, state)
             for verdict in queries.latest_verdicts(connection):
                 fold.fold(self._registry, verdict)
-        self._highest_task = end.rowids[schema.tasks.name]
+        self._highest_task = end.highest_task
         self._awaited_tasks: list[int] = []
         self._registry.set(catalog.BUILD, 1, version("soakd"))
 
@@ -126,7 +121,7 @@ class LiveMetrics:
             if family not in _NOT_SAVED
         ]
         value = {
-            "layout": _LAYOUT,
+            "layout": _layout(),
             "speed_rule": speed.FINGERPRINT,
             "position": dataclasses.asdict(position),
             "series": series,
@@ -157,17 +152,18 @@ class LiveMetrics:
         return values, generate_latest(collected).removeprefix(self._headers[family])
 
     def _restore(self, saved: Json, end: replay.Position) -> replay.Position:
-        """Loads the last snapshot, unless the metrics have changed or rows were deleted since."""
-        if saved.get("layout") not in _USABLE_LAYOUTS or not end.covers(
+        """Loads the last snapshot, unless the totals have changed shape or rows were deleted since."""
+        if saved.get("layout") != _layout() or not end.covers(
             position := replay.Position(**saved["position"])
         ):
             return replay.Position()
-        families = {family.name: family for family in catalog.FAMILIES}
+        families = {(family.name, len(family.labels)): family for family in catalog.FAMILIES}
         for name, labels, values in saved["series"]:
-            self._registry.kept[families[name], tuple(labels)] = tuple(values)
+            if family := families.get((name, len(labels))):  # else a gauge that has gone or changed
+                self._registry.kept[family, tuple(labels)] = tuple(values)
         return position
 
-    def _recount_speeds(self, connection: sa.Connection) -> None:
+    def _recount_speeds(self, connection: Connection) -> None:
         """After a change in which calls count. Folding the whole history again would take minutes."""
         self._registry.drop(fold.SPEED_FAMILIES)
         for _, call in speed.stored_speeds(connection):

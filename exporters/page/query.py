@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import parse_qsl
 
-import sqlalchemy as sa
-
 from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.exporters.page.exchange import BadPageRequest
 from soakd.health.state import present_time
+from soakd.storage import listings
+from soakd.storage.connection import Connection
 
 _AGO = re.compile(r"(\d{1,6}(?:\.\d{1,6})?) ?([smhdw])")
 _UNITS_S = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _MOST_PARAMETERS = 20
-_FIRST = """SELECT min(ts) FROM (SELECT min(ts) AS ts FROM tasks UNION ALL SELECT min(ts) FROM traffic
-    UNION ALL SELECT * FROM (SELECT ts FROM host_samples ORDER BY rowid LIMIT 1))"""
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,13 @@ class PageQuery:
             raise BadPageRequest(400, f"`{name}` should be a whole number.")
         return int(text) if text else None
 
-    def time_range(self, connection: sa.Connection) -> TimeRange:
+    def time_range(self, connection: Connection) -> TimeRange:
         """The whole run, unless `since` or `until` says otherwise."""
         now = present_time(connection)
         since, until = self._moment("since", now), self._moment("until", now)
         is_live, end = until is None or until >= now, now if until is None else until
         if since is None:
-            since = min(connection.scalar(sa.text(_FIRST)) or now, end - MINUTE)
+            since = min(listings.first_ts(connection) or now, end - MINUTE)
         if since >= end:
             raise BadPageRequest(400, "`since` should be before `until`, and in the past.")
         return TimeRange(since, end, is_live)

@@ -8,8 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
-
 from soakd.common.errors import SoakdError
 from soakd.exporters import templating
 from soakd.exporters.page import assets, listings, status
@@ -19,7 +17,7 @@ from soakd.exporters.page.query import PageQuery
 from soakd.exporters.report.page_notice import with_present_health
 from soakd.health import gap_wording as gaps
 from soakd.storage import queries
-from soakd.storage.connection import reading
+from soakd.storage.connection import Connection, reading
 from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.records import Json
 
@@ -84,7 +82,7 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _shell(connection: sa.Connection, request: PageRequest) -> str:
+def _shell(connection: Connection, request: PageRequest) -> str:
     """It holds the incidents itself, for a reader that runs no scripts."""
     health = status.present_health(connection, request)
     return (
@@ -100,7 +98,7 @@ def _shell(connection: sa.Connection, request: PageRequest) -> str:
     )
 
 
-def _api(connection: sa.Connection, request: PageRequest, database: Path) -> Json:
+def _api(connection: Connection, request: PageRequest, database: Path) -> Json:
     query, parts = PageQuery(request.query), request.path.split("/")[3:]
     number = int(parts[1]) if parts[1:] and re.fullmatch(r"[0-9]{1,15}", parts[1]) else None
     match parts:

@@ -14,7 +14,7 @@ from soakd.exporters.wording.problems import problems
 from soakd.health.state import HealthNow, present_time
 from soakd.health.tracker import IncidentTracker, Problem
 from soakd.health.unknown import with_unknowns
-from soakd.storage import history, queries, schema, traces
+from soakd.storage import history, queries, traces
 from soakd.storage.connection import reading
 from soakd.storage.gaps import GapFinder
 from soakd.storage.owner_cost import OwnerCost, owner_cost
@@ -117,7 +117,7 @@ def _worth_showing(tier_cards: list[cards.Card], judgement: Judgement) -> list[i
 
 def _read_traces(database: Path, task_ids: list[int]) -> dict[int, Trace]:
     with reading(database, with_text=True) as connection:
-        tasks = list(queries.read(connection, Task, schema.tasks.c.id.in_(task_ids)))
+        tasks = [task for each in sorted(task_ids) for task in queries.read(connection, Task, id=each)]
         return {task.id: _shortened(task, traces.read(connection, task.id)) for task in reversed(tasks)}
 
 

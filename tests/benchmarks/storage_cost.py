@@ -68,7 +68,14 @@ def hourly_child(path):
         "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
         "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
     )
-    child = [sys.executable, "-P", "-m", "soakd.exporters.refresh", path, path.with_suffix(".html")]
+    child = [
+        sys.executable,
+        "-P",
+        "-m",
+        "soakd.daemon.runtime.monitor.analysis_child",
+        path,
+        path.with_suffix(".html"),
+    ]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     runs = [
         subprocess.check_output([sys.executable, "-c", script, *child], env=environment) for _ in range(3)

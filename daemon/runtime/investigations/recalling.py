@@ -3,38 +3,30 @@
 import math
 from collections.abc import Callable
 
-import sqlalchemy as sa
-
 from soakd.daemon.runtime.investigations.investigator import KEPT_READINGS, Control, Investigator
 from soakd.daemon.runtime.investigations.readings import reading_of
-from soakd.storage import queries, schema
+from soakd.storage import queries
+from soakd.storage.connection import Connection
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.records import Call, Decision, Event, Investigation, Record, Task
+from soakd.storage.records import Decision, Event, Investigation, Record
 from soakd.storage.traits import Traits
 
 
 def restored(
-    connection: sa.Connection,
+    connection: Connection,
     control: Control,
     traits: Traits,
     next_id: Callable[[], int],
     store: Callable[[Record], None],
 ) -> Investigator:
-    tasks, past = schema.tasks.c, schema.investigations.c
-    is_own = (tasks.tier == control.tier, tasks.schedule == control.schedule, tasks.study.is_(None))
-    ids = sa.select(tasks.id).where(*is_own).order_by(tasks.id.desc()).limit(KEPT_READINGS)
-    calls = list(queries.read(connection, Call, schema.calls.c.task_id.in_(ids)))
-    first_calls = {call.task_id: call for call in reversed(calls)}
-    own = queries.read(connection, Task, tasks.id.in_(ids))
+    latest = queries.latest_of_lane(connection, control.schedule, control.tier, KEPT_READINGS)
     return Investigator(
         control,
         next_id,
         store,
         baseline_start=_baseline_start(connection, control),
-        readings=[reading_of(task, first_calls.get(task.id), traits) for task in own],
-        past=queries.read(
-            connection, Investigation, past.tier == control.tier, past.schedule == control.schedule
-        ),
+        readings=[reading_of(task, call, traits) for task, call in latest],
+        past=queries.read(connection, Investigation, tier=control.tier, schedule=control.schedule),
     )
 
 
@@ -47,9 +39,9 @@ def starts_baseline(record: Record, control: Control) -> bool:
     )
 
 
-def _baseline_start(connection: sa.Connection, control: Control) -> float:
+def _baseline_start(connection: Connection, control: Control) -> float:
     records: list[Decision | Event] = [
         *queries.read(connection, Decision),
-        *queries.read(connection, Event, schema.events.c.kind == EventKind.WORKLOAD_CHANGED),
+        *queries.read(connection, Event, kind=EventKind.WORKLOAD_CHANGED),
     ]
     return max((record.ts for record in records if starts_baseline(record, control)), default=-math.inf)

@@ -1,13 +1,11 @@
 """Gives each tier that has a control an investigator, and tells it what is written to the database."""
 
-import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import anyio
-import sqlalchemy as sa
 
 from soakd.common.units import MINUTE
 from soakd.daemon.config import Config
@@ -20,7 +18,7 @@ from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.runtime.schedules.lane import Lane
 from soakd.daemon.support.concurrency import task_group
 from soakd.exporters.wording import answers
-from soakd.storage import queries, schema
+from soakd.storage import queries
 from soakd.storage.connection import reading
 from soakd.storage.investigations import CHANGES
 from soakd.storage.records import Call, Decision, Event, Investigation, Record, Task
@@ -90,15 +88,14 @@ class Investigations:
 
     def _restore(self) -> tuple[list[Investigator], list[Investigation]]:
         """Also the investigations that were running on a control which this plan lacks."""
-        table = schema.investigations.c
         with reading(self._config.database) as connection:
-            ids = itertools.count((connection.scalar(sa.select(sa.func.max(table.id))) or 0) + 1)
+            ids = queries.ids_after(connection, Investigation)
             investigators = [
                 restored(connection, _control_of(lane), lane.traits, partial(next, ids), self._store)
                 for lane in self._lanes
             ]
             resumed = {each.running.id for each in investigators if each.running}
-            unanswered = queries.read(connection, Investigation, table.answer.is_(None))
+            unanswered = queries.read(connection, Investigation, answer=None)
             return investigators, [each for each in unanswered if each.id not in resumed]
 
     def _store(self, record: Record) -> None:

@@ -21,7 +21,7 @@ from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.concurrency import task_group
 from soakd.daemon.support.secrets import environment_without_secrets
-from soakd.health.assessment import Assessment
+from soakd.health.state import Assessment
 from soakd.health.tracker import Problem
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import REPORT_SUFFIX, beside
@@ -131,7 +131,7 @@ class AnalysisJob:
 
     async def _run_child(self) -> Assessment:
         page = beside(self._database, REPORT_SUFFIX)
-        command = python_command("soakd.exporters.refresh", self._database, page)
+        command = python_command("soakd.daemon.runtime.monitor.analysis_child", self._database, page)
         environment = environment_without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
         with anyio.move_on_after(_ANALYSIS_LIMIT_S):
             done = await anyio.run_process(command, env=environment, stdin=subprocess.DEVNULL, check=False)

@@ -15,9 +15,8 @@ from soakd.daemon.runtime.gateways.service import Gateways
 from soakd.daemon.runtime.monitor.hard_facts import HardFacts, is_known
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.exporters.metrics import LiveMetrics
-from soakd.health.assessment import Assessment
 from soakd.health.gap_wording import is_pending
-from soakd.health.state import HealthNow, ending
+from soakd.health.state import Assessment, HealthNow, ending
 from soakd.health.tracker import IncidentTracker
 from soakd.health.unknown import with_unknowns
 from soakd.storage import queries

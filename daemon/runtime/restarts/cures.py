@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import sqlalchemy as sa
 
 from soakd.common.units import DAY, HOUR
 from soakd.health.state import HealthNow
 from soakd.health.tracker import FACT, active, evidence_key
-from soakd.storage import restarts, schema
-from soakd.storage.event_kinds import EventKind
+from soakd.storage import restarts
+from soakd.storage.connection import Connection
 from soakd.storage.gaps import ANALYSIS_REASONS
-from soakd.storage.records import Incident, Restart, RestartReason
+from soakd.storage.records import Call, Incident, Restart, RestartReason
 
 NEAR_WALL_S, WALL_AT_HAND_S = DAY, HOUR
 MISSED_DEADLINES = 2
@@ -53,20 +50,9 @@ def ailments(health: HealthNow, watch: str, tiers: Sequence[str], now: float) ->
                     yield Ailment(incident, "wall", measure, next(iter(tiers), None), left_s < WALL_AT_HAND_S)
 
 
-def last_start(connection: sa.Connection, watch: str) -> float:
-    """Of the server, by anyone."""
-    events, own = schema.events.c, schema.restarts.c
-    seen = sa.select(sa.func.max(events.ts)).where(
-        ((events.kind == EventKind.RESTARTED) & (events.subject == watch))
-        | (events.kind == EventKind.REBOOTED)
-    )
-    made = sa.select(sa.func.max(own.ts)).where(own.watch == watch, ~own.dry_run, own.error.is_(None))
-    return float(max(connection.scalar(seen) or 0, connection.scalar(made) or 0))
-
-
-def present_figure(connection: sa.Connection, ailment: Ailment, watch: str, judged_ts: float) -> float | None:
+def present_figure(connection: Connection, ailment: Ailment, watch: str, judged_ts: float) -> float | None:
     """None unless the server has the ailment now: an incident outlasts the restart that relieves it."""
-    started, measure = last_start(connection, watch), ailment.measure
+    started, measure = restarts.last_start(connection, watch), ailment.measure
     if ailment.reason == "wall":
         return restarts.holding(connection, measure, watch, started) if judged_ts > started else None
     assert ailment.tier
@@ -79,28 +65,17 @@ def present_figure(connection: sa.Connection, ailment: Ailment, watch: str, judg
     return now if now and fresh and _times_slower(measure, now, fresh) >= _WORN else None
 
 
-def _is_silent(connection: sa.Connection, tier: str, started: float) -> bool:
+def _is_silent(connection: Connection, tier: str, started: float) -> bool:
     """It missed two deadlines in a row, did no work meanwhile, and gave tokens to nobody."""
-    calls, traffic = schema.calls.c, schema.traffic.c
-    latest = (
-        sa.select(schema.calls, schema.tasks.c.duration_s)
-        .join(schema.tasks, schema.tasks.c.id == calls.task_id)
-        .where(calls.tier == tier, calls.ts > started)
-        .order_by(sa.text("calls.rowid DESC"))
-    )
-    missed = connection.execute(latest.limit(MISSED_DEADLINES)).all()
-    if len(missed) < MISSED_DEADLINES or not all(map(_shows_no_work, missed)):
+    missed = restarts.latest_calls(connection, tier, started, MISSED_DEADLINES)
+    if len(missed) < MISSED_DEADLINES or not all(_shows_no_work(*each) for each in missed):
         return False
-    served = sa.select(traffic.ts).where(
-        traffic.tier == tier,
-        traffic.ts > missed[-1].ts,
-        traffic.ttft_s.is_not(None) | (traffic.output_tokens > 0),
-    )
-    return connection.scalar(served.limit(1)) is None
+    earliest, _ = missed[-1]
+    return not restarts.has_served_its_owner(connection, tier, earliest.ts)
 
 
-def _shows_no_work(call: sa.Row[Any]) -> bool:
-    waited_s = call.total_s or call.duration_s or 0  # a call that was never sent has only its task's
+def _shows_no_work(call: Call, task_s: float | None) -> bool:
+    waited_s = call.total_s or task_s or 0  # a call that was never sent has only its task's
     is_idle = (call.server_cpu_s or 0) <= IDLE_CORES * waited_s
     # A frozen server's queue of connections soon fills, and connecting then times out. A dead one refuses.
     is_frozen = call.server_cpu_s is not None and waited_s > _LONGEST_REFUSAL_S
@@ -112,16 +87,12 @@ def _times_slower(measure: str, figure: float, other: float) -> float:
     return figure / other if measure == "ttft_s" else other / figure
 
 
-def figure_after(connection: sa.Connection, restart: Restart, up_ts: float) -> float | None:
+def figure_after(connection: Connection, restart: Restart, up_ts: float) -> float | None:
     """Memory is read once tasks have run, so that the model is loaded again."""
     if restart.measure not in restarts.HOLDINGS:
         assert restart.tier
         return restarts.of_tasks(connection, restart.measure, restart.tier, up_ts, latest=False)
-    tasks = schema.tasks.c
-    answered = sa.select(tasks.ts + tasks.duration_s).where(
-        tasks.tier == restart.tier, tasks.ts > up_ts, tasks.outcome.not_in(["error", "skipped"])
-    )
-    since = connection.scalar(answered.order_by(tasks.ts).limit(1)) if restart.tier else up_ts
+    since = restarts.first_answer_ts(connection, restart.tier, up_ts) if restart.tier else up_ts
     return None if since is None else restarts.holding(connection, restart.measure, restart.watch, since)
 
 

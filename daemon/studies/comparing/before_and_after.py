@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-import sqlalchemy as sa
-
 from soakd.analysis.studies.results import numbered_by_item
 from soakd.analysis.studies.upgrade import Sides
 from soakd.common.errors import SoakdError
@@ -15,11 +13,12 @@ from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.studies.arms import own_schedules
 from soakd.exporters.comparison import Side
-from soakd.storage import queries, schema
+from soakd.storage import queries, studies
+from soakd.storage.connection import Connection
 from soakd.storage.event_kinds import NEW_SERIES, EventKind
 from soakd.storage.investigations import CHANGES
 from soakd.storage.records import Call, Event, Runner, Task
-from soakd.storage.studies import CACHE_HIT_KEY, Observation, observe_tasks
+from soakd.storage.studies import CACHE_HIT_KEY, Observation
 from soakd.storage.traits import ORDINARY, stored_traits
 
 _REACH_S = 3 * DAY  # on each side
@@ -33,7 +32,7 @@ Timed = tuple[float, Observation]
 
 
 class TierPast:
-    def __init__(self, connection: sa.Connection, config: Config, tier: str) -> None:
+    def __init__(self, connection: Connection, config: Config, tier: str) -> None:
         self._connection, self._config, self._tier = connection, config, tier
         self._tree = config.tree_of(tier)
         self._events = sorted(queries.read(connection, Event), key=lambda event: event.ts)
@@ -71,24 +70,15 @@ class TierPast:
     def sides(self, at: float, for_s: float) -> Sides:
         traits, own = stored_traits(self._connection), own_schedules(self._config)
         controls = {n for n, s in self._config.schedules.items() if traits.get(s.workload, ORDINARY).control}
-        tasks, reach_s = schema.tasks.c, min(for_s, _REACH_S)
-        which = sa.and_(
-            tasks.tier == self._tier,
-            tasks.study.is_(None),
-            tasks.schedule.in_([*controls, *own]),
-            tasks.ts.between(at - _REACH_S, at + reach_s),
-        )
-        found = [
-            pair
-            for pair in observe_tasks(self._connection, which, is_strict=True)
-            if self._is_alike(pair[0], at)
-        ]
+        span = (at - _REACH_S, at + min(for_s, _REACH_S))
+        stored = studies.scheduled_observations(self._connection, self._tier, [*controls, *own], span)
+        found = [(task, row) for task, row in stored if self._is_alike(task, at)]
         # A change is recorded once a call has met it, so the last task before it belongs to neither side.
         noticing = max((task.ts for task, _ in found if task.ts < at), default=None)
         found = [(task, row) for task, row in found if task.ts != noticing]
         scheduled = [(task, row) for task, row in found if task.investigation is None]
         fewest = min(sum(task.ts < at for task, _ in scheduled), sum(task.ts >= at for task, _ in scheduled))
-        held = self._memory(at)
+        held = studies.memory_held(self._connection, self._tree, (at - _REACH_S, at + _REACH_S))
         rows: list[Timed] = []
         for task, row in scheduled if fewest >= 2 * _FEWEST_SCHEDULED else found:
             is_hit = traits.get(task.workload, ORDINARY).is_cache_hit(task.arm)
@@ -113,26 +103,13 @@ class TierPast:
         first, last = sorted((task.ts, at))
         return not any(e.subject == task.schedule and first < e.ts <= last for e in self._of_tasks)
 
-    def _memory(self, at: float) -> list[tuple[float, float]]:
-        query = """SELECT ts, anon_bytes + coalesce(swap_bytes, 0) + coalesce(file_bytes, 0)
-            FROM process_samples WHERE name = ? AND ts BETWEEN ? AND ? AND anon_bytes > 0 ORDER BY ts"""
-        return [
-            (ts, held)
-            for ts, held in self._connection.exec_driver_sql(
-                query, (self._tree, at - _REACH_S, at + _REACH_S)
-            )
-        ]
-
     def side(self, name: str, rows: list[Observation]) -> Side:
         """As its latest call found the server."""
         latest = max((row.task_id for row in rows if row.outcome != "error"), default=None)
-        call = next(iter(queries.read(self._connection, Call, schema.calls.c.task_id == latest)), None)
+        call = next(iter(queries.read(self._connection, Call, task_id=latest)), None)
         if not call:
             return Side(name=name, model=self._config.tiers[self._tier].model)
-        runners = schema.TABLES[Runner].c
-        started = list(
-            queries.read(self._connection, Runner, runners.name == self._tree, runners.ts <= call.ts)
-        )
+        started = [x for x in queries.read(self._connection, Runner, name=self._tree) if x.ts <= call.ts]
         return Side(
             name=name,
             model=call.model or self._config.tiers[self._tier].model,

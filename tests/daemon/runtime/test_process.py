@@ -100,7 +100,7 @@ def test_counters_equal_the_rows_after_a_crash_and_without_a_snapshot(daemon, sc
         writer.write([State(key="metrics", value={"layout": "of another release"})])
     gate = daemon.folder / "gate"
     slow_count = (
-        "import os, time, soakd.exporters.metrics.replay as replay\n"
+        "import os, time, soakd.storage.replay as replay\n"
         "entries = replay.entries\n"
         "def slowly(*arguments, **options):\n"
         f"    while not os.path.exists('{gate}'): time.sleep(0.05)\n"

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 import random
@@ -9,6 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from soakd.exporters.metrics import LiveMetrics, catalog, fold
+from soakd.exporters.metrics.family import Family
 from soakd.storage.connection import connect_read_only
 from soakd.storage.records import Call, Event, HostSample, ProcessSample, Recall, State, Task, Verdict
 from soakd.storage.traits import Traits, traits_record
@@ -117,6 +119,30 @@ def test_a_snapshot_of_other_metrics_is_not_trusted(daemon):
     daemon.commit(snapshot)
     daemon.restart()
     assert daemon.values("tasks_total", outcome="pass") == [1]
+
+
+@pytest.mark.parametrize(("kind", "passes"), [("gauge", 7), ("counter", 1)])
+def test_only_a_new_total_has_the_history_counted_again(daemon, monkeypatch, kind, passes):
+    daemon.commit(task(1))
+    snapshot = daemon.metrics.snapshot()
+    marked = [(name, labels, [7] * len(values)) for name, labels, values in snapshot.value["series"]]
+    snapshot.value["series"] = [*marked, ("soakd_gone", [], [1]), ("soakd_tier_up", ["small", "old"], [1])]
+    daemon.commit(snapshot)
+    monkeypatch.setattr(catalog, "FAMILIES", [*catalog.FAMILIES, Family("soakd_new", kind, "New.")])
+    daemon.restart()
+    assert daemon.values("tasks_total", outcome="pass") == daemon.values("tier_up") == [passes]
+
+
+def test_every_sampled_column_of_the_host_has_a_metric(daemon):
+    columns = [field.name for field in dataclasses.fields(HostSample) if field.name != "ts"]
+    shown = []
+    daemon.commit(HostSample(ts=time.time()))
+    for count in range(len(columns) + 1):
+        daemon.commit(HostSample(ts=time.time(), **dict.fromkeys(columns[:count], 1)))
+        shown.append(daemon.metrics.render().count(b"# TYPE"))
+    assert [
+        name for name, before, after in zip(columns, shown[:-1], shown[1:], strict=True) if after <= before
+    ] == []
 
 
 def test_a_snapshot_under_another_speed_rule_has_only_its_speeds_recounted(daemon):

@@ -267,12 +267,22 @@ def test_mistakes_get_one_message_and_change_nothing(run, soakd, arguments, mess
 def test_the_daemons_child_prints_verdicts_and_writes_the_page(run, tmp_path):
     slowed(run)
     page = tmp_path / "page.html"
-    command = [sys.executable, "-P", "-m", "soakd.exporters.refresh", run.write(), page]
+    command = [sys.executable, "-P", "-m", "soakd.daemon.runtime.monitor.analysis_child", run.write(), page]
     printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     verdicts = [Verdict(**verdict) for verdict in printed["verdicts"]]
     assert verdicts[0].state == "degrading"
     assert len({verdict.ts for verdict in verdicts}) == 1
     assert "small is degrading" in page.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this score")
+def test_the_daemons_child_is_the_first_to_be_killed_for_memory(tmp_path):
+    script = (
+        "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/oom_score_adj').read()));"
+        "runpy.run_module('soakd.daemon.runtime.monitor.analysis_child', run_name='__main__')"
+    )
+    command = [sys.executable, "-P", "-c", script, tmp_path / "none.db", tmp_path / "page.html"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "1000"
 
 
 def test_a_report_holds_prompts_only_when_asked_and_is_then_private(run, soakd, tmp_path):

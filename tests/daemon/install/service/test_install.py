@@ -275,7 +275,7 @@ def test_the_copied_environment_runs_by_itself(tmp_path):
         os.umask(previous)
     final = (tmp_path / "staged").rename(tmp_path / "final")
     probe = (
-        "import sys, soakd.daemon.runtime.process, soakd.exporters.refresh, soakd.storage.migrate;"
+        "import sys, soakd.daemon.runtime.process, soakd.exporters.report.formats, soakd.storage.migrate;"
         "print(*sys.path, *sys.modules.values(), open('/proc/self/maps').read())"
     )
     loaded = subprocess.run([final / "bin/python", "-I", "-c", probe], env={}, capture_output=True, text=True)

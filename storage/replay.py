@@ -1,4 +1,4 @@
-"""The database's records, read back in the order in which the live fold met them."""
+"""The database's records, read back in the order in which they were committed."""
 
 import dataclasses
 import heapq
@@ -33,6 +33,10 @@ class Position:
     rowids: dict[str, int] = field(default_factory=dict)
     # A task takes its id before it runs, so a slow one lands below the highest rowid.
     awaited_tasks: list[int] = field(default_factory=list)
+
+    @property
+    def highest_task(self) -> int:
+        return self.rowids[schema.tasks.name]
 
     def covers(self, other: "Position") -> bool:
         return all(self.rowids.get(table, 0) >= rowid for table, rowid in other.rowids.items())
@@ -79,3 +83,11 @@ def _entries(connection: sa.Connection, kind: type[Any], after: Position) -> Ite
         record = kind(**dict(zip(names, values, strict=False)))
         task = dict(zip(task_names, values[len(names) :], strict=False))
         yield Entry(ts, record, Task(**task) if task.get("id") is not None else None)
+
+
+def span_s(connection: sa.Connection) -> float:
+    """From the first task or host sample to the last."""
+    return max(
+        connection.scalar(sa.select(sa.func.max(table.c.ts) - sa.func.min(table.c.ts))) or 0
+        for table in (schema.tasks, schema.host_samples)
+    )
