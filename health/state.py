@@ -1,7 +1,7 @@
 """Health at one moment, with its headline and its exit status."""
 
 import time
-from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 from soakd.common.formatting import capitalised, listing, moment
@@ -10,9 +10,9 @@ from soakd.health.tracker import FACT, IncidentTracker, Problem, active, evidenc
 from soakd.health.unknown import UNKNOWN, with_unknowns
 from soakd.storage import queries
 from soakd.storage.connection import Connection
-from soakd.storage.gaps import Gap, GapFinder
-from soakd.storage.records import HostSample, Incident, Verdict
-from soakd.storage.scope import read_scope
+from soakd.storage.gaps import ANALYSIS_REASONS, Gap, GapFinder
+from soakd.storage.records import HostSample, Incident, Json, Verdict
+from soakd.storage.scope import Scope, read_scope
 
 CLEAR, INCIDENT, NOT_KNOWN = 0, 1, 3  # exit statuses
 _PLAIN_SPEEDS = ("ttft", "decode", "duration", "context")  # the others take days to be judged
@@ -41,11 +41,26 @@ class HealthNow:
         )
 
     @property
+    def told(self) -> set[str]:
+        """The evidence of the open incidents."""
+        return {key for incident in self.open for key in incident.evidence}
+
+    @property
     def suspected(self) -> list[Verdict]:
         """Degrading, and not yet confirmed."""
-        told = {key for incident in self.open for key in incident.evidence}
+        told = self.told
         degrading = (verdict for verdict in self.verdicts if verdict.state == "degrading")
         return [v for v in degrading if evidence_key(v.subject, v.signal, v.series) not in told]
+
+    @property
+    def past(self) -> list[Incident]:
+        """Oldest first. One that was merged goes on as another."""
+        return [each for each in self.incidents if each.closed_ts is not None and each.resolution != "merged"]
+
+    @property
+    def unknowns(self) -> list[str]:
+        """What is not being measured, why, and what to do: one for each reason."""
+        return [wording.explanation(each) for each in wording.by_reason(self.gaps)]
 
     @property
     def exit_status(self) -> int:
@@ -54,10 +69,14 @@ class HealthNow:
         is_unknown = self.gaps or self.suspected or any(v.state == UNKNOWN for v in self.verdicts)
         return NOT_KNOWN if is_unknown else CLEAR
 
+    @property
+    def subjects(self) -> set[str]:
+        return {each.subject for each in self.verdicts} | {each.subject for each in self.open}
+
     def state_of(self, subject: str) -> str:
         own = [verdict for verdict in self.verdicts if verdict.subject == subject]
         states = {verdict.state for verdict in own}
-        affected = {key.partition("/")[0] for incident in self.open for key in incident.evidence}
+        affected = {key.partition("/")[0] for key in self.told}
         if subject in affected or "degrading" in states:
             return "degrading"
         if UNKNOWN in states:
@@ -85,6 +104,16 @@ class HealthNow:
             )
         is_young = all(verdict.provisional for verdict in self.verdicts if verdict.signal in _PLAIN_SPEEDS)
         return "Nothing is degrading" + " so far" * is_young
+
+    def judged_afresh(
+        self, now: float, scope: Scope, verdicts: list[Verdict], problems: list[Problem] | None
+    ) -> "HealthNow":
+        """As the daemon will have it after its next analysis. Without `problems`, the incidents stand."""
+        gaps = [gap for gap in self.gaps if gap.reason not in ANALYSIS_REASONS]
+        shown, tracker = with_unknowns(verdicts, gaps, scope, now), IncidentTracker(deepcopy(self.incidents))
+        if problems is not None:
+            tracker.observe_verdicts(now, problems, shown)
+        return HealthNow(tracker.incidents, gaps, shown)
 
 
 @dataclass(frozen=True)
@@ -123,20 +152,22 @@ def present_time(connection: Connection) -> float:
     return time.time()
 
 
-def stored_health(connection: Connection, running: bool | None, newer: Sequence[Incident] = ()) -> HealthNow:
-    """From the last analysis, brought up to now."""
-    now, scope, verdicts = (
-        present_time(connection),
-        read_scope(connection),
-        queries.latest_verdicts(connection),
-    )
-    finder, judged_ts = GapFinder(connection, scope, now, running), verdicts[0].ts if verdicts else None
-    gaps = [*finder.measurements(), *finder.analysis(judged_ts)]
+def stored_health(connection: Connection, running: bool | None, unsaved: Json | None = None) -> HealthNow:
+    """From the last analysis, brought up to now. `unsaved` has the `incidents` that a daemon holds."""
+    now, scope = present_time(connection), read_scope(connection)
+    verdicts = queries.latest_verdicts(connection)
+    judged_ts = verdicts[0].ts if verdicts else None
+    gaps = GapFinder(connection, scope, now, running).with_analysis(judged_ts)
+    newer = (Incident(**each) for each in (unsaved or {}).get("incidents", ()))
     tracker = IncidentTracker(
         {each.id: each for each in (*queries.read(connection, Incident), *newer)}.values()
     )
     tracker.retire(now, scope)
     return HealthNow(tracker.incidents, gaps, with_unknowns(verdicts, gaps, scope, judged_ts or now))
+
+
+def incident_state(incident: Incident) -> str:
+    return "over" if incident.closed_ts is not None else "degrading" if active(incident) else "recovering"
 
 
 def ending(incident: Incident) -> str:

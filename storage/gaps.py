@@ -1,6 +1,7 @@
 """What has not been measured lately, at its own pace, and why. It reads only the newest rows."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class Gap:
     subject: str
     schedule: str | None = None  # on a tier
     is_whole: bool = True  # nothing else of the subject was measured either
-    reason: str  # a skipped task's reason, or one that `exporters.wording.gaps` lists
+    reason: str  # a skipped task's reason, or one that `health.gap_wording` lists
     last_ts: float | None = None  # of the last measurement
     detail: str | None = None
     task_id: int | None = None  # the newest task, if that shows the reason
@@ -74,8 +75,11 @@ class GapFinder:
         of_tiers = (gap for tier in tiers for gap in self._of_tier([x for x in lanes if x.tier == tier]))
         return [*of_tiers, *self._of_searches(), *self._of_samplers()]
 
-    def analysis(self, newest_verdict_ts: float | None) -> list[Gap]:
+    def with_analysis(self, newest_verdict_ts: float | None) -> list[Gap]:
         """For whoever shows stored verdicts, and not fresh ones."""
+        return [*self.measurements(), *self._of_analysis(newest_verdict_ts)]
+
+    def _of_analysis(self, newest_verdict_ts: float | None) -> list[Gap]:
         state = self._state(ANALYSIS_KEY)
         last_ts = state.get("ts") or newest_verdict_ts
         if state.get("problem"):
@@ -256,3 +260,7 @@ class GapFinder:
             yield Gap(subject=subject, reason="stopped" if self._is_stopped() else "silent", last_ts=ts)
         elif fault:
             yield Gap(subject=subject, reason=fault)
+
+
+def paused_for_s(state: Json) -> float:
+    return max(0.0, float(state.get("until", 0)) - time.time())

@@ -16,7 +16,7 @@ SIMULATED_KEY = "simulated"  # in the state of a database that holds a demo
 
 
 def read(
-    connection: sa.Connection, kind: type[R], *conditions: sa.ColumnElement[bool], **equal: object
+    connection: sa.Connection, kind: type[R], /, *conditions: sa.ColumnElement[bool], **equal: object
 ) -> Iterator[R]:
     """The records of one kind, streamed in the order written."""
     query = sa.select(schema.TABLES[kind]).where(*conditions).filter_by(**equal).order_by(sa.text("rowid"))

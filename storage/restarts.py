@@ -105,4 +105,5 @@ def first_answer_ts(connection: sa.Connection, tier: str, since: float) -> float
     answered = sa.select(tasks.ts + tasks.duration_s).where(
         tasks.tier == tier, tasks.ts > since, tasks.outcome.not_in(["error", "skipped"])
     )
-    return connection.scalar(answered.order_by(tasks.ts).limit(1))
+    ended: float | None = connection.scalar(answered.order_by(tasks.ts).limit(1))
+    return ended

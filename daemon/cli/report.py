@@ -46,14 +46,10 @@ def report(
     if database is None and DEFAULT_DATABASE.exists() and find_config(config) is None:
         database = DEFAULT_DATABASE
     path = database_path(config, database)
-    deliver(
-        _RENDERERS[chosen_format(format_, output)](
-            contents.build(path, start, running=control.is_running(path), with_traces=traces)
-        ),
-        output,
-        path,
-        is_private=traces,
-    )
+    running = control.is_running(path)
+    held = control.held_in_memory(path) if running else None
+    built = contents.build(path, start, running=running, unsaved=held, with_traces=traces)
+    deliver(_RENDERERS[chosen_format(format_, output)](built), output, path, is_private=traces)
 
 
 def _start(since: str) -> float:

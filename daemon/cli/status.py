@@ -1,31 +1,20 @@
 """`soakd status`."""
 
 import json
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
 from soakd.daemon.cli.status_screen import show_details, show_status
-from soakd.daemon.execution.admission import paused_for_s
 from soakd.daemon.runtime.control import channel as control
-from soakd.exporters.caveats import caveats
-from soakd.health.state import present_time, stored_health
-from soakd.storage import queries
+from soakd.health.snapshot import Snapshot, TierNow, take_snapshot
 from soakd.storage.connection import reading
-from soakd.storage.gaps import PAUSE_KEY
-from soakd.storage.overview import overview
-from soakd.storage.records import HostSample, Incident, Json
-from soakd.storage.scope import SERVER_PREFIX
-from soakd.storage.spending import spent_by_tier
+from soakd.storage.records import Json
 
 app = typer.Typer()
-
-_ANSWER_LIMIT_S = 3
 
 
 @app.command()
@@ -47,39 +36,53 @@ def status(
     """Show the open incidents, and the state of the run now."""
     path = database_path(config, database)
     running = control.is_running(path)
-    held = _from_daemon(path) if running else {}
+    held = control.held_in_memory(path) if running else None
     with reading(path, with_text=True) as connection:
-        now, ts = overview(connection), present_time(connection)
-        health = stored_health(connection, running, [Incident(**each) for each in held.get("incidents", ())])
-        held_back = caveats(connection, ts)
-        servers = queries.states(connection, SERVER_PREFIX)
-        live: Json = {
-            "database": str(path),
-            "running": running,
-            "paused_for_s": paused_for_s(queries.state(connection, PAUSE_KEY)),
-            "down_since": {
-                tier: state["down_since"] for tier, state in servers.items() if state.get("down_since")
-            },
-            "spent_today_usd": spent_by_tier(connection),
-        }
-    now = replace(
-        now, verdicts=health.verdicts, host=HostSample(**held["host"]) if held.get("host") else now.host
-    )
+        now = take_snapshot(connection, running, held)
     if as_json:
-        found = {"headline": health.headline, "incident_records": health.incidents, "unknown": health.gaps}
-        print(json.dumps(found | asdict(now) | live | asdict(held_back), indent=2, default=asdict))
+        print(json.dumps(_document(now, path), indent=2, default=asdict))
     else:
-        show_status(health, now, live, ts, held_back.lines)
+        show_status(now)
         if verdicts:
-            show_details(health, now)
+            show_details(now)
     if check:
-        raise typer.Exit(health.exit_status)
+        raise typer.Exit(now.health.exit_status)
 
 
-def _from_daemon(database: Path) -> Json:
-    """It knows more than the database while that cannot be written. One of an older release refuses."""
-    with suppress(SoakdError, OSError):
-        if connection := control.connect(database):
-            connection.settimeout(_ANSWER_LIMIT_S)
-            return next(control.exchange(connection, {"command": "health"}), {})
-    return {}
+def _document(now: Snapshot, database: Path) -> Json:
+    return {
+        "headline": now.health.headline,
+        "incident_records": now.health.incidents,
+        "unknown": now.health.gaps,
+        "simulated": now.simulated,
+        "verdicts": now.health.verdicts,
+        "tasks_since": now.tasks_since,
+        "tiers": [_tier(tier) for tier in now.tiers],
+        "host": now.host,
+        "processes": now.processes,
+        "failures": now.failures,
+        "events": now.events,
+        "traffic": now.traffic,
+        "investigations": now.investigations,
+        "gateways": now.gateways,
+        "covers_a_day": now.covers_a_day,
+        "database": str(database),
+        "running": now.running,
+        "paused_for_s": now.paused_for_s,
+        "down_since": {tier.tier: tier.down_since for tier in now.tiers if tier.down_since},
+        "spent_today_usd": now.spent_today_usd,
+        **asdict(now.caveats),
+    }
+
+
+def _tier(tier: TierNow) -> Json:
+    return {
+        "tier": tier.tier,
+        "outcomes": tier.outcomes,
+        "last_ts": tier.last_ts,
+        "canary_ttft_s": tier.ttft_s.of_the_day,
+        "canary_decode_tps": tier.decode_tps.of_the_day,
+        "present_ttft_s": tier.ttft_s.present,
+        "present_decode_tps": tier.decode_tps.present,
+        "context_tokens": tier.context_tokens,
+    }

@@ -7,31 +7,29 @@ from collections import Counter
 
 from soakd.common.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
 from soakd.common.terminal import local_time, one_line, print_table, say
-from soakd.common.units import HOUR
+from soakd.common.units import DAY, HOUR
 from soakd.exporters.wording.answers import under_way
 from soakd.exporters.wording.not_judged import not_judged
-from soakd.health import gap_wording as gaps
-from soakd.health.state import HealthNow, ending, next_step
+from soakd.health.snapshot import Snapshot, Speed, TierNow
+from soakd.health.state import ending, next_step
 from soakd.health.tracker import FACT, active, evidence_key
-from soakd.storage.overview import WINDOW_S, Overview, TierOverview
-from soakd.storage.records import GRADED, Json
 from soakd.storage.traffic import TrafficDay
 
 _MOST_INCIDENTS, _MOST_UNKNOWNS, _MOST_SUSPECTED, _MOST_EVENTS, _MOST_MODELS = 4, 3, 2, 3, 2
 
 
-def show_status(health: HealthNow, now: Overview, live: Json, ts: float, caveats: list[str]) -> None:
+def show_status(now: Snapshot) -> None:
+    health, unknown = now.health, now.health.unknowns
     if now.simulated:
         say("SIMULATED DATA: this is a demo, and no measurement.")
     say(one_line(health.headline))
     for incident in health.open[:_MOST_INCIDENTS]:
         _item(f"#{incident.id}", incident.title + ("" if active(incident) else " (recovering)"))
         step = next_step(incident)
-        left = format_duration(max(0, incident.wall_ts - ts)) if incident.wall_ts else None
+        left = format_duration(max(0, incident.wall_ts - now.ts)) if incident.wall_ts else None
         _item("", f"It may reach its limit in {left}. {step}" if left else step)
-    unknown = gaps.by_reason(health.gaps)
-    for group in unknown[:_MOST_UNKNOWNS]:
-        _item("?", f"Unknown: {gaps.explanation(group)}")
+    for text in unknown[:_MOST_UNKNOWNS]:
+        _item("?", f"Unknown: {text}")
     for verdict in health.suspected[:_MOST_SUSPECTED]:
         _item("?", f"Not yet confirmed: {verdict.explanation.partition('. ')[0]}")
     limits = ((health.open, _MOST_INCIDENTS), (unknown, _MOST_UNKNOWNS), (health.suspected, _MOST_SUSPECTED))
@@ -39,17 +37,17 @@ def show_status(health: HealthNow, now: Overview, live: Json, ts: float, caveats
         _item("", f"And {left_out} more.")
     for line in under_way(now.investigations)[:_MOST_SUSPECTED]:
         _item("?", line)
-    for line in caveats:
+    for line in now.caveats.lines:
         _item("!", line)
-    _show_tiers(health, now, ts)
-    _show_gateways(health, now, live["running"], ts)
+    _show_tiers(now)
+    _show_gateways(now)
     _show_machine(now)
-    _show_run(live)
+    _show_run(now)
     for line in [*_failures(now)[:1], *_events(now)[:_MOST_EVENTS]]:
         say(one_line(f"Latest: {line}", 160))
     tally = Counter(verdict.state.replace("_", " ") for verdict in health.verdicts)
     states = ", ".join(f"{number} {state}" for state, number in sorted(tally.items())) or "none yet"
-    closed = sum(each.closed_ts is not None and each.resolution != "merged" for each in health.incidents)
+    closed = len(health.past)
     say(f"Verdicts (--verdicts): {states}" + (f"; {count(closed, 'past incident')}" if closed else ""))
 
 
@@ -58,38 +56,31 @@ def _item(mark: str, text: str) -> None:
     say(textwrap.fill(one_line(text, 1000), width, initial_indent=f"  {mark:<4}", subsequent_indent=" " * 6))
 
 
-def _show_tiers(health: HealthNow, now: Overview, ts: float) -> None:
+def _show_tiers(now: Snapshot) -> None:
     say("")
     if now.tasks_since is None:
         say("No tasks yet.")
         return
     newest_ts = max(tier.last_ts or 0 for tier in now.tiers)
-    period = _period(newest_ts, ts) if now.covers_a_day else f"since {moment(now.tasks_since)}"
+    period = _period(newest_ts, now.ts) if now.covers_a_day else f"since {moment(now.tasks_since)}"
     columns = ["tier", "first token", "decoding", "window", f"passed {period}", "errors", "last task"]
-    print_table(columns, [_tier_row(health, tier, ts) for tier in now.tiers])
+    print_table(columns, [_tier_row(tier, now.ts) for tier in now.tiers])
 
 
-def _tier_row(health: HealthNow, tier: TierOverview, ts: float) -> list[str]:
-    def with_baseline(signal: str, value: float | None, unit: Unit) -> str:
-        moved = (
-            v
-            for v in health.verdicts
-            if (v.subject, v.signal) == (tier.tier, signal) and v.state == "degrading"
-        )
-        was = next((v.baseline for v in moved if (v.series or "").endswith("/miss")), None)
-        return (
-            "-"
-            if value is None
-            else unit(value) + (f" (was {unit(was).removesuffix(' tok/s')})" if was else "")
-        )
+def _beside_baseline(figure: Speed, unit: Unit) -> str:
+    if figure.present is None:
+        return "-"
+    was = figure.baseline if figure.state == "degrading" else None
+    return unit(figure.present) + (f" (was {unit(was).removesuffix(' tok/s')})" if was else "")
 
-    graded = sum(tier.outcomes[outcome] for outcome in GRADED)
+
+def _tier_row(tier: TierNow, ts: float) -> list[str]:
     return [
         tier.tier,
-        with_baseline("ttft", tier.present_ttft_s, seconds),
-        with_baseline("decode", tier.present_decode_tps, speed),
+        _beside_baseline(tier.ttft_s, seconds),
+        _beside_baseline(tier.decode_tps, speed),
         f"{tier.context_tokens:,}" if tier.context_tokens else "-",
-        f"{tier.outcomes['pass']}/{graded}",
+        f"{tier.outcomes['pass']}/{tier.graded}",
         str(tier.outcomes["error"]),
         f"{format_duration(round(max(1, ts - tier.last_ts)))} ago" if tier.last_ts else "-",
     ]
@@ -97,15 +88,16 @@ def _tier_row(health: HealthNow, tier: TierOverview, ts: float) -> list[str]:
 
 def _period(newest_ts: float, ts: float) -> str:
     """Figures are of the day up to the newest row, which may be long ago."""
-    return "in 24 h" if ts - newest_ts < HOUR else f"since {moment(newest_ts - WINDOW_S)}"
+    return "in 24 h" if ts - newest_ts < HOUR else f"since {moment(newest_ts - DAY)}"
 
 
-def _show_gateways(health: HealthNow, now: Overview, running: bool | None, ts: float) -> None:
+def _show_gateways(now: Snapshot) -> None:
+    health, ts = now.health, now.ts
     period = _period(max((day.last_ts for day in now.traffic), default=ts), ts)
     for gateway in now.gateways:
         key = evidence_key(gateway.gateway, "gateway")
         down = next((each for each in health.open if key in each.evidence and active(each, FACT)), None)
-        state = f"down (#{down.id})" if down else "up" if running else "unknown without the daemon"
+        state = f"down (#{down.id})" if down else "up" if now.running else "unknown without the daemon"
         calls = f"{count(gateway.calls, 'call')} {period}" if gateway.calls else f"no calls {period}"
         where = f" to {gateway.url}: {state}" if gateway.url else ": no longer in the config"
         say(
@@ -134,7 +126,7 @@ def _traffic_line(day: TrafficDay, period: str, ts: float) -> str:
     return f"Through {day.gateway} to {model}: {', '.join(fact for fact in facts if isinstance(fact, str))}"
 
 
-def _show_machine(now: Overview) -> None:
+def _show_machine(now: Snapshot) -> None:
     if host := now.host:
         sizes = {
             "memory available": host.mem_available_bytes,
@@ -157,21 +149,22 @@ def _show_machine(now: Overview) -> None:
         say(f"Tasks took {host.busy_ratio:.1%} of the hour before {local_time(host.ts)}")
 
 
-def _show_run(live: Json) -> None:
+def _show_run(now: Snapshot) -> None:
     states = {True: "running", False: "not running", None: "unknown (its socket is not open to you)"}
     facts = [
-        states[live["running"]],
-        *([f"paused for {format_duration(live['paused_for_s'])} more"] if live["paused_for_s"] else []),
-        *(f"{tier} has used ${usd:.4f} of today's budget" for tier, usd in live["spent_today_usd"].items()),
+        states[now.running],
+        *([f"paused for {format_duration(now.paused_for_s)} more"] if now.paused_for_s else []),
+        *(f"{tier} has used ${usd:.4f} of today's budget" for tier, usd in now.spent_today_usd.items()),
     ]
     say(f"Daemon: {', '.join(facts)}")
 
 
-def show_details(health: HealthNow, now: Overview) -> None:
+def show_details(now: Snapshot) -> None:
+    health = now.health
     if health.incidents:
         say("\nIncidents")
     for incident in health.incidents:
-        end = incident.advice if incident.closed_ts is None else f"{ending(incident)}."
+        end = next_step(incident) if incident.closed_ts is None else f"{ending(incident)}."
         _item(f"#{incident.id}", f"{incident.title}. {incident.explanation} {end}")
     if health.verdicts:
         say(f"\nVerdicts at {local_time(health.verdicts[0].ts)}")
@@ -185,12 +178,12 @@ def show_details(health: HealthNow, now: Overview) -> None:
         _item("", f"{', '.join(columns)}: {reason}.")
 
 
-def _failures(now: Overview) -> list[str]:
+def _failures(now: Snapshot) -> list[str]:
     return [
         f"{moment(t.ts)}  task {t.id}, {t.schedule} on {t.tier}: {t.outcome} ({t.reason})"
         for t in now.failures
     ]
 
 
-def _events(now: Overview) -> list[str]:
+def _events(now: Snapshot) -> list[str]:
     return [f"{moment(event.ts)}  {event.subject}: {one_line(event.message)}" for event in now.events]

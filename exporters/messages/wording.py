@@ -6,10 +6,9 @@ from typing import Literal
 
 from soakd.common.formatting import count, format_duration, moment, seconds, sentences, speed
 from soakd.exporters.messages.news import News
-from soakd.health import gap_wording as gaps
-from soakd.health.state import HealthNow, ending, next_step
-from soakd.storage.overview import Overview, TierOverview
-from soakd.storage.records import GRADED, Incident
+from soakd.health.snapshot import Snapshot, TierNow
+from soakd.health.state import ending, next_step
+from soakd.storage.records import Incident
 
 Tone = Literal["info", "success", "warning", "failure"]
 
@@ -82,16 +81,12 @@ def _listed(lines: Sequence[str]) -> str:
     return "\n".join([*lines[:_MOST_LISTED], *[f"And {more} more."] * (more > 0)])
 
 
-def summary(
-    event: Literal["digest", "conclusions"], health: HealthNow, now: Overview, since: float
-) -> Notification:
-    over = [
-        each for each in health.incidents if (each.closed_ts or 0) > since and each.resolution != "merged"
-    ]
+def summary(event: Literal["digest", "conclusions"], now: Snapshot, since: float) -> Notification:
+    health = now.health
     findings = [
         *(sentences(each.title, next_step(each)) for each in health.open),
-        *(f"Unknown: {gaps.explanation(each)}" for each in gaps.by_reason(health.gaps)),
-        *(sentences(f"Over: {each.title}") for each in over),
+        *(f"Unknown: {text}" for text in health.unknowns),
+        *(sentences(f"Over: {each.title}") for each in health.past if (each.closed_ts or 0) > since),
     ]
     figures = [_figures(tier) for tier in now.tiers if tier.last_ts]
     lead = "Digest" if event == "digest" else "The run has ended"
@@ -101,12 +96,11 @@ def summary(
     )
 
 
-def _figures(tier: TierOverview) -> str:
-    graded = sum(tier.outcomes[outcome] for outcome in GRADED)
+def _figures(tier: TierNow) -> str:
     facts = [
-        tier.present_ttft_s and f"first token {seconds(tier.present_ttft_s)}",
-        tier.present_decode_tps and speed(tier.present_decode_tps),
-        f"{tier.outcomes['pass']:,} of {graded:,} passed in the last day",
+        tier.ttft_s.present and f"first token {seconds(tier.ttft_s.present)}",
+        tier.decode_tps.present and speed(tier.decode_tps.present),
+        f"{tier.outcomes['pass']:,} of {tier.graded:,} passed in the last day",
         tier.outcomes["error"] and count(tier.outcomes["error"], "error"),
     ]
     return f"{tier.tier}: {', '.join(fact for fact in facts if isinstance(fact, str))}."

@@ -100,7 +100,7 @@ class LiveMetrics:
         with self._lock:
             registry = self._registry
             fold.show_incidents(registry, health.open)
-            for subject in {each.subject for each in health.verdicts} | {i.subject for i in health.open}:
+            for subject in health.subjects:
                 state = catalog.VERDICT_STATES.index(health.state_of(subject))
                 registry.set(catalog.SUBJECT_STATE, state, subject)
             for gap in health.gaps:

@@ -15,10 +15,12 @@ from soakd.exporters.page.charts import charts
 from soakd.exporters.page.exchange import BadPageRequest, PageRequest, PageResponse, failure
 from soakd.exporters.page.query import PageQuery
 from soakd.exporters.report.page_notice import with_present_health
-from soakd.health import gap_wording as gaps
+from soakd.health.snapshot import take_snapshot
+from soakd.health.state import HealthNow, next_step, stored_health
 from soakd.storage import queries
 from soakd.storage.connection import Connection, reading
 from soakd.storage.files import REPORT_SUFFIX, beside
+from soakd.storage.listings import work_totals
 from soakd.storage.records import Json
 
 _HTML, _WORTH_PACKING_BYTES = "text/html; charset=utf-8", 2000
@@ -68,7 +70,7 @@ def _content(database: Path, request: PageRequest) -> tuple[str, bytes]:
         if path == "/report":
             file = beside(database, REPORT_SUFFIX)
             report = file.read_bytes() if file.is_file() else _NO_REPORT_YET
-            return _HTML, with_present_health(report, status.present_health(connection, request))
+            return _HTML, with_present_health(report, _health(connection, request))
         document = _api(connection, request, database)
     return "application/json", json.dumps(_finite(document), separators=(",", ":")).encode()
 
@@ -82,17 +84,20 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _health(connection: Connection, request: PageRequest) -> HealthNow:
+    return stored_health(connection, request.running, request.unsaved)
+
+
 def _shell(connection: Connection, request: PageRequest) -> str:
     """It holds the incidents itself, for a reader that runs no scripts."""
-    health = status.present_health(connection, request)
     return (
         templating.environment(__package__, is_html=True)
         .get_template("live.html")
         .render(
-            health=health,
-            unknown=[gaps.explanation(each) for each in gaps.by_reason(health.gaps)],
+            health=_health(connection, request),
+            next_step=next_step,
             tiers=[name for name, facts in queries.states(connection, "tier/").items() if facts],
-            simulated=bool(queries.state(connection, queries.SIMULATED_KEY)),
+            simulated=queries.is_simulated(connection),
             chart_library=assets.chart_library()[0],
         )
     )
@@ -104,13 +109,14 @@ def _api(connection: Connection, request: PageRequest, database: Path) -> Json:
     match parts:
         case ["status"]:
             span = query.time_range(connection)
-            return status.status(connection, status.present_health(connection, request), span)
+            now = take_snapshot(connection, request.running, request.unsaved)
+            return status.status(now, span, work_totals(connection, span.since, span.until))
         case ["charts"]:
-            health, wanted = status.present_health(connection, request), query.whole("incident")
+            health, wanted = _health(connection, request), query.whole("incident")
             incident = None if wanted is None else status.find_incident(health, wanted)
             return charts(connection, health, query.time_range(connection), incident)
         case ["incidents", _] if number is not None:
-            return status.incident(connection, status.present_health(connection, request), number)
+            return status.incident(connection, _health(connection, request), number)
         case ["tasks"]:
             return listings.tasks(connection, query)
         case ["traffic"]:

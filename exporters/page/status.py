@@ -2,70 +2,51 @@
 
 from dataclasses import asdict
 
-import sqlalchemy as sa
 from tzlocal import get_localzone_name
 
-from soakd.exporters.caveats import caveats
-from soakd.exporters.page.exchange import BadPageRequest, PageRequest
+from soakd.exporters.page.exchange import BadPageRequest
 from soakd.exporters.page.query import TimeRange
-from soakd.exporters.page.task_charts import control_series
-from soakd.exporters.wording import restarts
 from soakd.exporters.wording.answers import under_way
-from soakd.health import gap_wording as gaps
-from soakd.health.state import CLEAR, INCIDENT, HealthNow, ending, next_step, present_time, stored_health
-from soakd.health.tracker import active, evidence_key
-from soakd.storage import queries, schema
-from soakd.storage.overview import TierOverview, open_investigations, tier_overviews
-from soakd.storage.records import OUTCOMES, HostSample, Incident, Json, Restart
+from soakd.health import restart_wording
+from soakd.health.snapshot import Snapshot, TierNow
+from soakd.health.state import CLEAR, INCIDENT, HealthNow, ending, incident_state, next_step
+from soakd.health.tracker import evidence_key
+from soakd.storage import queries
+from soakd.storage.connection import Connection
+from soakd.storage.listings import WorkTotals
+from soakd.storage.records import OUTCOMES, Incident, Json, Restart
 
 _MOST_PAST = 50
-_LAST_MEASURED = "SELECT ts FROM tasks WHERE outcome != 'skipped' AND study IS NULL ORDER BY ts DESC LIMIT 1"
-_TOTALS = """SELECT schedule, tier, outcome, count(*), sum(cost_usd), count(cost_usd), sum(duration_s)
-    FROM tasks WHERE ts BETWEEN ? AND ? AND study IS NULL AND investigation IS NULL GROUP BY 1, 2, 3"""
 
 
-def present_health(connection: sa.Connection, request: PageRequest) -> HealthNow:
-    unsaved = [Incident(**each) for each in request.unsaved.get("incidents", ())]
-    return stored_health(connection, request.running, unsaved)
-
-
-def status(connection: sa.Connection, health: HealthNow, span: TimeRange) -> Json:
-    now, totals = present_time(connection), _totals(connection, span)
+def status(now: Snapshot, span: TimeRange, totals: list[WorkTotals]) -> Json:
+    health = now.health
     past = [
         each
-        for each in reversed(health.incidents)
-        if each.resolution != "merged"
-        and (each.closed_ts or -1) >= span.since
-        and (each.since or each.opened_ts) <= span.until
+        for each in reversed(health.past)
+        if (each.closed_ts or 0) >= span.since and (each.since or each.opened_ts) <= span.until
     ]
-    held_back, tiers = caveats(connection, now), queries.states(connection, "tier/")
-    traffic_ts = connection.scalar(sa.select(sa.func.max(schema.traffic.c.ts)))
-    task_ts = connection.scalar(sa.text(_LAST_MEASURED))
-    series = control_series(connection)
     return {
         "headline": health.headline,
         "state": {CLEAR: "clear", INCIDENT: "incident"}.get(health.exit_status, "unknown"),
-        "simulated": bool(queries.state(connection, queries.SIMULATED_KEY)),
-        "now_ts": now,
+        "simulated": now.simulated,
+        "now_ts": now.ts,
         "zone": _zone(),
-        "last_measured_ts": max(filter(None, (traffic_ts, task_ts)), default=None),
-        "last_sampled_ts": next((sample.ts for sample in queries.newest(connection, HostSample)), None),
-        "has_traffic": traffic_ts is not None,
+        "last_measured_ts": now.last_measured_ts,
+        "last_sampled_ts": now.host and now.host.ts,
+        "has_traffic": bool(now.traffic),
         "range": asdict(span),
         "incident_records": [_record(each) for each in (*health.open, *past[:_MOST_PAST])],
         "unknown": [asdict(gap) for gap in health.gaps],
         "warnings": [
-            *(f"Unknown: {gaps.explanation(each)}" for each in gaps.by_reason(health.gaps)),
+            *(f"Unknown: {text}" for text in health.unknowns),
             *(f"Not yet confirmed: {v.explanation.partition('. ')[0]}." for v in health.suspected[:3]),
-            *under_way(open_investigations(connection)),
-            *held_back.lines,
+            *under_way(now.investigations),
+            *now.caveats.lines,
         ],
-        **asdict(held_back),
-        "tiers": [
-            _tier(tier, series.get(tier.tier), tiers.get(tier.tier, {}), health, totals)
-            for tier in sorted(tier_overviews(connection), key=lambda each: each.tier)
-        ],
-        "work": totals,
+        **asdict(now.caveats),
+        "tiers": [_tier(tier, health, totals) for tier in sorted(now.tiers, key=lambda each: each.tier)],
+        "work": [asdict(row) for row in totals],
     }
 
 
@@ -78,62 +59,35 @@ def _zone() -> str | None:
 
 
 def _record(incident: Incident) -> Json:
+    record = asdict(incident) | {"state": incident_state(incident)}
     if incident.closed_ts is not None:
-        return asdict(incident) | {"state": "over", "ending": ending(incident)}
-    return asdict(incident) | {
-        "state": "degrading" if active(incident) else "recovering",
-        "ending": None,
-        "next_step": next_step(incident),
-    }
+        return record | {"ending": ending(incident)}
+    return record | {"ending": None, "next_step": next_step(incident)}
 
 
-def _totals(connection: sa.Connection, span: TimeRange) -> list[Json]:
-    """By schedule and tier. Failures and errors are paid for too."""
-    rows: dict[tuple[str, str], Json] = {}
-    for schedule, tier, outcome, tasks, cost, priced, busy_s in connection.exec_driver_sql(
-        _TOTALS, (span.since, span.until)
-    ):
-        empty = {"outcomes": dict.fromkeys(OUTCOMES, 0), "cost_usd": None, "busy_s": 0}
-        empty |= {"priced_tasks": 0, "priced_passes": 0}
-        row = rows.setdefault((schedule, tier), {"schedule": schedule, "tier": tier, **empty})
-        row["outcomes"][outcome] = tasks
-        row["busy_s"] += busy_s or 0
-        row["priced_tasks"] += priced
-        row["priced_passes"] += priced if outcome == "pass" else 0
-        row["cost_usd"] = row["cost_usd"] if cost is None else cost + (row["cost_usd"] or 0)
-    for row in rows.values():
-        priced, passes = row.pop("priced_passes"), row["outcomes"]["pass"]
-        row["cost_per_pass_usd"] = row["cost_usd"] / priced if priced else None
-        row["busy_per_pass_s"] = row["busy_s"] / passes if passes else None
-    return list(rows.values())
-
-
-def _tier(tier: TierOverview, series: str | None, facts: Json, health: HealthNow, totals: list[Json]) -> Json:
-    baselines = {
-        v.signal: v.baseline for v in health.verdicts if (v.subject, v.series) == (tier.tier, series)
-    }
-    own = [row["outcomes"] for row in totals if row["tier"] == tier.tier]
+def _tier(tier: TierNow, health: HealthNow, totals: list[WorkTotals]) -> Json:
+    own = [row.outcomes for row in totals if row.tier == tier.tier]
     return {
         "tier": tier.tier,
-        "model": facts.get("model"),
+        "model": tier.model,
         "state": health.state_of(tier.tier),
         "last_ts": tier.last_ts,
-        "ttft_s": tier.present_ttft_s,
-        "baseline_ttft_s": baselines.get("ttft"),
-        "decode_tps": tier.present_decode_tps,
-        "baseline_decode_tps": baselines.get("decode"),
+        "ttft_s": tier.ttft_s.present,
+        "baseline_ttft_s": tier.ttft_s.baseline,
+        "decode_tps": tier.decode_tps.present,
+        "baseline_decode_tps": tier.decode_tps.baseline,
         "outcomes": {outcome: sum(each[outcome] for each in own) for outcome in OUTCOMES},
     }
 
 
-def incident(connection: sa.Connection, health: HealthNow, number: int) -> Json:
+def incident(connection: Connection, health: HealthNow, number: int) -> Json:
     """With the verdicts that it rests on, and the restarts that were tried."""
     found = find_incident(health, number)
     verdicts = [v for v in health.verdicts if evidence_key(v.subject, v.signal, v.series) in found.evidence]
-    made = queries.read(connection, Restart, schema.restarts.c.incident_id == number)
+    made = queries.read(connection, Restart, incident_id=number)
     return _record(found) | {
         "verdicts": [asdict(verdict) for verdict in verdicts if found.closed_ts is None],
-        "restarts": [asdict(each) | {"text": restarts.account(each)} for each in made],
+        "restarts": [asdict(each) | {"text": restart_wording.account(each)} for each in made],
     }
 
 

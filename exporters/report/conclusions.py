@@ -9,9 +9,7 @@ from soakd.analysis.signals.finding import Finding
 from soakd.common.formatting import capitalised, count, moment, sentences
 from soakd.exporters.wording import findings as wording
 from soakd.exporters.wording.problems import also, key_of
-from soakd.health import gap_wording as gaps
-from soakd.health.state import HealthNow
-from soakd.health.tracker import active
+from soakd.health.state import HealthNow, incident_state
 from soakd.storage.history import History
 from soakd.storage.records import Incident
 
@@ -42,7 +40,6 @@ class QuietSubject:
 class Summary:
     headline: str
     conclusions: list[Conclusion]
-    unknown: list[str]
     past: list[Incident]  # the newest first
     quiet: list[QuietSubject]
 
@@ -51,7 +48,7 @@ def summarise(history: History, findings: list[Finding], health: HealthNow) -> S
     states = {(v.subject, v.signal, v.series): v.state for v in health.verdicts}
     findings = [f for f in findings if states.get((f.subject, f.signal, f.series)) == f.state]  # not stale
     by_key = {key_of(finding): finding for finding in findings}
-    told = {key for incident in health.open for key in incident.evidence}
+    told = health.told
     suspected = [f for f in findings if f.state == "degrading" and key_of(f) not in told]
     conclusions = [
         *(_of_incident(incident, by_key) for incident in health.open),
@@ -64,12 +61,10 @@ def summarise(history: History, findings: list[Finding], health: HealthNow) -> S
     by_subject = defaultdict[str, list[Finding]](list)
     for finding in findings:
         by_subject[finding.subject].append(finding)
-    closed = [each for each in health.incidents if each.closed_ts is not None and each.resolution != "merged"]
     return Summary(
         headline=health.headline,
         conclusions=conclusions,
-        unknown=[gaps.explanation(each) for each in gaps.by_reason(health.gaps)],
-        past=sorted(closed, key=lambda incident: -(incident.closed_ts or 0)),
+        past=sorted(health.past, key=lambda incident: -(incident.closed_ts or 0)),
         quiet=[
             _quiet(subject, state, own)
             for subject, own in by_subject.items()
@@ -81,7 +76,7 @@ def summarise(history: History, findings: list[Finding], health: HealthNow) -> S
 def _of_incident(incident: Incident, findings: dict[str, Finding]) -> Conclusion:
     own = [findings[key] for key in incident.evidence if key in findings]
     return Conclusion(
-        label="degrading" if active(incident) else "recovering",
+        label=incident_state(incident),
         title=incident.title,
         explanation=incident.explanation,
         incident=incident,

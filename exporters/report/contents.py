@@ -11,16 +11,13 @@ from soakd.analysis.signals.like_for_like import control_series
 from soakd.exporters.report.conclusions import Summary, summarise
 from soakd.exporters.wording.findings import verdicts
 from soakd.exporters.wording.problems import problems
-from soakd.health.state import HealthNow, present_time
-from soakd.health.tracker import IncidentTracker, Problem
-from soakd.health.unknown import with_unknowns
+from soakd.health.snapshot import Snapshot, take_snapshot
+from soakd.health.tracker import Problem
 from soakd.storage import history, queries, traces
 from soakd.storage.connection import reading
-from soakd.storage.gaps import GapFinder
 from soakd.storage.owner_cost import OwnerCost, owner_cost
-from soakd.storage.records import Decision, Event, Incident, Passage, Task, Verdict
+from soakd.storage.records import Decision, Event, Json, Passage, Task, Verdict
 from soakd.storage.scope import read_scope
-from soakd.storage.traffic import TrafficDay, latest_day
 
 MOST_TRACES = 45
 MOST_EVENTS = 100
@@ -38,13 +35,12 @@ class Trace:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    ts: float
-    simulated: bool
+    database: Path
+    now: Snapshot  # with the health that this report has judged
     span: tuple[float, float] | None
     since: float | None  # where the baselines were asked to start
     tasks: int
     summary: Summary
-    health: HealthNow
     problems: list[Problem]
     fresh_verdicts: list[Verdict]  # before any was marked unknown
     judgement: Judgement
@@ -55,42 +51,37 @@ class Report:
     events: list[Event]
     traces: dict[int, Trace]
     owner_costs: dict[str, OwnerCost]  # of the tiers whose server is shared
-    traffic: list[TrafficDay]
 
     def is_overdue(self, decision: Decision) -> bool:
-        return decision.retest_ts is not None and decision.retest_ts < self.ts
+        return decision.retest_ts is not None and decision.retest_ts < self.now.ts
 
 
 def build(
-    database: Path, since: float = -math.inf, *, running: bool | None = None, with_traces: bool = False
+    database: Path,
+    since: float = -math.inf,
+    *,
+    running: bool | None = None,
+    unsaved: Json | None = None,
+    with_traces: bool = False,
 ) -> Report:
     """Never writes, and lets go of the database while it thinks."""
     with reading(database, with_text=with_traces) as connection:
-        ts, scope, run = present_time(connection), read_scope(connection), history.read(connection, since)
-        gaps = GapFinder(connection, scope, ts, running).measurements()
-        tracker = IncidentTracker(queries.read(connection, Incident))
+        stored, scope = take_snapshot(connection, running, unsaved), read_scope(connection)
+        run = history.read(connection, since)
         shared = [name for name, facts in run.tiers.items() if facts.get("shared")]
-        owner_costs, traffic = (
-            {name: owner_cost(connection, name, since) for name in shared},
-            latest_day(connection),
-        )
+        owner_costs = {name: owner_cost(connection, name, since) for name in shared}
     judgement = judge_history(run)
-    fresh = verdicts(judgement, ts)
-    shown = with_unknowns(fresh, gaps, scope, ts)
-    tracker.retire(ts, scope)
-    found = problems(run, judgement, scope, {key for incident in tracker.open for key in incident.evidence})
-    # The daemon takes this same step after its next analysis. With other baselines, stored incidents stand.
-    if since == -math.inf or not tracker.incidents:
-        tracker.observe_verdicts(ts, found, shown)
-    health = HealthNow(tracker.incidents, gaps, shown)
+    fresh, found = verdicts(judgement, stored.ts), problems(run, judgement, scope, stored.health.told)
+    # With other baselines, stored incidents stand.
+    is_news = since == -math.inf or not stored.health.incidents
+    health = stored.health.judged_afresh(stored.ts, scope, fresh, found if is_news else None)
     tier_cards = cards.cards(run)
     return Report(
-        ts=ts,
-        simulated=run.simulated,
+        database=database,
+        now=stored.with_health(health),
         span=run.span,
         tasks=len(run.attempts),
         summary=summarise(run, judgement.findings, health),
-        health=health,
         problems=found,
         fresh_verdicts=fresh,
         judgement=judgement,
@@ -100,7 +91,6 @@ def build(
         decisions=list(cards.last_decisions(run).values()),
         events=run.events,
         owner_costs=owner_costs,
-        traffic=traffic,
         traces=_read_traces(database, _worth_showing(tier_cards, judgement)) if with_traces else {},
         since=since if since > -math.inf else None,
     )

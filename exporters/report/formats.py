@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import asdict, fields
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from soakd.analysis.cards import Card
@@ -16,7 +17,8 @@ from soakd.exporters.report import charts, tables
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 from soakd.exporters.wording import findings as wording
 from soakd.exporters.wording.stores import band_name
-from soakd.health.state import ending
+from soakd.health.state import ending, next_step
+from soakd.storage.files import private_mode
 
 _CARD_CHARTS = ("ttft", "decode", "duration")
 _TRAFFIC_CHARTS = ("traffic_ttft", "traffic_decode", "traffic_context")
@@ -47,21 +49,29 @@ def as_html(report: Report, *, is_served: bool = False) -> str:
     )
 
 
+def store_for_the_page(report: Report, file: Path) -> None:
+    """In one step, so that a visitor never gets half of it."""
+    draft = file.with_name(f"{file.name}.new")
+    draft.touch(private_mode())
+    draft.write_text(as_html(report, is_served=True), encoding="utf-8")
+    draft.replace(file)
+
+
 def as_markdown(report: Report) -> str:
     return re.sub(r"\n{3,}", "\n\n", _render("report.md", report))
 
 
 def as_json(report: Report) -> str:
     document = {
-        "generated_ts": report.ts,
-        "simulated": report.simulated,
+        "generated_ts": report.now.ts,
+        "simulated": report.now.simulated,
         "first_ts": report.span and report.span[0],
         "last_ts": report.span and report.span[1],
-        "headline": report.summary.headline,
-        "verdicts": report.health.verdicts,
+        "headline": report.now.health.headline,
+        "verdicts": report.now.health.verdicts,
         "incidents": report.judgement.incidents,
-        "incident_records": report.health.incidents,
-        "unknown": report.health.gaps,
+        "incident_records": report.now.health.incidents,
+        "unknown": report.now.health.gaps,
         "tiers": report.cards,
         "workloads": report.comparisons,
         "stores": report.judgement.stores,
@@ -69,7 +79,7 @@ def as_json(report: Report) -> str:
             asdict(decision) | {"overdue": report.is_overdue(decision)} for decision in report.decisions
         ],
         "events": report.events,
-        "traffic": report.traffic,
+        "traffic": report.now.traffic,
         "owner_costs": list(report.owner_costs.values()),
     }
     return json.dumps(document, indent=2, default=_json_object) + "\n"
@@ -97,6 +107,7 @@ def _render(template: str, report: Report, **extras: object) -> str:
     environment.globals.update(
         say=formatting,
         ending=ending,
+        next_step=next_step,
         wording=wording,
         band_name=band_name,
         tables=tables,
@@ -104,8 +115,8 @@ def _render(template: str, report: Report, **extras: object) -> str:
         **extras,
     )
     return environment.get_template(template).render(
-        verdicts=report.health.verdicts,
+        verdicts=report.now.health.verdicts,
         events=report.events[-MOST_EVENTS:][::-1],
-        zone=f"{formatting.local(report.ts):%Z}",
+        zone=f"{formatting.local(report.now.ts):%Z}",
         version=version("soakd"),
     )

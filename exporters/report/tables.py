@@ -149,13 +149,13 @@ def traffic(report: Report) -> ReportTable:
             _or(day.prompt_tokens, formatting.whole),
             _cost(day.cost_usd, day.priced_calls, day.calls, "call") or BLANK,
         ]
-        for day in report.traffic
+        for day in report.now.traffic
     ]
     return ReportTable(heads, rows)
 
 
 def traffic_key(report: Report) -> str:
-    until = formatting.moment(max(day.last_ts for day in report.traffic))
+    until = formatting.moment(max(day.last_ts for day in report.now.traffic))
     return f"The 24 hours up to {until}. Speeds and sizes are medians. Cut prompts were silently truncated."
 
 
@@ -177,14 +177,15 @@ def since_notice(report: Report) -> str:
 
 
 def _present(report: Report, card: Card) -> list[CardRow]:
-    own = [v for v in report.health.verdicts if v.subject == card.tier and v.series in report.control_series]
+    if not (tier := next((each for each in report.now.tiers if each.tier == card.tier), None)):
+        return []
+    speeds = (("first token", tier.ttft_s, seconds), ("decoding", tier.decode_tps, formatting.speed))
     parts = [
-        f"{name} {unit(v.current)} (baseline {unit(v.baseline)})"
-        for signal, name, unit in (("ttft", "first token", seconds), ("decode", "decoding", formatting.speed))
-        for v in [v for v in own if v.signal == signal][:1]
-        if v.current is not None and v.baseline is not None
+        f"{name} {unit(speed.present)} (baseline {unit(speed.baseline)})"
+        for name, speed, unit in speeds
+        if speed.present is not None and speed.baseline is not None and speed.state != "unknown"
     ]
-    is_worse = any(v.state == "degrading" for v in own)
+    is_worse = any(speed.state == "degrading" for _, speed, _ in speeds)
     return [CardRow("Now", ", ".join(parts), is_alert=is_worse)] if parts else []
 
 
@@ -258,7 +259,7 @@ def advice(report: Report, comparison: Comparison) -> str:
     return sentences(
         pick,
         f"But {choice.tier} is degrading now, and these figures are of the whole run"
-        if report.health.state_of(choice.tier) == "degrading"
+        if report.now.health.state_of(choice.tier) == "degrading"
         else None,
         f"{percent(choice.only_best_share)} of the items needed the top tier, {choice.best}",
         None if comparison.by_price else "A tier has no price, so time stands in for cost",

@@ -40,14 +40,16 @@ def look(run, monkeypatch, capsys):
     def at(now, running=True):
         monkeypatch.setattr(time, "time", lambda: END)
         earlier = contents.build(run.write(), running=True)
-        run.add(*earlier.fresh_verdicts, *earlier.health.incidents, State(key="analysis", value={"ts": now}))
+        run.add(
+            *earlier.fresh_verdicts, *earlier.now.health.incidents, State(key="analysis", value={"ts": now})
+        )
         monkeypatch.setattr(time, "time", lambda: now)
         monkeypatch.setattr(control, "is_running", lambda _: running)
         report = contents.build(run.write(), running=running)
         arguments = ["status", "--check", "--database", str(run.path)]
         code = typer.main.get_command(build_app(arguments))(arguments, standalone_mode=False)
         status = capsys.readouterr().out
-        assert status.startswith(report.summary.headline) and code == report.health.exit_status
+        assert status.startswith(report.summary.headline) and code == report.now.health.exit_status
         return report, status, code
 
     return at
@@ -106,7 +108,7 @@ def test_each_reason_is_named(run, look, task, state, words):
     report, status, code = look(END + 2 * HOUR)
 
     assert code == 3 and words in status and words in formats.as_html(report)
-    assert report.health.state_of("small") == "unknown"
+    assert report.now.health.state_of("small") == "unknown"
 
 
 @pytest.mark.parametrize(("reason", "words"), [(None, "does other work"), ("max_busy", "for `max_busy`")])
@@ -155,7 +157,7 @@ def test_each_schedule_goes_at_its_own_pace(run, look, facts, waits, code):
 
     assert got == code
     assert ("small (triage): nothing measured since" in status) == bool(code)
-    assert "stable" in {v.state for v in report.health.verdicts if v.series == "canary/miss"}
+    assert "stable" in {v.state for v in report.now.health.verdicts if v.series == "canary/miss"}
 
 
 def test_a_tier_that_only_gets_escalations_is_not_waited_for(run, look):
@@ -193,7 +195,7 @@ def test_going_stale_clears_no_verdict_and_closes_no_incident(slowed, look):
     report, _, code = look(END + 30 * DAY, running=False)
 
     assert (report.summary.headline, code) == ("small is degrading", 1)
-    assert [v.state for v in report.health.verdicts if v.signal == "ttft"] == ["degrading"]
+    assert [v.state for v in report.now.health.verdicts if v.signal == "ttft"] == ["degrading"]
 
 
 def test_a_failing_tier_that_left_the_config_is_closed_as_removed(run, slowed, look):
@@ -202,8 +204,8 @@ def test_a_failing_tier_that_left_the_config_is_closed_as_removed(run, slowed, l
 
     report, _, code = look(END + HOUR)
 
-    assert [incident.resolution for incident in report.health.incidents] == ["removed"]
-    assert code != 1 and not report.health.verdicts
+    assert [incident.resolution for incident in report.now.health.incidents] == ["removed"]
+    assert code != 1 and not report.now.health.verdicts
 
 
 def test_a_cache_hit_between_contended_misses_is_no_measurement(run, look):

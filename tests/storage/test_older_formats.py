@@ -1,15 +1,16 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from alembic import command
 
 from soakd.exporters.metrics import LiveMetrics
+from soakd.health.snapshot import take_snapshot
 from soakd.storage import history, schema
 from soakd.storage.connection import connect_read_only, reading, writing_engine
 from soakd.storage.migrate import alembic_config, migrate
-from soakd.storage.overview import overview
 from soakd.storage.records import Recall, Verdict
 from tests.support.runs import Run, times
 
@@ -47,7 +48,7 @@ def all_that_is_read(path):
         return (
             [connection.execute(table.select()).all() for table in tables],
             [connection.exec_driver_sql(f"SELECT * FROM {view}").all() for view in schema.view_definitions()],
-            overview(connection),
+            replace(take_snapshot(connection, running=False), ts=0),
             (attempts.control.tolist(), attempts.timed_ttft_s.tolist()),
             LiveMetrics(path).render(),
         )

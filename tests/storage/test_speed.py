@@ -7,9 +7,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from soakd.exporters.metrics import LiveMetrics
+from soakd.health.snapshot import take_snapshot
 from soakd.storage import history
 from soakd.storage.connection import reading
-from soakd.storage.overview import overview
 from soakd.storage.records import Call, Task
 from soakd.storage.speed import speed_of, stored_speeds
 from soakd.storage.traits import Traits, traits_record
@@ -100,7 +100,7 @@ def test_views_metrics_status_and_analysis_agree(tmp_path, seed, workload, hit):
     live.observe(run.records)
     with reading(run.write()) as connection:
         attempts = history.read(connection).attempts
-        (status,) = overview(connection).tiers
+        (status,) = take_snapshot(connection, running=False).tiers
         (latency,) = connection.exec_driver_sql("SELECT n, p50_ttft_s, mean_decode_tps FROM latency_curve")
         (cache,) = connection.exec_driver_sql("SELECT n, p50_ttft_s FROM cache_curve")
 
@@ -115,7 +115,7 @@ def test_views_metrics_status_and_analysis_agree(tmp_path, seed, workload, hit):
     assert (latency.mean_decode_tps, np.nanmean(misses.timed_decode_tps)) == same(
         *[np.mean(speeds["miss"])] * 2
     )
-    assert (status.canary_ttft_s, status.canary_decode_tps) == same(
+    assert (status.ttft_s.of_the_day, status.decode_tps.of_the_day) == same(
         np.median(waits["miss"]), np.median(speeds["miss"])
     )
     for metrics in (live, LiveMetrics(run.path)):
@@ -133,7 +133,7 @@ def test_status_shows_the_wait_when_most_calls_time_out(tmp_path):
     for number in range(1, 11):
         run.add(*records_of("a timeout" if number <= 6 else "warm", number))
     with reading(run.write()) as connection:
-        assert overview(connection).tiers[0].canary_ttft_s == 120
+        assert take_snapshot(connection, running=False).tiers[0].ttft_s.of_the_day == 120
         assert connection.exec_driver_sql("SELECT p50_ttft_s FROM latency_curve").scalar() == 120
 
 

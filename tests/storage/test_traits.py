@@ -1,5 +1,5 @@
+from soakd.health.snapshot import take_snapshot
 from soakd.storage.connection import reading
-from soakd.storage.overview import overview
 from soakd.storage.traits import Traits, stored_traits, traits_record
 from tests.support.runs import START, Run
 
@@ -31,6 +31,6 @@ def test_the_last_declaration_holds_whatever_the_name(tmp_path):
     run.task(START, arm="hit")
     with reading(run.write()) as connection:
         assert stored_traits(connection)["canary"] == Traits()
-        assert overview(connection).tiers[0].canary_ttft_s is None
+        assert take_snapshot(connection, running=False).tiers[0].ttft_s.of_the_day is None
         assert connection.exec_driver_sql("SELECT n FROM latency_curve").all() == [(1,)]
         assert connection.exec_driver_sql("SELECT n FROM cache_curve").all() == []

@@ -35,6 +35,7 @@ _KINDS: dict[str, type[Event | Decision | State]] = {"Event": Event, "Decision":
 Tell = Callable[[Json], Awaitable[None]]
 # The flag says whether the request comes from root or the daemon's own user, and not only from its group.
 Handler = Callable[[Json, bool, Tell], Awaitable[None]]
+_HEALTH_LIMIT_S = 3
 
 
 def connect(database: Path) -> socket.socket | None:
@@ -81,6 +82,15 @@ def exchange(connection: socket.socket, request: Json) -> Generator[Json, None, 
             if limit_s is not None:
                 connection.settimeout(max(0.001, began + limit_s - time.monotonic()))
     raise SoakdError("The daemon stopped before it had finished.")
+
+
+def held_in_memory(database: Path) -> Json | None:
+    """The daemon knows more than a database that cannot be written. One of an older release refuses."""
+    with suppress(SoakdError, OSError):
+        if connection := connect(database):
+            connection.settimeout(_HEALTH_LIMIT_S)
+            return next(exchange(connection, {"command": "health"}), None)
+    return None
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from soakd.common.units import MINUTE
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.messages.destinations import Destination, SendFailure
 from soakd.exporters.messages import wording
-from soakd.exporters.messages.delivery import DESTINATION_PREFIX
 from soakd.exporters.messages.news import News, untold
 from soakd.exporters.messages.wording import Notification
+from soakd.health.caveats import DESTINATION_PREFIX
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Incident, Json, State
 

@@ -19,10 +19,10 @@ from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor, check_int
 from soakd.daemon.runtime.periodic import every
 from soakd.daemon.support.concurrency import task_group
 from soakd.exporters.messages import wording
-from soakd.exporters.messages.delivery import DESTINATION_PREFIX
+from soakd.health.caveats import DESTINATION_PREFIX
+from soakd.health.snapshot import Snapshot, take_snapshot
 from soakd.health.tracker import FACT, active
 from soakd.storage.connection import reading
-from soakd.storage.overview import Overview, overview
 from soakd.storage.records import State
 
 _DIGEST_KEY, _HEARTBEAT = "digest", "heartbeat"
@@ -100,8 +100,9 @@ class Messages:
             self._recorder.add(State(key=_DIGEST_KEY, value={"ts": time.time()}))
 
     async def _summary(self, event: Literal["digest", "conclusions"], since: float) -> wording.Notification:
-        def read() -> Overview:
+        def read() -> Snapshot:
             with reading(self._config.database) as connection:
-                return overview(connection)
+                return take_snapshot(connection, running=True)
 
-        return wording.summary(event, self._monitor.health, await anyio.to_thread.run_sync(read), since)
+        stored = await anyio.to_thread.run_sync(read)
+        return wording.summary(event, stored.with_health(self._monitor.health), since)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from soakd.common.errors import SoakdError
 from soakd.daemon.support.children import give_way
-from soakd.storage.files import private_mode
 
 
 def main(database: Path, page: Path) -> None:
@@ -17,17 +16,10 @@ def main(database: Path, page: Path) -> None:
 
     report, page_error = contents.build(database, running=True), None
     try:
-        _replace(page, formats.as_html(report, is_served=True))
+        formats.store_for_the_page(report, page)
     except OSError as error:  # the verdicts are still worth having
         page_error = f"Cannot write the page {page}: {error.strerror}."
-    print(json.dumps(asdict(Assessment(report.ts, report.fresh_verdicts, report.problems, page_error))))
-
-
-def _replace(page: Path, html: str) -> None:
-    draft = page.with_name(f"{page.name}.new")
-    draft.touch(private_mode())
-    draft.write_text(html, encoding="utf-8")
-    draft.replace(page)
+    print(json.dumps(asdict(Assessment(report.now.ts, report.fresh_verdicts, report.problems, page_error))))
 
 
 if __name__ == "__main__":

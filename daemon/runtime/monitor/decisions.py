@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from soakd.daemon.execution.recorder import Recorder
+from soakd.health.caveats import muted_until
 from soakd.storage import queries
 from soakd.storage.connection import reading
-from soakd.storage.mutes import muted_until
 from soakd.storage.records import Decision, Record
 
 

@@ -113,10 +113,7 @@ class HealthMonitor:
     def _read(self) -> tuple[Scope, list[Gap]]:
         with reading(self._database) as connection:
             finder = GapFinder(connection, scope := read_scope(connection), time.time(), running=True)
-            return scope, [
-                *finder.measurements(),
-                *finder.analysis(self._judged[0].ts if self._judged else None),
-            ]
+            return scope, finder.with_analysis(self._judged[0].ts if self._judged else None)
 
     def _publish(self, gaps: list[Gap], verdicts: list[Verdict]) -> None:
         for incident in self._tracker.take_changed():

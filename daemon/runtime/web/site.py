@@ -15,7 +15,7 @@ from soakd.daemon.runtime.web.access import may_read_text
 from soakd.daemon.runtime.web.renderer import Renderer
 from soakd.exporters.metrics import CONTENT_TYPE
 from soakd.exporters.page.exchange import PageRequest, PageResponse, failure
-from soakd.health.state import HealthNow
+from soakd.health.state import HealthNow, next_step
 from soakd.storage.records import Json
 
 _PIECE_BYTES = 64 * 1024
@@ -84,5 +84,5 @@ class Site:
         said = json.loads(refusal.body) if refusal else {"error": "The page cannot be rendered just now."}
         if self._run:
             health = self._run.health()
-            said |= {"headline": health.headline, "open": [f"{x.title}. {x.advice}" for x in health.open]}
+            said |= {"headline": health.headline, "open": [f"{x.title}. {next_step(x)}" for x in health.open]}
         return PageResponse(503, {"content-type": "application/json"}, json.dumps(said, indent=2).encode())

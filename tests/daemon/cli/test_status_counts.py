@@ -49,7 +49,7 @@ def test_a_comparisons_tasks_are_left_out(run, status):
 
 def test_a_count_that_is_not_of_the_last_day_says_so(status, monkeypatch):
     assert "passed since" in status(3 * DAY)
-    monkeypatch.setattr(overview, "_MOST_TASKS", 5)
+    monkeypatch.setattr(overview, "MOST_TASKS", 5)
     assert "passed since" in (printed := status(600)) and " 5/5 " in printed
 
 

@@ -8,9 +8,9 @@ from soakd.daemon.runtime.messages import heartbeat
 from soakd.daemon.runtime.messages.apprise_child import fitted
 from soakd.daemon.runtime.messages.destinations import Destination
 from soakd.daemon.runtime.messages.outbox import Outbox, Situation, post_notice
-from soakd.exporters.messages.delivery import deliveries
 from soakd.exporters.messages.wording import Notification
 from soakd.exporters.metrics import LiveMetrics
+from soakd.health.caveats import deliveries
 from soakd.storage.writer import Writer
 from tests.support.runs import Run
 from tests.support.scripted import Raw

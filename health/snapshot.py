@@ -1,0 +1,148 @@
+"""A run at one moment: its health and its present figures. Every surface lays out this, and adds none."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from soakd.health.caveats import Caveats, caveats
+from soakd.health.state import HealthNow, present_time, stored_health
+from soakd.storage import overview, queries
+from soakd.storage.connection import Connection
+from soakd.storage.gaps import PAUSE_KEY, paused_for_s
+from soakd.storage.records import (
+    GRADED,
+    OUTCOMES,
+    Event,
+    HostSample,
+    Investigation,
+    Json,
+    ProcessSample,
+    Task,
+)
+from soakd.storage.scope import SERVER_PREFIX
+from soakd.storage.spending import spent_by_tier
+from soakd.storage.traffic import TrafficDay, latest_day
+
+_LISTED = 5
+_PRESENT_CALLS = 9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Speed:
+    """Of one series. Its verdict supplies the baseline, and never the present figure, which is fresher."""
+
+    present: float | None  # the median of the last few calls
+    of_the_day: float | None
+    baseline: float | None = None
+    state: str | None = None  # its verdict's
+
+
+@dataclass(frozen=True, kw_only=True)
+class TierNow:
+    tier: str
+    model: str | None
+    series: str | None  # that stands for its speed
+    ttft_s: Speed
+    decode_tps: Speed
+    outcomes: dict[str, int]
+    last_ts: float | None
+    down_since: float | None
+    context_tokens: int | None  # the window of the last call that knew it
+
+    @property
+    def graded(self) -> int:
+        return sum(self.outcomes[outcome] for outcome in GRADED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    ts: float
+    simulated: bool
+    running: bool | None  # None if the daemon cannot be asked
+    paused_for_s: float
+    health: HealthNow
+    caveats: Caveats
+    tiers: list[TierNow]
+    tasks_since: float | None  # the tiers' figures are of the tasks from then on
+    covers_a_day: bool  # else there were too many tasks to read them all
+    last_measured_ts: float | None
+    spent_today_usd: dict[str, float]  # by tier
+    host: HostSample | None
+    processes: list[ProcessSample]
+    gateways: list[overview.GatewayDay]
+    traffic: list[TrafficDay]
+    failures: list[Task]
+    events: list[Event]
+    investigations: list[Investigation]  # those under way
+
+    def with_health(self, health: HealthNow) -> Self:
+        """For one who knows better than the database: the daemon, or a report that has judged afresh."""
+        return replace(self, health=health, tiers=[_with_baselines(tier, health) for tier in self.tiers])
+
+
+def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | None = None) -> Snapshot:
+    """`unsaved` is what a daemon holds in memory: `incidents`, and the `host`'s last sample."""
+    ts, health = present_time(connection), stored_health(connection, running, unsaved)
+    tasks, held_host = overview.latest_tasks(connection), (unsaved or {}).get("host")
+    return Snapshot(
+        ts=ts,
+        simulated=queries.is_simulated(connection),
+        running=running,
+        paused_for_s=paused_for_s(queries.state(connection, PAUSE_KEY)),
+        health=health,
+        caveats=caveats(connection, ts),
+        tiers=[_with_baselines(tier, health) for tier in _tiers(connection, tasks)],
+        tasks_since=min((task.ts for task in tasks), default=None),
+        covers_a_day=len(tasks) < overview.MOST_TASKS,
+        last_measured_ts=overview.last_measured_ts(connection),
+        spent_today_usd=spent_by_tier(connection),
+        host=HostSample(**held_host)
+        if held_host
+        else next(iter(queries.newest(connection, HostSample)), None),
+        processes=overview.latest_processes(connection),
+        gateways=overview.gateways(connection),
+        traffic=latest_day(connection),
+        failures=[task for task in tasks if task.outcome in ("fail", "error")][:_LISTED],
+        events=overview.latest_events(connection)[:_LISTED],
+        investigations=overview.open_investigations(connection),
+    )
+
+
+def _tiers(connection: Connection, tasks: list[Task]) -> Iterable[TierNow]:
+    series = overview.speed_series(connection)
+    calls = overview.control_calls(connection, tasks, series)
+    configs, servers = queries.states(connection, "tier/"), queries.states(connection, SERVER_PREFIX)
+    for name in dict.fromkeys([*(task.tier for task in reversed(tasks)), *filter(configs.get, configs)]):
+        own, server = [task for task in tasks if task.tier == name], servers.get(name, {})
+        counts = Counter(task.outcome for task in own)
+        yield TierNow(
+            tier=name,
+            model=configs.get(name, {}).get("model"),
+            series=series.get(name),
+            ttft_s=_speed(call.ttft_s for call in calls if call.tier == name),
+            decode_tps=_speed(call.decode_tps for call in calls if call.tier == name),
+            outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
+            last_ts=own[0].ts if own else None,
+            down_since=server.get("down_since"),
+            context_tokens=server.get("seen", {}).get("context_tokens"),
+        )
+
+
+def _speed(values: Iterable[float | None]) -> Speed:
+    if not (known := [value for value in values if value is not None]):
+        return Speed(present=None, of_the_day=None)
+    return Speed(present=statistics.median(known[-_PRESENT_CALLS:]), of_the_day=statistics.median(known))
+
+
+def _with_baselines(tier: TierNow, health: HealthNow) -> TierNow:
+    own = {v.signal: v for v in health.verdicts if (v.subject, v.series) == (tier.tier, tier.series)}
+
+    def judged(speed: Speed, signal: str) -> Speed:
+        verdict = own.get(signal)
+        return replace(
+            speed, baseline=verdict.baseline if verdict else None, state=verdict.state if verdict else None
+        )
+
+    return replace(tier, ttft_s=judged(tier.ttft_s, "ttft"), decode_tps=judged(tier.decode_tps, "decode"))
