@@ -30,7 +30,7 @@ _PRESENT_CALLS = 9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Speed:
+class TierSpeed:
     """Of one series. Its verdict supplies the baseline, and never the present figure, which is fresher."""
 
     present: float | None  # the median of the last few calls
@@ -44,8 +44,8 @@ class TierNow:
     tier: str
     model: str | None
     series: str | None  # that stands for its speed
-    ttft_s: Speed
-    decode_tps: Speed
+    ttft_s: TierSpeed
+    decode_tps: TierSpeed
     outcomes: dict[str, int]
     last_ts: float | None
     down_since: float | None
@@ -130,16 +130,16 @@ def _tiers(connection: Connection, tasks: list[Task]) -> Iterable[TierNow]:
         )
 
 
-def _speed(values: Iterable[float | None]) -> Speed:
+def _speed(values: Iterable[float | None]) -> TierSpeed:
     if not (known := [value for value in values if value is not None]):
-        return Speed(present=None, of_the_day=None)
-    return Speed(present=statistics.median(known[-_PRESENT_CALLS:]), of_the_day=statistics.median(known))
+        return TierSpeed(present=None, of_the_day=None)
+    return TierSpeed(present=statistics.median(known[-_PRESENT_CALLS:]), of_the_day=statistics.median(known))
 
 
 def _with_baselines(tier: TierNow, health: HealthNow) -> TierNow:
     own = {v.signal: v for v in health.verdicts if (v.subject, v.series) == (tier.tier, tier.series)}
 
-    def judged(speed: Speed, signal: str) -> Speed:
+    def judged(speed: TierSpeed, signal: str) -> TierSpeed:
         verdict = own.get(signal)
         return replace(
             speed, baseline=verdict.baseline if verdict else None, state=verdict.state if verdict else None

@@ -10,7 +10,7 @@ from soakd.common.terminal import local_time, one_line, print_table, say
 from soakd.common.units import DAY, HOUR
 from soakd.exporters.wording.answers import under_way
 from soakd.exporters.wording.not_judged import not_judged
-from soakd.health.snapshot import Snapshot, Speed, TierNow
+from soakd.health.snapshot import Snapshot, TierNow, TierSpeed
 from soakd.health.state import ending, next_step
 from soakd.health.tracker import FACT, active, evidence_key
 from soakd.storage.traffic import TrafficDay
@@ -67,7 +67,7 @@ def _show_tiers(now: Snapshot) -> None:
     print_table(columns, [_tier_row(tier, now.ts) for tier in now.tiers])
 
 
-def _beside_baseline(figure: Speed, unit: Unit) -> str:
+def _beside_baseline(figure: TierSpeed, unit: Unit) -> str:
     if figure.present is None:
         return "-"
     was = figure.baseline if figure.state == "degrading" else None

@@ -162,7 +162,8 @@ def test_a_workload_is_known_by_its_traits_and_not_by_its_name(tmp_path):
                         arm=arm,
                         call={"ttft_s": ttft_s},
                     )
-        return formats.as_html(dataclasses.replace(contents.build(run.write()), ts=START))
+        report = contents.build(run.write())
+        return formats.as_html(dataclasses.replace(report, now=dataclasses.replace(report.now, ts=START)))
 
     theirs = page("pingpong", "novel", "replay")
     assert theirs.replace("pingpong", "canary").replace("/novel", "/miss").replace("/replay", "/hit") == page(
