@@ -34,6 +34,8 @@ _NOT_SAVED = {
     catalog.VERDICT_STATE,
     *catalog.VERDICT.values(),
 }
+# What 0.1.0 called this layout of totals, before and after it had traffic to count.
+_RENAMED_LAYOUTS = dict.fromkeys(("42dd3105c6da08aa", "76e87a097907507f"), "0274d069e5fed891")
 
 
 def _layout() -> str:
@@ -153,9 +155,9 @@ class LiveMetrics:
 
     def _restore(self, saved: Json, end: replay.Position) -> replay.Position:
         """Loads the last snapshot, unless the totals have changed shape or rows were deleted since."""
-        if saved.get("layout") != _layout() or not end.covers(
-            position := replay.Position(**saved["position"])
-        ):
+        layout = saved.get("layout", "")
+        is_alike = _RENAMED_LAYOUTS.get(layout, layout) == _layout()
+        if not is_alike or not end.covers(position := replay.Position(**saved["position"])):
             return replay.Position()
         families = {(family.name, len(family.labels)): family for family in catalog.FAMILIES}
         for name, labels, values in saved["series"]:
