@@ -80,9 +80,7 @@ def _of_incident(incident: Incident, findings: dict[str, Finding]) -> Conclusion
         title=incident.title,
         explanation=incident.explanation,
         incident=incident,
-        lead=min(
-            own, key=lambda f: (not incident.title.endswith(wording.headline(f)), not f.curve), default=None
-        ),
+        lead=min(own, key=lambda f: not incident.title.endswith(wording.headline(f)), default=None),
     )
 
 

@@ -7,46 +7,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from soakd.analysis.cards import Card
 from soakd.analysis.retrieval import AgeBand, SizeBand
-from soakd.analysis.signals.finding import Finding
 from soakd.analysis.signals.streaks import FailureStreak
 from soakd.common import formatting
 from soakd.exporters import templating
-from soakd.exporters.report import charts, tables
+from soakd.exporters.report import tables
+from soakd.exporters.report.charts import ReportCharts
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 from soakd.exporters.wording import findings as wording
 from soakd.exporters.wording.stores import band_name
 from soakd.health.state import ending, next_step
 from soakd.storage.files import private_mode
 
-_CARD_CHARTS = ("ttft", "decode", "duration")
-_TRAFFIC_CHARTS = ("traffic_ttft", "traffic_decode", "traffic_context")
-_MACHINE_CHARTS = ("pressure", "memory", "probe")
-
 
 def as_html(report: Report, *, is_served: bool = False) -> str:
     """One that is served beside the live page links to it."""
-
-    def chart(finding: Finding) -> charts.Chart | None:
-        if not (finding.curve and report.span):
-            return None
-        return charts.draw(finding.curve, report.span, finding.drift.since if finding.moved else None)
-
-    findings = report.judgement.findings
-    leads = [conclusion.lead for conclusion in report.summary.conclusions]
-    machine = [
-        f for f in findings if f.signal in _MACHINE_CHARTS and f.curve and not any(f is x for x in leads)
-    ]
-    return _render(
-        "page.html",
-        report,
-        chart=chart,
-        is_served=is_served,
-        traffic_charts=[f for f in findings if f.signal in _TRAFFIC_CHARTS and f.curve],
-        card_charts={card.tier: _card_charts(report, card) for card in report.cards},
-        machine=sorted(machine, key=lambda finding: _MACHINE_CHARTS.index(finding.signal)),
-    )
+    charts = ReportCharts(report)
+    return _render("page.html", report, chart=charts.of, charts=charts, is_served=is_served)
 
 
 def store_for_the_page(report: Report, file: Path) -> None:
@@ -94,12 +71,6 @@ def _json_object(value: Any) -> dict[str, object]:
         del members["summary"], members["notes"]
         members |= {"headline": wording.headline(value), "notes": wording.notes(value)}
     return members
-
-
-def _card_charts(report: Report, card: Card) -> list[Finding]:
-    timed = {card.timed_on, *(name for name in report.control_series if name.startswith(f"{card.timed_on}/"))}
-    own = [f for f in report.judgement.findings if f.subject == card.tier and f.curve and f.series in timed]
-    return [finding for signal in _CARD_CHARTS for finding in own if finding.signal == signal]
 
 
 def _render(template: str, report: Report, **extras: object) -> str:

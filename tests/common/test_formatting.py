@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 
-from soakd.analysis.curves import curve
 from soakd.common import formatting
 
 
@@ -31,10 +29,3 @@ def test_numbers_read_well(say, value, text):
 @pytest.mark.parametrize(("per_day", "period"), [(0.02, "a day"), (-4.8, "an hour"), (18_000, "a minute")])
 def test_a_slope_is_told_over_a_period_that_keeps_it_small(per_day, period):
     assert formatting.period_for(per_day)[1] == period
-
-
-def test_a_gap_in_a_curve_stays_a_gap():
-    times = np.arange(0, 30 * 86400, 300.0)
-    assert len(curve("ttft", None, times, times).stretches) == 1
-    times = times[(times < 10 * 86400) | (times > 10.3 * 86400)]
-    assert len(curve("ttft", None, times, times).stretches) == 2

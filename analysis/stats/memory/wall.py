@@ -101,8 +101,8 @@ def forecast_wall(lifetime: Lifetime, headroom: Headroom) -> Wall | None:
     )
 
 
-def room_left(headroom: Headroom) -> float:
-    return _room(headroom, 0.0, _zram_cost(headroom))
+def room_left(headroom: Headroom, held_bytes: float = 0.0) -> float:
+    return _room(headroom, held_bytes, _zram_cost(headroom))
 
 
 def _room_in_ram(lifetime: Lifetime, headroom: Headroom) -> float:

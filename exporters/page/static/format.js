@@ -50,4 +50,4 @@ const UNITS = {
   usd: (value) => `$${value > 0 && value < 0.1 ? figure(value) : value.toFixed(2)}`,
 };
 
-export const show = (value, unit) => (value == null ? UNKNOWN : UNITS[unit](value));
+export const show = (value, unit) => (value == null ? UNKNOWN : UNITS[unit]?.(value) ?? `${figure(value, 3)} ${unit}`);

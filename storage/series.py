@@ -1,0 +1,158 @@
+"""The stored series that a chart can show, and their reader."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from soakd.common.units import DAY
+from soakd.storage import history, schema, speed, traffic
+from soakd.storage.columns import Column, ColumnTable
+from soakd.storage.records import GRADED, Json
+
+_MANY_SAMPLES, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
+_MOST_TRAFFIC_ROWS = 20_000
+_LATEST_HOST_ROWS, _LATEST_TREE_ROWS = 20, 200
+
+Values = dict[str, list[tuple[float, float]]]  # by figure: the times and values that are known, in order
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Source:
+    """Rows with a time and a subject. The strings are SQL."""
+
+    table: type[ColumnTable]  # as the rules read it
+    rows: str = ""  # what follows FROM, if the table's own source is more than is needed
+    subject: str
+    where: str = "TRUE"
+    has_series: bool = False  # of tasks `t`: each schedule and arm has a chart of its own
+    split: str | None = None  # each value has a line of its own
+    is_sampled: bool = False  # at a steady pace, and not call by call
+    figures: Mapping[str, str] = field(default_factory=dict)
+
+    def sql(self, figure: str) -> str:
+        """One of `figures`, a field of the table, or any stored column."""
+        declared = vars(self.table).get(figure, vars(ColumnTable).get(figure))
+        return self.figures.get(figure) or (declared.sql if isinstance(declared, Column) else figure)
+
+
+_GRADED = f"t.outcome IN {GRADED}"
+_RAN = f"t.outcome != 'skipped' AND t.study IS NULL AND {speed.IS_SCHEDULED}"
+_OUTCOMES = {"passed": f"iif({_GRADED}, t.outcome = 'pass', NULL)", "errors": "t.outcome = 'error'"}
+
+SERIES_OF_TASKS = Source(
+    table=history.Attempts,
+    subject="t.tier",
+    has_series=True,
+    figures={
+        "set_aside_ttft_s": speed.SET_ASIDE_TTFT_S,
+        "prefill_tps": f"""iif({speed.TIMED},
+            (c.prompt_tokens - coalesce(c.cached_tokens, 0)) / c.server_prefill_s, NULL)""",
+        "untimed_task_s": f"""iif({_GRADED} AND (w.external OR c.ttft_s IS NULL AND {speed.TIMED}),
+            t.duration_s, NULL)""",
+        "reused": f"""iif({speed.TIMED} AND w.cache_hit_arm = t.arm,
+            1.0 * c.cached_tokens / max(c.prompt_tokens, 1), NULL)""",
+        "passed": f"iif({_RAN} AND v.kind IS NOT 'tell', {_OUTCOMES['passed']}, NULL)",
+        "answered": f"iif({_RAN}, t.outcome != 'error', NULL)",
+    },
+)
+TASKS = Source(table=history.Attempts, rows="tasks t", subject="t.tier", where=_RAN, figures=_OUTCOMES)
+CALLS = Source(
+    table=history.Calls, subject="tier", where=f"NOT coalesce({vars(history.Calls)['in_study'].sql}, 0)"
+)
+CALLS_BY_MODEL = Source(
+    table=history.Calls, subject="tier", where=f"{CALLS.where} AND error IS NULL", split=CALLS.sql("model")
+)
+TRAFFIC = Source(
+    table=history.OwnerCalls,
+    subject="gateway",
+    split=traffic.MODEL,
+    figures={
+        "timed_ttft_s": f"iif({traffic.TIMED}, coalesce(ttft_s, server_prefill_s), NULL)",
+        "timed_decode_tps": f"iif({traffic.TIMED}, decode_tps, NULL)",
+        "timed_total_s": f"iif({traffic.TIMED}, total_s, NULL)",
+        "prompt_size": "max(prompt_tokens, iif(truncated, coalesce(sent_tokens, 0), 0))",
+        "reused": f"""iif({traffic.TIMED} AND 2 * repeated_tokens > prompt_tokens,
+            min(1, 1.0 * cached_tokens / repeated_tokens), NULL)""",
+        "finished": f"CASE WHEN {traffic.FINISHED} THEN 1 WHEN {traffic.FAILED} THEN 0 END",
+    },
+)
+TREES = Source(table=history.Trees, subject="name", is_sampled=True)
+HOST = Source(table=history.HostSamples, subject="'host'", is_sampled=True)
+PROBES = Source(table=history.Probes, subject="'host'")
+FOLDERS = Source(table=history.FolderSamples, subject="name", is_sampled=True)
+RECALLS = Source(
+    table=history.Recalls,
+    subject=vars(history.Recalls)["schedule"].sql,
+    figures={"answered": "r.error IS NULL"},
+)
+SOURCES = (SERIES_OF_TASKS, TASKS, CALLS, CALLS_BY_MODEL, TRAFFIC, TREES, HOST, PROBES, FOLDERS, RECALLS)
+
+
+def read(
+    connection: sa.Connection,
+    source: Source,
+    figures: Sequence[str],
+    span: tuple[float, float],
+    *,
+    subject: str | None = None,
+    series: str | None = None,
+    mean_over_s: float | None = None,
+) -> dict[str, dict[str, Values]]:
+    """By subject, and then by the value of `split`. A schedule's name stands for all of its series."""
+    ts, figures = source.sql("ts"), list(dict.fromkeys(figures))
+    columns = [ts, *map(source.sql, figures)]
+    conditions = [f"{ts} BETWEEN :since AND :until", source.where, _thinning(connection, source, span)]
+    if subject is not None:
+        conditions.append(f"{source.subject} = :subject")
+    schedule, _, arm = (series or "").partition("/")
+    if series and source.has_series:
+        conditions.append("t.schedule = :schedule" + " AND t.arm = :arm" * bool(arm))
+    # One series has few tasks, so a part of a step at the end would show a plunge that is only noise.
+    step = f"({ts} - :since) / :step / 1.001" if source.has_series else f"{ts} / :step"
+    if mean_over_s:
+        columns = [f"avg({column})" for column in columns]
+    query = f"""SELECT {source.subject}, {source.split or "NULL"}, {", ".join(columns)}
+        FROM {source.rows or source.table.source} WHERE {" AND ".join(conditions)}
+        {f"GROUP BY CAST({step} AS INTEGER), 1, 2" if mean_over_s else ""} ORDER BY 3"""
+    values = {"since": span[0], "until": span[1], "subject": subject, "step": mean_over_s}
+    values |= {"schedule": schedule, "arm": arm}
+    found: dict[str, dict[str, Values]] = defaultdict(lambda: defaultdict(lambda: {f: [] for f in figures}))
+    for of, part, at, *row in connection.exec_driver_sql(query, values):
+        own = found[of][part or "unnamed"]
+        for figure, value in zip(figures, row, strict=True):
+            if value is not None:
+                own[figure].append((at, value))
+    return found
+
+
+def _thinning(connection: sa.Connection, source: Source, span: tuple[float, float]) -> str:
+    """Of very many rows, an even share is enough."""
+    if source is TRAFFIC:
+        query = "SELECT count(*) FROM traffic WHERE ts BETWEEN ? AND ?"
+        calls = connection.exec_driver_sql(query, span).scalar_one()
+        return traffic.one_in(1 << (calls // _MOST_TRAFFIC_ROWS).bit_length())
+    if source.is_sampled and span[1] - span[0] > _LONG_RANGE_S:
+        rows = connection.scalar(sa.text(f"SELECT max(rowid) FROM {source.table.source}")) or 0
+        return f"rowid % {_STRIDE} = 0" if rows > _MANY_SAMPLES else "TRUE"
+    return "TRUE"
+
+
+def latest_samples(connection: sa.Connection, name: str) -> tuple[history.HostSamples, history.Trees]:
+    """Of the host, and of one watched tree."""
+    newest = "rowid > (SELECT max(rowid) FROM {}) - {}"
+    host = history.HostSamples.read(connection, 0, newest.format("host_samples", _LATEST_HOST_ROWS))
+    trees = history.Trees.read(connection, 0, newest.format("process_samples", _LATEST_TREE_ROWS))
+    return host, trees[trees.has("name", name)]
+
+
+def latest_events(
+    connection: sa.Connection, kinds: Sequence[str], span: tuple[float, float], most: int
+) -> list[Json]:
+    events = schema.events.c
+    query = sa.select(events.ts, events.kind, events.subject, events.message)
+    query = (
+        query.where(events.ts.between(*span), events.kind.in_(kinds)).order_by(events.ts.desc()).limit(most)
+    )
+    return [dict(row) for row in connection.execute(query).mappings()]
