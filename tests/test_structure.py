@@ -20,3 +20,25 @@ def test_no_class_name_is_defined_twice():
                     files[node.name].append(str(path.relative_to(CHECKOUT)))
 
     assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
+
+
+def _uses_sql(node):
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        names = (f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names)
+        return any("sqlalchemy" in name or name.startswith("soakd.storage.schema") for name in names)
+    return isinstance(node, ast.Attribute) and node.attr.startswith(("execute", "exec_driver_sql", "scalar"))
+
+
+def test_only_storage_queries_the_database():
+    # A memory store's own files, the query that the user typed, and a temporary file.
+    not_ours = ("daemon/workloads/recall/", "daemon/cli/sql.py", "exporters/metrics/backfill.py")
+    found = [
+        f"{name}:{node.lineno}"
+        for folder in ("common", "health", "daemon", "exporters", "analysis")
+        for path in (CHECKOUT / folder).rglob("*.py")
+        if not (name := str(path.relative_to(CHECKOUT))).startswith(not_ours)
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if _uses_sql(node)
+    ]
+
+    assert found == []

@@ -19,8 +19,8 @@ from soakd.daemon.workloads.base import Ungraded
 from soakd.exporters.wording import sharing as wording
 from soakd.exporters.wording import waiting
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.gaps import PAUSE_KEY
-from soakd.storage.records import Event, Json, State
+from soakd.storage.gaps import PAUSE_KEY, paused_for_s
+from soakd.storage.records import Event, State
 
 _LINGER_S = 1  # for other work that is due, before a visit is wound up
 _AFTER_VISIT_LIMIT_S = 30 * MINUTE
@@ -196,7 +196,3 @@ def pause_records(seconds: float) -> tuple[Event, State]:
     )
     event = Event(ts=now, kind=kind, subject="soakd", message=message)
     return event, State(key=PAUSE_KEY, value={"until": now + seconds} if seconds else {})
-
-
-def paused_for_s(state: Json) -> float:
-    return max(0.0, float(state.get("until", 0)) - time.time())

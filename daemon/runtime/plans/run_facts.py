@@ -4,8 +4,6 @@ import time
 from contextlib import suppress
 from importlib.metadata import version
 
-import sqlalchemy as sa
-
 from soakd.common.errors import SoakdError
 from soakd.common.formatting import format_duration
 from soakd.daemon.config import Config
@@ -22,8 +20,8 @@ from soakd.daemon.samplers import files
 from soakd.daemon.samplers.processes import boot_id
 from soakd.daemon.workloads.base import fingerprint
 from soakd.daemon.workloads.table import Unavailable
-from soakd.storage import queries, schema
-from soakd.storage.connection import reading
+from soakd.storage import queries
+from soakd.storage.connection import Connection, reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import STATE_SUFFIX, beside, make_private_folder
 from soakd.storage.gaps import RUN_KEY
@@ -70,16 +68,10 @@ def end_run(recorder: Recorder, why: str) -> None:
     recorder.add(State(key=RUN_KEY, value=recorder.state(RUN_KEY) | {"running": False}))
 
 
-def _restore_pace(connection: sa.Connection, config: Config, machines: Machines) -> None:
+def _restore_pace(connection: Connection, config: Config, machines: Machines) -> None:
     """A restart does not renew the hour's allowance."""
-    tasks, now = schema.tasks.c, time.time()
-    recent = (
-        sa.select(tasks.ts, tasks.tier, tasks.duration_s)
-        .where(tasks.ts.between(now - WINDOW_S, now), tasks.study.is_(None), tasks.duration_s > 0)
-        .where(tasks.reason.is_distinct_from("timeout"))  # mostly waiting, not work
-        .order_by(tasks.ts)
-    )
-    for ts, tier, duration_s in connection.execute(recent):
+    now = time.time()
+    for ts, tier, duration_s in queries.work_between(connection, now - WINDOW_S, now):
         machine = config.tiers[tier].machine_name(tier) if tier in config.tiers else THIS_MACHINE
         machines[machine].pace.spend(duration_s, ago_s=max(0, now - ts - duration_s))
 

@@ -9,12 +9,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 import anyio
-import sqlalchemy as sa
 
 from soakd.common.formatting import format_duration
 from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.config import Config
-from soakd.daemon.execution.admission import Admission, paused_for_s
+from soakd.daemon.execution.admission import Admission
 from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tiers.pool import TierPool
@@ -30,11 +29,11 @@ from soakd.daemon.samplers.processes import ProcessTable
 from soakd.daemon.samplers.server_time import TreeTimes
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.exporters.messages.wording import Notification
-from soakd.exporters.wording import restarts as wording
+from soakd.health import restart_wording as wording
 from soakd.storage import queries, restarts
-from soakd.storage.connection import reading
+from soakd.storage.connection import Connection, reading
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.gaps import ANALYSIS_KEY, PAUSE_KEY
+from soakd.storage.gaps import ANALYSIS_KEY, PAUSE_KEY, paused_for_s
 from soakd.storage.records import Restart, State
 
 T = TypeVar("T")
@@ -83,7 +82,7 @@ class Restarter:
     async def run(self) -> None:
         await every(2 * check_interval_s(self._config.host), self._consider, self._recorder)
 
-    async def _read(self, work: Callable[[sa.Connection], T]) -> T:
+    async def _read(self, work: Callable[[Connection], T]) -> T:
         def read() -> T:
             with reading(self._config.database) as connection:
                 return work(connection)
