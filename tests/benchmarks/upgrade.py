@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.guest.run import FIRST_RELEASE
-from tests.release.test_fixture import lost, tables
+from tests.release.released import lost, tables
 from tests.support.daemon import DaemonProcess
 from tests.support.daemon_configs import one_canary
 from tests.support.scripted import ScriptedServer

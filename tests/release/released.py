@@ -1,16 +1,17 @@
-"""The release's files, and the model and the machine that its run was made on."""
+"""The releases' files, and the model and the machine that their runs were made on."""
 
 import json
 import re
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import readers
+from tests.support import owner, readers
 from tests.support.daemon import DaemonProcess
 from tests.support.scripted_host import Host
 
@@ -34,6 +35,24 @@ def query(database, sql):
         return [dict(row) for row in connection.execute(sql)]
 
 
+def tables(database):
+    listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'alembic_version'"
+    names = [row["name"] for row in query(database, listed)]
+    return {name: query(database, f"SELECT * FROM {name}") for name in names}
+
+
+def lost(before, after):
+    """The rows, by table, of which some value is no longer there."""
+    missing = {}
+    for name, rows in before.items():
+        old, new = (
+            Counter(tuple(row[key] for key in rows[0]) for row in each) for each in (rows, after[name])
+        )
+        if old - new:
+            missing[name] = list(old - new)
+    return missing
+
+
 def last_ts(database):
     return query(database, "SELECT max(ts) AS ts FROM events")[0]["ts"]
 
@@ -41,6 +60,8 @@ def last_ts(database):
 def answer(asked):
     """A model that is right about all that it is shown."""
     request = SimpleNamespace(messages=[SimpleNamespace(**message) for message in asked.messages])
+    if "spare key" in asked.text or "boiler" in asked.text or "the bins" in asked.text:
+        return asked.prompt  # which holds the notes
     if "from the notes" in asked.text:
         return readers.recall_reader(request)
     if "good memory" in asked.text:
@@ -63,6 +84,14 @@ def daemon_in(folder, server):
     daemon = DaemonProcess(folder)
     daemon.environment["OLLAMA_HOST"] = server.url
     return daemon
+
+
+def point_gateway(daemon, server):
+    """At the server, in the second release's config. Returns the URL that it will listen on."""
+    table, url = owner.gateway_table(server)
+    config = (SECOND / "soakd.toml").read_text("utf-8")
+    daemon.config.write_text(config.replace("GATEWAY", table["listen"]).replace("SERVER", table["url"]))
+    return url
 
 
 def counters(scrape):

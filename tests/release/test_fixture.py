@@ -1,7 +1,6 @@
 """A run that the release left behind: today's code opens it, and carries on from it."""
 
 import json
-from collections import Counter
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -13,6 +12,7 @@ from soakd.storage.migrate import migrate_with_a_copy
 from soakd.storage.records import Task
 from soakd.storage.writer import Writer
 from tests.release import released
+from tests.release.released import lost, tables
 from tests.release.surface import printed
 from tests.support.scripted import ScriptedServer
 
@@ -21,24 +21,6 @@ SCHEDULES = ("canary", "mine", "triage", "conversation", *STORES)
 BREAK_S = 2 * 3600
 COUNTERS = released.recorded("counters.json")
 PASSES = "soakd_tasks_total{outcome=pass,schedule=triage,tier=small,workload=triage}"
-
-
-def tables(database):
-    listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'alembic_version'"
-    names = [row["name"] for row in released.query(database, listed)]
-    return {name: released.query(database, f"SELECT * FROM {name}") for name in names}
-
-
-def lost(before, after):
-    """The rows, by table, of which some value is no longer there."""
-    missing = {}
-    for name, rows in before.items():
-        old, new = (
-            Counter(tuple(row[key] for key in rows[0]) for row in each) for each in (rows, after[name])
-        )
-        if old - new:
-            missing[name] = list(old - new)
-    return missing
 
 
 def test_it_opens_whole(tmp_path):

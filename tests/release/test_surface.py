@@ -1,4 +1,4 @@
-"""All that the release offered is still there. More may be added."""
+"""All that the releases offered is still there. More may be added."""
 
 import functools
 
@@ -10,11 +10,12 @@ from tests.release import python_names, released, surface
 from tests.support.scripted_cli import soakd
 
 SURFACE = released.recorded("surface.json")
+ADDED = released.recorded("surface.json", released.SECOND)
 NAMES = released.recorded("python.json", released.SECOND)
 
 
 def gone(part, today):
-    return sorted(set(SURFACE[part]) - today)
+    return sorted({*SURFACE[part], *ADDED[part]} - today)
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,9 @@ def test_tables_views_and_columns(demo, upgraded):
 
 @pytest.mark.parametrize("command", [surface.status, surface.report])
 def test_json_keys_of(command, demo, tmp_path):
-    """The release's database is read as it is, since a reader migrates nothing."""
-    databases = [released.copy(tmp_path) / "soakd.db", demo]
+    """A release's database is read as it is, since a reader migrates nothing."""
+    folders = [released.copy(tmp_path / each.name, each) for each in (released.RELEASE, released.SECOND)]
+    databases = [*(folder / "soakd.db" for folder in folders), demo]
     # Only a study's task has these, and status lists the schedules' failures alone.
     of_studies = {f".failures[].detail.{key}" for key in ("last_round", "run", "trial")}
     assert gone(command.__name__, surface.json_keys(databases, command) | of_studies) == []
@@ -61,9 +63,11 @@ def every_key(folder, key=None, value=None):
     return path
 
 
-def test_config_keys(tmp_path):
-    stated = tomlkit.parse((path := every_key(tmp_path)).read_text("utf-8"))
-    config = load_config(path)
+@pytest.mark.parametrize(
+    "path", [released.RELEASE / "every-key.toml", released.SECOND / "new-keys.toml"], ids=["first", "second"]
+)
+def test_config_keys(path):
+    stated, config = tomlkit.parse(path.read_text("utf-8")), load_config(path)
     for group in ("tiers", "watch", "schedules"):
         assert getattr(config, group).keys() == stated[group].keys()
 
