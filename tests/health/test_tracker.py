@@ -138,3 +138,32 @@ def test_an_analysis_is_due_once_a_recovery_has_lasted():
     tracker = IncidentTracker([Incident(id=1, opened_ts=0, evidence=well, **words)])
     times = [(1599, 1200), (1601, 1200), (1700, 1650)]
     assert [tracker.is_awaiting_analysis(*each) for each in times] == [False, True, False]
+
+
+def test_a_spell_in_which_nothing_is_known_starts_the_recovery_again(tracker):
+    for hour, state in [(2, "stable"), (3, "unknown"), (30, "stable")]:
+        look(tracker, hour, state)
+    assert tracker.open
+    look(tracker, 54, "stable")
+    assert not tracker.open
+
+
+def test_it_stays_open_while_any_of_its_evidence_is_bad():
+    (tracker := IncidentTracker([])).observe_verdicts(0, [problem(SLOW, LEAK)], [])
+    for now in (DAY, 3 * DAY):
+        tracker.observe_verdicts(now, [], [verdict(SLOW, "stable"), verdict(LEAK, "unknown")])
+    assert tracker.open
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_a_fact_that_is_gone_is_over_only_where_it_would_have_been_seen(is_known):
+    (tracker := IncidentTracker([])).observe_facts(0, [problem(SLOW)], lambda _: True)
+    for now in (DAY, 3 * DAY):
+        tracker.observe_facts(now, [], lambda _: is_known)
+    assert bool(tracker.open) != is_known
+
+
+def test_a_rebaseline_of_one_subject_leaves_the_others_evidence_open():
+    (tracker := IncidentTracker([])).observe_verdicts(0, [problem(SLOW, LEAK)], [])
+    tracker.retire(2 * DAY, Scope({}, {}, {}, {"small": DAY}))
+    assert [list(each.evidence) for each in tracker.open] == [[evidence_key(*LEAK)]]

@@ -10,26 +10,11 @@ from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.execution.agent_calls import AgentCalls
 from soakd.daemon.execution.cost import Budget
 from soakd.daemon.gateway.private import private_gateway
+from tests.support.recorders import Memory
 from tests.support.scripted import Raw
 
 HELLO = {"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "stream": True}
 PAID = {"api": "openai", "model": "tiny", "price": {"input": 10, "output": 1000}, "daily_budget": 1}
-
-
-class Memory(dict):
-    """In the recorder's place."""
-
-    def state(self, key):
-        return self.get(key, {})
-
-    def add(self, state):
-        self[state.key] = state.value
-
-    def event(self, *_):
-        pass
-
-    async def commit(self):
-        return True
 
 
 @asynccontextmanager
