@@ -7,7 +7,7 @@ import numpy as np
 
 from soakd.analysis.signals.like_for_like import current_version, workload_start
 from soakd.analysis.stats.arrays import quantile
-from soakd.analysis.stats.shares import Z_95, Share, share
+from soakd.analysis.stats.shares import Share, loss_interval, share
 from soakd.common.units import HOUR
 from soakd.storage.columns import Floats, Indices
 from soakd.storage.history import Attempts, History
@@ -161,7 +161,7 @@ def _choose(tiers: dict[str, Attempts], rates: dict[str, float], costs: dict[str
     }
     best = max(paired, key=lambda tier: (paired[tier].mean(), -costs[tier]))
     others = np.max([np.zeros(len(common)), *(paired[tier] for tier in paired if tier != best)], axis=0)
-    losses = {tier: _loss_interval(paired[best] - paired[tier]) for tier in paired}
+    losses = {tier: loss_interval(paired[best] - paired[tier]) for tier in paired}
     cheapest = min((tier for tier in paired if losses[tier][0] <= 0), key=costs.__getitem__)
     return Choice(
         tier=cheapest,
@@ -170,15 +170,6 @@ def _choose(tiers: dict[str, Attempts], rates: dict[str, float], costs: dict[str
         loss_at_most=0.0 if cheapest == best else losses[cheapest][1],
         only_best_share=float(np.mean((paired[best] >= 0.5) & (others < 0.5))),
     )
-
-
-def _loss_interval(losses: Floats) -> tuple[float, float]:
-    """Each item counts once. Where none differs, up to 3 in n might have."""
-    n, mean = len(losses), float(losses.mean())
-    # Student's t to within 0.1% for ten items or more. SciPy's would cost the hourly child 20 MiB.
-    t = Z_95 + 2.3723 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5559 / (n - 1) ** 3
-    margin = t * float(losses.std(ddof=1)) / math.sqrt(n)
-    return mean - margin, min(1.0, max(mean + margin, 3 / n))
 
 
 def _escalation(rows: Attempts, top_tier: str) -> Escalation | None:

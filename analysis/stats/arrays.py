@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from soakd.analysis.stats.drift import robust
 from soakd.storage.columns import Flags, Floats, Indices
 
 
@@ -15,7 +16,8 @@ def quantile(values: Floats, share: float) -> float | None:
 
 
 def median(values: Floats) -> float | None:
-    return quantile(values, 0.5)
+    values = known(values)
+    return robust.median(values) if len(values) else None
 
 
 def latest(values: Floats) -> float | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.storage.columns import Flags, Indices
+from soakd.common.proportions import wilson
+from soakd.storage.columns import Flags, Floats, Indices
 
 Z_95 = 1.959964
 
@@ -26,11 +27,7 @@ def share(successes: Flags, items: Indices | None = None) -> Share | None:
         return None
     rate = float(successes.mean())
     n = len(successes) if items is None else _effective_count(successes, items, rate)
-    centre = rate + Z_95**2 / (2 * n)
-    margin = Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n**2))
-    scale = 1 + Z_95**2 / n
-    low = 0.0 if rate == 0 else (centre - margin) / scale
-    return Share(rate, low, 1.0 if rate == 1 else (centre + margin) / scale, len(successes))
+    return Share(rate, *wilson(rate, n, Z_95), len(successes))
 
 
 def _effective_count(successes: Flags, items: Indices, rate: float) -> float:
@@ -41,3 +38,12 @@ def _effective_count(successes: Flags, items: Indices, rate: float) -> float:
         return distinct
     variance = float(np.square(np.bincount(codes, successes - rate)).sum()) / len(successes) ** 2
     return min(max(rate * (1 - rate) / max(variance, 1e-18), distinct), len(successes))
+
+
+def loss_interval(losses: Floats) -> tuple[float, float]:
+    """Of the mean of each item's loss in a share. Where none differs, up to 3 in n might have."""
+    n, mean = len(losses), float(losses.mean())
+    # Student's t to within 0.1% for ten items or more. SciPy's would cost the hourly child 17 MiB.
+    t = Z_95 + 2.3723 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5559 / (n - 1) ** 3
+    margin = t * float(losses.std(ddof=1)) / math.sqrt(n)
+    return mean - margin, min(1.0, max(mean + margin, 3 / n))

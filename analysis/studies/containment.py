@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from soakd.analysis.studies import compare
 from soakd.analysis.studies.estimates import Contrast, Estimate
 from soakd.analysis.studies.results import Results
+from soakd.analysis.studies.text import StudyText, format_estimate, list_contrasts
+from soakd.common.formatting import count, format_size, sentences
 
 _SLOWDOWN, _MEMORY = "canary_slowdown_factor", "host_rss_rise_bytes"
 _HARMS = (_SLOWDOWN, "swap_rise_bytes", "zram_rise_bytes", "memory_stall_ratio")
@@ -58,3 +60,31 @@ def judge(results: Results) -> Containment | None:
 def _highest(arms: list[Results], name: str) -> Estimate | None:
     estimates = filter(None, (rows.estimate(name) for rows in arms))
     return max(estimates, key=lambda estimate: estimate.value, default=None)
+
+
+def describe(found: Containment) -> StudyText:
+    safe = [each for each in found.limits if each.contains]
+    if not safe:
+        decision = "Do not run untrusted programs beside this model: each set of limits let one do harm."
+    else:
+        best = min(safe, key=lambda each: each.worst_memory.value if each.worst_memory else 0)
+        decision = (
+            f"Use the {best.group} limits: no runaway program escaped them, or measurably harmed the host "
+            "or the model."
+        )
+    return StudyText(decision, [*map(_limits, found.limits)], tables=compare.tables(found.arms))
+
+
+def _limits(outcome: LimitsOutcome) -> str:
+    harms = [
+        f"the {program} program escaped, or the model did not answer, in {count(tasks, 'task')}"
+        for program, tasks in outcome.failures.items()
+    ] + [
+        f"the {program} program made it worse in {list_contrasts(c)}" for program, c in outcome.harms.items()
+    ]
+    memory, slowdown = outcome.worst_memory, outcome.worst_slowdown
+    return sentences(
+        f"{outcome.group}: {'; '.join(harms) or f'no harm is shown from {outcome.programs} programs'}",
+        f"The greediest took {format_size(memory.value)} of the host's memory" if memory else None,
+        f"At the slowest, the model took {format_estimate(slowdown)} as long" if slowdown else None,
+    )

@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
+from soakd.analysis.stats.means import RISK, independent_mean, lingering_mean
 from soakd.analysis.stats.shares import share
 from soakd.analysis.studies.figures import Figure
-from soakd.analysis.studies.means import RISK, independent_mean, lingering_mean
 from soakd.storage.columns import Floats
 
 FEWEST_UNITS = 3

@@ -5,6 +5,7 @@ from statistics import median
 
 from soakd.analysis.studies.estimates import FEWEST_UNITS, Contrast, Estimate
 from soakd.analysis.studies.results import Results
+from soakd.analysis.studies.text import StudyTable, StudyText, format_contrast, format_estimate
 
 FIGURES = ("queue_delay_s", "generating_at_once", "prompt_tokens")
 _OVERLAP = 1.3  # calls generating at once, on average; some comes from reading their tokens late
@@ -47,3 +48,27 @@ def judge(results: Results) -> ParallelGain | None:
         is_serial=proves_serial(results),
         enough=min((n for n, gain in real.items() if gain >= 0.9 * max(real.values())), default=None),
     )
+
+
+def describe(found: ParallelGain) -> StudyText:
+    heads = ["at once", "speed-up", "queue delay", "generating at once", "prompt tokens"]
+    rows = [
+        [str(at_once), format_contrast(speedup), *map(format_estimate, found.estimates[at_once])]
+        for at_once, speedup in found.speedups.items()
+    ]
+    return StudyText(_decision(found), tables=[StudyTable("Speed-up", heads, rows)])
+
+
+def _decision(found: ParallelGain) -> str:
+    if found.is_serial:
+        return (
+            "The server is serial: it generates for one branch at a time. "
+            "Run branches one by one, or give it more slots (OLLAMA_NUM_PARALLEL, --parallel, or an embedded "
+            "tier's parallel key)."
+        )
+    if found.enough is None and found.may_gain:
+        return "Cannot tell: a speed-up from running branches at once is neither shown nor ruled out."
+    if found.enough is None:
+        return "Run branches one by one: running them at once gives no speed-up."
+    speedup = format_contrast(found.speedups[found.enough])
+    return f"Run {found.enough} at once: the speed-up is {speedup}, and more adds little."

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from soakd.analysis.stats.means import RISK
 from soakd.analysis.studies.estimates import Contrast
-from soakd.analysis.studies.means import RISK
 
 # `changed` is for a figure with no better direction, and `open` is neither a difference nor a tie.
 Standing = Literal["worse", "better", "changed", "tie", "open"]

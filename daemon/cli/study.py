@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from soakd.analysis.studies.baseline import changes_since
+from soakd.analysis.studies.baseline import baseline_decision, changes_since, describe_changes
 from soakd.analysis.studies.judges import JUDGES
 from soakd.common.errors import SoakdError
 from soakd.common.formatting import format_duration
@@ -22,7 +22,6 @@ from soakd.daemon.studies.runner import StudyRunner
 from soakd.daemon.studies.sizing import Step
 from soakd.daemon.studies.temporary_daemon import some_daemon
 from soakd.exporters.study import StudyReport, read_baseline
-from soakd.exporters.study.wording.baseline import baseline_decision, describe_changes
 
 app = typer.Typer()
 

@@ -4,11 +4,11 @@ import json
 import time
 from dataclasses import asdict, dataclass, field
 
+from soakd.analysis.studies.text import StudyTable
 from soakd.analysis.studies.upgrade import Compared, Flip, UpgradeResult
 from soakd.common import formatting
 from soakd.exporters.comparison import wording
 from soakd.exporters.comparison.side import Side
-from soakd.exporters.study.text import StudyTable
 from soakd.exporters.templating import environment
 from soakd.storage.records import Json, Passage
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from soakd.analysis.studies.figures import formatter, title
+from soakd.analysis.studies.text import format_contrast
 from soakd.analysis.studies.upgrade import Compared, UpgradeResult
 from soakd.common.formatting import count, listing, sentences
-from soakd.exporters.study.figures import format_contrast, formatter, title
 
 STANDINGS = {
     "worse": "worse",

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from soakd.analysis.studies.envelope import misses
 from soakd.analysis.studies.estimates import Estimate
-from soakd.analysis.studies.figures import figure
+from soakd.analysis.studies.figures import figure, formatter, title
 from soakd.analysis.studies.results import Results
 from soakd.common.formatting import capitalised
-from soakd.exporters.study.figures import formatter, title
 from soakd.exporters.study.tables import measured
 
 _TEXT_WIDTH = 40

@@ -5,13 +5,12 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from soakd.analysis.studies.judges import StudyFindings
+from soakd.analysis.studies.judges import StudyFindings, describe_findings
 from soakd.analysis.studies.results import Results
+from soakd.analysis.studies.text import StudyText
 from soakd.common import formatting
 from soakd.exporters.study import plots, tables
 from soakd.exporters.study.baseline import observation_json
-from soakd.exporters.study.text import StudyText
-from soakd.exporters.study.wording.findings import describe_findings
 from soakd.exporters.templating import environment
 
 

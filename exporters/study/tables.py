@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from soakd.analysis.studies.figures import title
 from soakd.analysis.studies.results import ArmSpec, Results
+from soakd.analysis.studies.text import NO_FIGURE, StudyTable, format_estimate
 from soakd.common.formatting import count, listing
-from soakd.exporters.study.figures import NO_FIGURE, format_estimate, title
-from soakd.exporters.study.text import StudyTable
 from soakd.storage.records import GRADED, Json
 
 _ESTIMATES = {

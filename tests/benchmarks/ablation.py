@@ -68,14 +68,14 @@ def _always(*_):
 
 RANKS = Safeguard(
     "The change must show in ranks",
-    "cross_checks._shows_in_ranks",
+    "significance._shows_in_ranks",
     _always,
     "healthy months with two speeds that alarm",
     partial(alarms, partial(rough, habits=[two_speeds, wandering, shifting_cycle])),
 )
 HOURS = Safeguard(
     "The change must show at most hours of the day",
-    "cross_checks._moves_quiet_hours",
+    "significance._moves_quiet_hours",
     _always,
     "rough healthy months that alarm",
     partial(alarms, rough),
@@ -107,7 +107,7 @@ SAFEGUARDS = (
     ),
     Safeguard(
         "A sine wave for a young run's daily cycle",
-        "cycle._sine_wave",
+        "daily_use._sine_wave",
         lambda _, levels: np.zeros(len(levels)),
         "healthy runs of 1 to 3 days that are not stable within 10%",
         young_cycle_is_misjudged,

@@ -4,8 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from soakd.analysis.studies.stopping import Stopping
-from soakd.analysis.studies.upgrade import Sides
+from soakd.analysis.studies.upgrade import Sides, Stopping
 from soakd.storage.studies import Observation
 
 ITEMS, A_ROUND, NOISE = 30, 3, 0.10

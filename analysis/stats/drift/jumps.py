@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from soakd.analysis.stats.drift.cycle import cycle_allowance
-from soakd.analysis.stats.drift.noise import measure_noise, short_range_noise
+from soakd.analysis.stats.drift.daily_use import cycle_allowance
 from soakd.analysis.stats.drift.robust import median, prefix_sums, quantile, sigma
-from soakd.analysis.stats.drift.samples import MIN_CHANGE, Floats
-from soakd.analysis.stats.drift.slots import FEWEST_HELD_SLOTS, Slots
+from soakd.analysis.stats.drift.samples import MIN_CHANGE
+from soakd.analysis.stats.drift.slots import FEWEST_HELD_SLOTS, Slots, measure_noise, short_range_noise
+from soakd.storage.columns import Floats
 
 SMALLEST_JUMP = math.log(1.4)
 SMALLEST_OPENING_JUMP = math.log(1.2)

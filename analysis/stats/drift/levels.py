@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from soakd.analysis.stats.drift.cross_checks import is_borne_out
-from soakd.analysis.stats.drift.cycle import daily_cycle
-from soakd.analysis.stats.drift.items import repeated, without_item_effects
+from soakd.analysis.stats.drift.daily_use import daily_cycle, shave_spells, without_spells
 from soakd.analysis.stats.drift.jumps import SMALLEST_JUMP, jumps_near_ends, unproven_jump
 from soakd.analysis.stats.drift.rates import judge_outcomes, judge_rate
 from soakd.analysis.stats.drift.robust import median, midmeans, running_mean
@@ -15,12 +13,14 @@ from soakd.analysis.stats.drift.samples import (
     Labels,
     Numbers,
     Samples,
+    Scale,
     check_min_change,
     read_samples,
+    repeated,
+    without_item_effects,
     worse_sign,
 )
-from soakd.analysis.stats.drift.scale import Scale
-from soakd.analysis.stats.drift.significance import SignificanceTest, too_early
+from soakd.analysis.stats.drift.significance import SignificanceTest, is_borne_out, too_early
 from soakd.analysis.stats.drift.slots import (
     FEWEST_SLOTS,
     SHORT_RUN_SPAN_S,
@@ -29,7 +29,6 @@ from soakd.analysis.stats.drift.slots import (
     wait_for_slots,
     wait_for_verdict,
 )
-from soakd.analysis.stats.drift.spells import shave_spells, without_spells
 from soakd.analysis.stats.drift.trend import Trend, TrendFitter, without_episodes
 from soakd.analysis.stats.drift.verdict import Direction, Drift
 from soakd.common.units import DAY

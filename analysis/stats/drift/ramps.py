@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from soakd.analysis.stats.drift.robust import prefix_sums
-from soakd.analysis.stats.drift.samples import Floats, Indices
 from soakd.analysis.stats.drift.verdict import Shape
+from soakd.storage.columns import Floats, Indices
 
 
 @dataclass(frozen=True, slots=True)

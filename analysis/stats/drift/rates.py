@@ -5,21 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from soakd.analysis.stats.drift.items import repeated, without_item_effects
 from soakd.analysis.stats.drift.robust import means, prefix_sums, running_mean
 from soakd.analysis.stats.drift.samples import (
     MIN_CHANGE,
-    Flags,
-    Floats,
-    Indices,
     Labels,
     Numbers,
     Samples,
+    Scale,
     check_min_change,
     read_finite,
+    repeated,
+    without_item_effects,
     worse_sign,
 )
-from soakd.analysis.stats.drift.scale import Scale
 from soakd.analysis.stats.drift.significance import ALARM_SIGMAS, SignificanceTest, too_early
 from soakd.analysis.stats.drift.slots import (
     FEWEST_SLOTS,
@@ -30,6 +28,7 @@ from soakd.analysis.stats.drift.slots import (
 )
 from soakd.analysis.stats.drift.trend import Trend, TrendFitter, without_episodes
 from soakd.analysis.stats.drift.verdict import Direction, Drift
+from soakd.storage.columns import Flags, Floats, Indices
 
 POINTS = Scale(1.0, logarithmic=False)
 LOWEST_BASE = 0.5  # `min_change` is a share of at least this rate, or 2% going to 3% would matter

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from soakd.analysis.stats.drift.samples import Floats, Indices
+from soakd.storage.columns import Floats, Indices
 
 MEDIAN_TO_SIGMA = 1.4826
 CLIP_SIGMAS = 2.5
@@ -17,6 +17,16 @@ def median(values: Floats) -> float:
 
 def quantile(values: Floats, share: float) -> float:
     return float(np.sort(values)[round(share * (len(values) - 1))])
+
+
+def medians(groups: Indices, values: Floats) -> Floats:
+    """Of each group, numbered from 0. An empty one gives NaN."""
+    counts = np.bincount(groups)
+    ordered = values[np.lexsort((values, groups))]
+    first = np.cumsum(counts) - counts
+    return np.where(
+        counts > 0, (ordered[first + (counts - 1) // 2] + ordered[first + counts // 2]) / 2, np.nan
+    )
 
 
 def midmeans(groups: Indices, values: Floats, below: float = 0.25, above: float = 0.25) -> Floats:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from soakd.analysis.stats.drift.robust import median, quantile
-from soakd.analysis.stats.drift.samples import Floats, Samples
+from soakd.analysis.stats.drift.samples import Samples
 from soakd.common.units import DAY, HOUR, MIB
+from soakd.storage.columns import Floats
 
 FLOOR_QUANTILE = 0.1  # busy hours raise the peaks; only what is kept raises the floor
 SMALLEST_GROWTH_BYTES = 32 * MIB

@@ -8,7 +8,7 @@ import numpy as np
 
 from soakd.analysis.stats.drift.ramps import RampFitter
 from soakd.analysis.stats.drift.robust import median
-from soakd.analysis.stats.drift.samples import Floats, Numbers, Samples, floats, read_finite
+from soakd.analysis.stats.drift.samples import Numbers, Samples, floats, read_finite
 from soakd.analysis.stats.drift.verdict import State
 from soakd.analysis.stats.memory.growth import (
     BEYOND_FALLS,
@@ -22,6 +22,7 @@ from soakd.analysis.stats.memory.growth import (
     usual_fall,
 )
 from soakd.common.units import DAY, HOUR
+from soakd.storage.columns import Floats
 
 FEWEST_SAMPLES = 30
 SHORTEST_S = 2 * HOUR

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.analysis.stats.drift.cycle import LARGEST_SWING
-from soakd.analysis.stats.drift.items import without_item_effects
+from soakd.analysis.stats.drift.daily_use import LARGEST_SWING
 from soakd.analysis.stats.drift.robust import median, midmeans, quantile, sigma
-from soakd.analysis.stats.drift.samples import Labels, Numbers, Samples, floats, read_finite, worse_sign
+from soakd.analysis.stats.drift.samples import (
+    Labels,
+    Numbers,
+    Samples,
+    floats,
+    read_finite,
+    without_item_effects,
+    worse_sign,
+)
 from soakd.analysis.stats.drift.verdict import Direction
 from soakd.analysis.stats.memory.lifetime import Lifetime
 from soakd.common.units import DAY

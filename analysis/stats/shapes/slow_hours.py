@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from soakd.analysis.stats.arrays import known, runs
+from soakd.analysis.stats.drift.robust import median, medians
 from soakd.analysis.stats.drift.verdict import Direction
-from soakd.analysis.stats.shapes.evidence import Held, held
-from soakd.analysis.stats.shapes.slowness import Slowness, medians, middle
+from soakd.analysis.stats.shapes.slowness import Held, Slowness, held
 from soakd.common.units import DAY, HOUR
 from soakd.storage.columns import Flags, Floats, Indices
 
@@ -49,7 +49,7 @@ def judge_slow_hours(
     profile = np.array([_first_level(hour) for hour in days.T])
     usual = None
     if hours := _widest(profile >= _WORTH_DESCRIBING, profile):
-        factor = math.exp(middle(known(profile[hours])))
+        factor = math.exp(median(known(profile[hours])))
         usual = DailyWindow(start=origin + hours[0] * HOUR, hours=len(hours), times_slower=factor)
     excess = days - np.maximum(profile, 0)
     found = [_recurrence(excess, hour) for hour in range(24)]
@@ -58,9 +58,9 @@ def judge_slow_hours(
         if not (hours := _widest(np.isin(np.arange(24), list(own)), profile)):
             continue
         spans = {hour: own[hour] for hour in hours if hour in own}
-        level = middle(known(np.concatenate([excess[s.first : s.last + 1, h] for h, s in spans.items()])))
+        level = median(known(np.concatenate([excess[s.first : s.last + 1, h] for h, s in spans.items()])))
         # Counted at the window's first hour, so that one that runs past the end of a row is not split.
-        day = round(middle(np.array([s.first - (h < hours[0]) for h, s in spans.items()], dtype=float)))
+        day = round(median(np.array([s.first - (h < hours[0]) for h, s in spans.items()], dtype=float)))
         onset = 24 * day + hours[0]
         if len(hours) > 1 and (level >= _SLOWER_THAN_USE or _came_at_once(excess.ravel(), onset, level)):
             new = DailyWindow(start=origin + onset * HOUR, hours=len(hours), times_slower=math.exp(level))
@@ -80,7 +80,7 @@ def _by_day_and_hour(series: Slowness, origin: float) -> Floats:
 
 def _first_level(hour: Floats) -> float:
     first = known(hour)[:_BASELINE_DAYS]
-    return middle(first) if len(first) == _BASELINE_DAYS else math.nan
+    return median(first) if len(first) == _BASELINE_DAYS else math.nan
 
 
 def _recurrence(excess: Floats, hour: int) -> Held | None:
@@ -101,7 +101,7 @@ def _recurrence(excess: Floats, hour: int) -> Held | None:
         return None
     last = spans[-1]
     before = float(np.quantile(levels[: spans[0].first], 0.8))
-    if middle(levels[last.first : last.last + 1]) - max(before, 0) < _SLOW:
+    if median(levels[last.first : last.last + 1]) - max(before, 0) < _SLOW:
         return None
     return Held(int(days[last.first]), int(days[last.last]), last.is_over)
 
@@ -121,7 +121,7 @@ def _came_at_once(hourly: Floats, onset: int, level: float) -> bool:
     def slow_hours_a_day(start: int) -> float:
         days = [known(hourly[max(0, start + 24 * n) : max(0, start + 24 * (n + 1))]) for n in range(3)]
         counts = [24 * np.mean(day >= level / 2) for day in days if len(day)]
-        return middle(np.array(counts)) if counts else 0.0
+        return median(np.array(counts)) if counts else 0.0
 
     # The days are cut a little before the window, so that its edge falls inside one.
     return slow_hours_a_day(onset - 3) >= 3 + 4 * slow_hours_a_day(onset - 3 - 72)

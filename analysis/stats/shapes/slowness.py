@@ -1,16 +1,20 @@
-"""One scale for latencies and speeds: a logarithm that rises as things get worse."""
+"""What the judges of shapes share: one scale for latencies and speeds, and a sum of evidence along it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from soakd.analysis.stats.drift.robust import median, medians
 from soakd.analysis.stats.drift.verdict import Direction
 from soakd.storage.columns import Floats, Indices
 
 
 @dataclass(frozen=True, slots=True)
 class Slowness:
+    """On a logarithm that rises as things get worse."""
+
     times: Floats
     levels: Floats
     sign: int
@@ -24,7 +28,7 @@ class Slowness:
         times, levels = times[kept], sign * np.log(values[kept])
         if items is not None and len(levels):
             _, groups, counts = np.unique(items[kept], return_inverse=True, return_counts=True)
-            levels = levels - medians(groups, levels)[groups] + middle(levels)
+            levels = levels - medians(groups, levels)[groups] + median(levels)
             times, levels = times[counts[groups] > 2], levels[counts[groups] > 2]
         return cls(times, levels, sign)
 
@@ -40,21 +44,30 @@ class Slowness:
 
     def blocks(self, length_s: float, fewest: int) -> Indices:
         """Numbers the samples by block. Counted from the start, so that a later look cuts alike."""
-        size = max(fewest, round(length_s / max(middle(np.diff(self.times)), 1e-6)))
+        size = max(fewest, round(length_s / max(median(np.diff(self.times)), 1e-6)))
         return np.minimum(np.arange(len(self)) // size, max(len(self) // size - 1, 0))
 
 
-def middle(values: Floats) -> float:
-    """The median, without NumPy's overhead, which is most of the cost at these sizes."""
-    ordered = np.sort(values)
-    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+@dataclass(frozen=True, slots=True)
+class Held:
+    first: int
+    last: int  # inclusive
+    is_over: bool
 
 
-def medians(groups: Indices, values: Floats) -> Floats:
-    """Of each group, numbered from 0. An empty one gives NaN."""
-    counts = np.bincount(groups)
-    ordered = values[np.lexsort((values, groups))]
-    first = np.cumsum(counts) - counts
-    return np.where(
-        counts > 0, (ordered[first + (counts - 1) // 2] + ordered[first + counts // 2]) / 2, np.nan
-    )
+def held(scores: Iterable[float], *, enough: float, give_up: float) -> list[Held]:
+    """A CUSUM: where the sum reached `enough`. Each lasts until the sum falls `give_up` below its peak."""
+    found = []
+    total = peak = 0.0
+    first = last = 0
+    for index, score in enumerate(scores):
+        if total <= 0:
+            first = index
+        total += score
+        if total > peak:
+            peak, last = total, index
+        if total <= max(0, peak - give_up):
+            if peak >= enough:
+                found.append(Held(first, last, is_over=True))
+            total = peak = 0.0
+    return [*found, Held(first, last, is_over=False)] if peak >= enough else found

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from soakd.analysis.stats.drift.robust import median, medians
 from soakd.analysis.stats.drift.verdict import Direction
-from soakd.analysis.stats.shapes.slowness import Slowness, medians, middle
+from soakd.analysis.stats.shapes.slowness import Slowness
 from soakd.common.units import DAY, HOUR
 from soakd.storage.columns import Flags, Floats, Indices
 
@@ -54,7 +55,7 @@ def judge_tail(
                 share=float(slow[onset:].mean()),
                 since=float(series.times[onset]),
                 share_before=float(slow[:onset].mean()),
-                times_slower=math.exp(middle(excess[onset:][slow[onset:]])),
+                times_slower=math.exp(median(excess[onset:][slow[onset:]])),
             )
     factor = _RUNGS[0][0]
     lately = excess[_lately(series) :] >= math.log(factor)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from soakd.analysis.stats.drift.robust import median
 from soakd.analysis.stats.drift.verdict import Direction
-from soakd.analysis.stats.shapes.evidence import held
-from soakd.analysis.stats.shapes.slowness import Slowness, middle
+from soakd.analysis.stats.shapes.slowness import Slowness, held
 from soakd.storage.columns import Floats, Indices
 
 _WORN = math.log(1.2)  # from a lifetime's first quarter to its last
@@ -51,11 +51,11 @@ class _Life:
     @property
     def loss(self) -> float:
         quarter = max(3, len(self.levels) // 4)
-        return middle(self.levels[-quarter:]) - middle(self.levels[:quarter])
+        return median(self.levels[-quarter:]) - median(self.levels[:quarter])
 
     @property
     def slows_throughout(self) -> bool:
-        quarters = np.diff([middle(part) for part in np.array_split(self.levels, 4)])
+        quarters = np.diff([median(part) for part in np.array_split(self.levels, 4)])
         return self.loss >= _PLAINLY_WORN and bool((quarters > self.loss / 8).all())
 
 
@@ -78,18 +78,18 @@ def judge_uptime(
     lives = [_Life(series.times[span], series.levels[span]) for span in spans[-_MOST_LIFETIMES:]]
     if len(lives) < 2:
         return None
-    edge = int(np.clip(middle(np.array([len(life.times) for life in lives[:-1]])) // 8, 3, 15))
+    edge = int(np.clip(median(np.array([len(life.times) for life in lives[:-1]])) // 8, 3, 15))
     scores = _scores(lives, edge)
     found = held(scores, enough=_EVIDENCE + math.log(len(lives) - 1), give_up=2.5 * _AGAINST)
     if not found:
         return Uptime(samples=len(series), restarts=len(lives) - 1, wear=None)
     last, now = found[-1], lives[-1]
     worn = [lives[n] for n in range(last.first, min(last.last + 1, len(lives) - 1)) if scores[n] > 0]
-    fresh = middle(np.array([middle(life.levels[:edge]) for life in worn]))
-    late = middle(np.array([middle(life.levels[-edge:]) for life in worn]))
-    lifetime_s = middle(np.array([life.span_s for life in worn]))
+    fresh = median(np.array([median(life.levels[:edge]) for life in worn]))
+    late = median(np.array([median(life.levels[-edge:]) for life in worn]))
+    lifetime_s = median(np.array([life.span_s for life in worn]))
     # Against the fresh level: a long life that slowed early ends no worse than its first quarter.
-    lasting_loss = middle(now.levels[-max(edge, len(now.levels) // 4) :]) - fresh
+    lasting_loss = median(now.levels[-max(edge, len(now.levels) // 4) :]) - fresh
     is_cured = now.span_s > 1.5 * lifetime_s and lasting_loss < (late - fresh) / 4
     wear = Wear(
         since=float(worn[0].times[0]),
@@ -98,7 +98,7 @@ def judge_uptime(
         worn=series.value(late),
         lifetime_s=lifetime_s,
         restored=len(worn),
-        is_worn_now=middle(now.levels[-edge:]) - fresh >= _WORN,
+        is_worn_now=median(now.levels[-edge:]) - fresh >= _WORN,
     )
     return Uptime(samples=len(series), restarts=len(lives) - 1, wear=wear)
 
@@ -109,14 +109,14 @@ def _scores(lives: list[_Life], edge: int) -> list[float]:
     scores: list[float] = []
     worn_s: list[float] = []
     for life, following in itertools.pairwise(lives):
-        loss, recovery = life.loss, middle(life.levels[-edge:]) - middle(following.levels[:edge])
+        loss, recovery = life.loss, median(life.levels[-edge:]) - median(following.levels[:edge])
         if loss >= _WORN and recovery >= max(_WORN, loss / 2):
             as_large = len(by_chance) - np.searchsorted(by_chance, recovery)
             surprise = math.log((len(by_chance) + 1) / (as_large + 1))
             scores.append(min(surprise - 1, _MOST_FROM_A_RESTART))
             worn_s.append(life.span_s)
         else:  # one that was cut short had no time to slow
-            is_short = bool(worn_s) and life.span_s < 0.6 * middle(np.array(worn_s[-9:]))
+            is_short = bool(worn_s) and life.span_s < 0.6 * median(np.array(worn_s[-9:]))
             scores.append(-_AGAINST / 10 if is_short else -_AGAINST)
     previous, now = lives[-2:]
     wears_again = scores[-1] > 0 and previous.slows_throughout and now.slows_throughout

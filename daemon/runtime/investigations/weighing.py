@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
+from soakd.common.proportions import chance_of_at_least, is_more_common, median_bounds, wilson
 from soakd.daemon.runtime.investigations.readings import ControlSeries, CostAt
-from soakd.daemon.runtime.investigations.sequential import highest_rate, is_more_common, median_bounds
 from soakd.storage.investigations import SHARES, BeforeAfter
 
 FEWEST_BEFORE = 8
@@ -81,9 +81,8 @@ def first_outlier(track: ControlSeries, before: list[CostAt], latest: list[CostA
 
 def _first_failure(latest: list[CostAt], rate: float) -> float | None:
     for recent in (latest[-among:] for among in _FAR_FAILURES_AMONG):
-        failed, n = [point.ts for point in recent if point.cost], len(recent)
-        chance = sum(math.comb(n, k) * rate**k * (1 - rate) ** (n - k) for k in range(len(failed), n + 1))
-        if failed and chance < _FAR_FAILURES_CHANCE:
+        failed = [point.ts for point in recent if point.cost]
+        if failed and chance_of_at_least(len(failed), len(recent), rate) < _FAR_FAILURES_CHANCE:
             return failed[0]
     return None
 
@@ -131,7 +130,7 @@ def _weigh_speed(
 
 
 def _usual_rate(old: list[float], errors: float) -> float:
-    return min(1, highest_rate(round(sum(old)), len(old), errors) + _SHARE_MARGIN)
+    return min(1, wilson(round(sum(old)) / len(old), len(old), errors)[1] + _SHARE_MARGIN)
 
 
 def _weigh_share(track: ControlSeries, old: list[float], new: list[float], errors: float) -> Weighed:

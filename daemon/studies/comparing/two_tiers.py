@@ -5,8 +5,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from soakd.analysis.studies.stopping import Stopping
-from soakd.analysis.studies.upgrade import Sides, UpgradeResult
+from soakd.analysis.studies.upgrade import Sides, Stopping, UpgradeResult
 from soakd.common.formatting import count
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.execution.tasks.study_trial import Trial

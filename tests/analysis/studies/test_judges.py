@@ -9,15 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from soakd.analysis.studies.baseline import changes_since
-from soakd.analysis.studies.judges import JUDGES
+from soakd.analysis.studies.baseline import baseline_decision, changes_since, describe_changes
+from soakd.analysis.studies.judges import JUDGES, describe_findings
 from soakd.analysis.studies.results import Claim, Design, Results
+from soakd.analysis.studies.text import format_estimate
 from soakd.daemon.config import Config
 from soakd.daemon.studies.arms import study_arms
 from soakd.daemon.studies.file import find_study, load_study
-from soakd.exporters.study.figures import format_estimate
-from soakd.exporters.study.wording.baseline import baseline_decision, describe_changes
-from soakd.exporters.study.wording.findings import describe_findings
 from soakd.storage.studies import Observation
 
 SEEDS = range(12)

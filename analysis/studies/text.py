@@ -1,49 +1,33 @@
-"""What each of a study's figures is called, and how its values are written."""
+"""How a study's findings are put into words."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from soakd.analysis.studies.estimates import Contrast, Estimate
-from soakd.analysis.studies.figures import figure
+from soakd.analysis.studies.figures import formatter, title
 from soakd.common import formatting
 
 NO_FIGURE = "–"
-
-_TITLES = {
-    "ttft_s": "first token",
-    "decode_tps": "decode speed",
-    "cached_ttft_s": "first token of a cached prompt",
-    "cost_per_pass_usd": "cost per pass",
-    "model_bytes": "size of the model",
-    "duration_s": "time for a task",
-    "cached_ratio": "cache reuse",
-    "retrieved_ratio": "retrieval",
-    "host_rss_rise_bytes": "rise in host RSS",
-    "pid_seconds": "PID-seconds",
-    "survived_pid_seconds": "PID-seconds survived",
-    "assemble_s": "search time",
-    "assemble_per_item_s": "search time for each memory",
-}
-_FORMATS: dict[str, formatting.Unit] = {
-    "_rate": formatting.percent,
-    "_stall_ratio": formatting.percent,
-    "_ratio": formatting.percent,
-    "reliability": formatting.percent,
-    "_factor": formatting.multiple,
-    "_tps": formatting.speed,
-    "_s": formatting.seconds,
-    "_bytes": formatting.format_size,
-    "_usd": formatting.dollars,
-    "_tokens": lambda tokens: f"{tokens:,.0f}",
-}
+_HOLDS = {True: "Confirmed here", False: "Not so here", None: "Not settled here"}
 
 
-def title(name: str) -> str:
-    return _TITLES.get(name, re.sub(r"_(ratio|factor|s|bytes|usd)$", "", name).replace("_", " "))
+@dataclass(frozen=True)
+class StudyTable:
+    title: str
+    heads: Sequence[str]
+    rows: Sequence[Sequence[str]]
 
 
-def formatter(name: str) -> formatting.Unit:
-    return _FORMATS.get(figure(name).unit, lambda value: formatting.figure(value).removesuffix(".0"))
+@dataclass
+class StudyText:
+    decision: str | None = None  # None when too little was measured
+    conclusions: list[str] = field(default_factory=list)  # what stands behind it
+    hypotheses: list[str] = field(default_factory=list)
+    tables: list[StudyTable] = field(default_factory=list)
+
+    def add_hypothesis(self, reported: str, here: str, holds: bool | None) -> None:
+        """The outcome comes first, so that the claim is not read as a finding."""
+        self.hypotheses.append(f"{_HOLDS[holds]}: the claim “{reported.rstrip('.')}”. Measured: {here}.")
 
 
 def format_estimate(estimate: Estimate | None) -> str:

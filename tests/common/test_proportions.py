@@ -2,7 +2,7 @@
 
 import random
 
-from soakd.daemon.runtime.investigations.sequential import is_more_common, median_bounds
+from soakd.common.proportions import is_more_common, median_bounds
 
 
 def ever_rejects(chance, true_rate, stated_rate):

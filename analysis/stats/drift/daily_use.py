@@ -1,11 +1,11 @@
-"""The daily cycle: taken out where it can be learnt, and allowed for where it cannot."""
+"""Takes out what daily use adds: the cycle of the day, and busy spells of up to eight hours."""
 
 import numpy as np
 
-from soakd.analysis.stats.drift.robust import midmeans, running_median, sigma
-from soakd.analysis.stats.drift.samples import Floats
+from soakd.analysis.stats.drift.robust import median, midmeans, running_median, sigma
 from soakd.analysis.stats.drift.slots import Slots
 from soakd.common.units import DAY
+from soakd.storage.columns import Flags, Floats
 
 LARGEST_SWING = 0.2
 DAYS_FOR_RISE = 1.5  # before this a steady rise and the cycle look alike
@@ -14,6 +14,11 @@ DAYS_FOR_SINGLE_HOURS = 6  # before this each hour borrows from its neighbours
 FEWEST_SLOTS_A_DAY = 4
 QUIETER_DAYS = (0.15, 0.5)  # the shares of an hour's best and worst days that are left out
 MIDDLE_DAY = (0.34, 0.34)  # of three days, the best may be the hours before an early change
+SPELL_SIGMAS = 2.5
+FLANK_SIGMAS = 1.25
+SMALLEST_SPELL = 0.05
+ROUNDS = 2  # what is left of the spells pulls each round's level toward itself
+DEEPEST_DIP = 0.3
 
 
 def daily_cycle(slots: Slots, levels: Floats, worse: int) -> Floats:
@@ -67,3 +72,43 @@ def _sine_wave(slots: Slots, levels: Floats) -> Floats:
         weights = 1 / np.hypot(1, residuals / (1.5 * sigma(residuals) + 1e-3))
     swing = max(float(np.hypot(*fitted[:2])), LARGEST_SWING)
     return np.asarray(waves @ fitted[:2] * LARGEST_SWING / swing)
+
+
+def shave_spells(slots: Slots, levels: Floats, worse: int, height: float) -> Floats:
+    """Cuts off every bump that is taller than `height` and no longer than a spell. Steps stay as they are."""
+    width = slots.spell + 2  # a spell can touch one slot more than it fills
+    if len(levels) < width:
+        return levels
+    badness = worse * levels
+    windows = np.lib.stride_tricks.sliding_window_view
+    floors = windows(_without_dips(badness), width).min(axis=1)
+    edge = np.full(width - 1, -np.inf)
+    ground = windows(np.concatenate([edge, floors, edge]), width).max(axis=1)
+    bumps = badness - ground
+    usual = median(bumps)
+    return np.where(bumps > max(height, 5 * usual), worse * (ground + usual), levels)
+
+
+def _without_dips(badness: Floats) -> Floats:
+    """One freak good slot would make a bump of all the ordinary ones next to it."""
+    padded = np.pad(badness, 1, mode="reflect")
+    neighbours = np.minimum(padded[:-2], padded[2:])
+    return np.where(neighbours - badness > DEEPEST_DIP, neighbours, badness)
+
+
+def without_spells(slots: Slots, levels: Floats, shaved: Floats, worse: int, jumps: list[int]) -> Floats:
+    """Slots far from the level of the two days around them are replaced by that level."""
+    calm = shaved
+    for _ in range(ROUNDS):
+        usual = np.concatenate([running_median(piece, slots.day) for piece in np.split(calm, jumps)])
+        excess = worse * (levels - usual)
+        noise = max(SMALLEST_SPELL / SPELL_SIGMAS, sigma(excess))
+        busy = _with_flanks(excess > SPELL_SIGMAS * noise, excess > FLANK_SIGMAS * noise)
+        calm = np.where(busy | (excess < -SPELL_SIGMAS * noise), usual, levels)
+    return calm
+
+
+def _with_flanks(peaks: Flags, raised: Flags) -> Flags:
+    """Each unbroken run of raised slots that has a peak in it."""
+    run = np.cumsum(~raised)
+    return raised & (np.bincount(run, peaks)[run] > 0)
