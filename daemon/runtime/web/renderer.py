@@ -43,7 +43,8 @@ class Renderer:
 
     async def _ask(self, request: PageRequest) -> PageResponse:
         if not self._child:
-            process = await anyio.open_process(self._command, env=environment_without_secrets(), stderr=None)
+            environment = environment_without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
+            process = await anyio.open_process(self._command, env=environment, stderr=None)
             assert process.stdout
             self._child = process, BufferedByteReceiveStream(process.stdout)
         process, output = self._child
