@@ -36,12 +36,12 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Plot:
+class StudyPlot:
     title: str
     marks: list[Mark]
 
 
-def plots(results: Results) -> list[Plot]:
+def plots(results: Results) -> list[StudyPlot]:
     drawn = []
     for name in results.design.figures:
         if known := {label: e for label, _, _, own in measured(results) if (e := own.estimate(name))}:
@@ -49,7 +49,7 @@ def plots(results: Results) -> list[Plot]:
     return drawn
 
 
-def _plot(name: str, estimates: dict[str, Estimate], bar: float | None) -> Plot:
+def _plot(name: str, estimates: dict[str, Estimate], bar: float | None) -> StudyPlot:
     is_share, say, heading = figure(name).scale == "share", formatter(name), title(name)
     values = [estimate.value for estimate in estimates.values()] + ([] if bar is None else [bar])
     is_log = not is_share and min(values) > 0 and max(values) > _WIDE_RANGE * min(values)
@@ -73,4 +73,4 @@ def _plot(name: str, estimates: dict[str, Estimate], bar: float | None) -> Plot:
     marks = [mark(label, estimate) for label, estimate in estimates.items()]
     axis = f"{say(start)} to {say(end)}{', on a log scale' if is_log else ''}"
     line = "" if bar is None else f". The upright line is the bar, {say(bar)}"
-    return Plot(f"{capitalised(heading)}: {axis}{line}", marks)
+    return StudyPlot(f"{capitalised(heading)}: {axis}{line}", marks)
