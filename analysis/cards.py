@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.analysis.signals import like_for_like as like
-from soakd.analysis.signals.like_for_like import TierHistory
+from soakd.analysis.judging import like_for_like as like
+from soakd.analysis.judging.like_for_like import TierHistory
 from soakd.analysis.stats.arrays import latest, median, quantile
 from soakd.analysis.stats.shares import Share, share
 from soakd.storage.columns import Flags

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from soakd.analysis.signals.like_for_like import current_version, workload_start
+from soakd.analysis.judging.like_for_like import current_version, workload_start
 from soakd.analysis.stats.arrays import quantile
 from soakd.analysis.stats.shares import Share, loss_interval, share
 from soakd.common.units import HOUR

@@ -2,51 +2,26 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from soakd.analysis.observations.cause import Swapping
+from soakd.analysis.judging.finding import Finding
+from soakd.analysis.judging.like_for_like import HOST
 from soakd.analysis.signals import judge_history
-from soakd.analysis.signals.finding import Finding
 from soakd.analysis.stats.drift.samples import PROVISIONAL_S
 from soakd.analysis.stats.drift.verdict import Drift
-from soakd.common.units import DAY, HOUR, MIB
+from soakd.common import formatting as say
+from soakd.common.units import DAY, HOUR
 from soakd.storage.history import History
 from soakd.storage.scope import schedule_of
 
 # Each for most findings, and then for one that is alone in a long run: an install has dozens of those.
 SECOND_LOOK_S, _SECOND_LOOK_ALONE_S = 12 * HOUR, 36 * HOUR
 _BEYOND_DOUBT, _BEYOND_DOUBT_ALONE = 0.25, 0.75  # the near end of a change's interval
-_NOTABLE_LEAK_BYTES = 256 * MIB
-
-_SPEED = {"ttft", "decode", "prefill", "duration", "context", "tail", "slow_hours", "uptime", "neighbour"}
-_GROWTH = {"memory", "descriptors", "threads", "processes", "orphans"}
-_LIFE = {"running", "restarts"}
-_GPU = {"gpu_growth", "gpu_memory", "gpu_share"}
-_FOLDER = {"folder_size", "folder_files", "folder_scan"}
-_TRAFFIC_SPEED = ("traffic_ttft", "traffic_decode", "traffic_duration")
-_SEEN_IN_TRAFFIC = dict.fromkeys(_SPEED, _TRAFFIC_SPEED) | {
-    "cache_reuse": ("traffic_cache", "traffic_ttft"),
-    "availability": ("traffic_errors",),
-}
-_TRAFFIC = ({*_TRAFFIC_SPEED}, {"traffic_context", "traffic_truncation"})
-_FAMILIES = (
-    _GROWTH,
-    _LIFE,
-    _FOLDER,
-    *_TRAFFIC,
-    {"recall", "recall_time"},
-    {"pass_rate", "streak"},
-    {"probe"},
-)
-_SEEN_DIRECTLY = {"streak", "orphans", "reloads", "truncation", "gpu_share", "gpu_memory"}
-# The nearer to a root cause, the earlier.
-_LEADS = (
-    "running restarts memory gpu_growth folder_size folder_files orphans processes descriptors threads disk "
-    "pressure neighbour availability agent served_model truncation gpu_memory gpu_share recall uptime "
-    "cache_reuse streak"
-).split()
+_MOST_SERIES_NAMED = 2
+_PARTICULAR = ("workload", "context", "agent", "reader")  # causes that lie in one schedule
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +33,39 @@ class FindingGroup:
     def findings(self) -> list[Finding]:
         return [self.lead, *self.related]
 
+    @property
+    def explanation(self) -> str:
+        return say.sentences(*self.lead.notes, self.also)
+
+    @property
+    def also(self) -> str | None:
+        by_signal = defaultdict[tuple[str, str], list[Finding]](list)
+        for finding in self.related:
+            by_signal[finding.subject, finding.kind.label or finding.signal.replace("_", " ")].append(finding)
+        parts = [
+            f"{name}{'' if subject == self.lead.subject else f' of {subject}'}{_where(own)}{_range(own)}"
+            for (subject, name), own in by_signal.items()
+        ]
+        return f"It also shows in {'; in '.join(parts)}." if parts else None
+
+
+def _where(findings: list[Finding]) -> str:
+    names = [finding.series for finding in findings if finding.series]
+    # A tier's series are its schedules' arms. Any other may be a model, whose name has slashes of its own.
+    if len(names) > _MOST_SERIES_NAMED and findings[0].kind.subject == "tier":
+        names = list(dict.fromkeys(map(schedule_of, names)))
+    return f" on {say.listing(names)}" if names else ""
+
+
+def _range(findings: list[Finding]) -> str:
+    sizes = sorted(abs(f.drift.change) for f in findings if f.drift.change is not None and f.drift.change_low)
+    return (
+        f" ({' to '.join(dict.fromkeys([say.percent(sizes[0]), say.percent(sizes[-1])]))})" if sizes else ""
+    )
+
 
 def is_seen_directly(finding: Finding) -> bool:
-    is_outage = finding.signal == "availability" and finding.drift.baseline is None
-    return finding.is_confirmed or finding.signal in _SEEN_DIRECTLY or is_outage
+    return finding.is_confirmed or finding.kind.is_seen_directly
 
 
 def is_beyond_doubt(drift: Drift, *, is_alone: bool = False) -> bool:
@@ -113,7 +117,7 @@ def group(history: History, findings: list[Finding]) -> list[FindingGroup]:
     place = {id(finding): number for number, finding in enumerate(findings)}
 
     def rank(finding: Finding) -> tuple[int, int]:
-        return _LEADS.index(finding.signal) if finding.signal in _LEADS else len(_LEADS), place[id(finding)]
+        return finding.kind.rank, place[id(finding)]
 
     ranked = sorted((sorted(each, key=rank) for each in groups), key=lambda each: rank(each[0]))
     return [FindingGroup(lead, related) for lead, *related in ranked]
@@ -127,41 +131,32 @@ class _Rules:
         """Whether `b` is another sign of the trouble that `a` shows."""
         if a.subject == b.subject and self._on_one_subject(a, b):
             return True
-        if a.subject == b.control_tier and b.signal in _SEEN_IN_TRAFFIC.get(a.signal, ()):
+        if a.subject == b.control_tier and {a.signal, a.kind.group} & set(b.kind.echoes):
             return True
-        return self._through_the_host(a, b) or self._through_a_server(a, b) or _through_a_store(a, b)
+        if a.kind.explains and a.kind.explains(a, b):
+            return True
+        return self._through_the_host(a, b) or self._through_a_server(a, b)
 
     def _on_one_subject(self, a: Finding, b: Finding) -> bool:
-        if any({a.signal, b.signal} <= family for family in _FAMILIES):
-            return True
-        particular = [f.cause in ("workload", "context", "agent", "reader") for f in (a, b)]
-        if {a.signal, b.signal} <= _SPEED and particular[0] == particular[1]:
+        group = a.kind.group if a.kind.group == b.kind.group else None
+        particular = [f.cause in _PARTICULAR for f in (a, b)]
+        if group and (group != "speed" or particular[0] == particular[1]):
             return True
         if any(particular) and schedule_of(a.series) != schedule_of(b.series):
             return False
-        return a.subject != "host" and self._began_together(a, b)
+        return a.subject != HOST and self._began_together(a, b)
 
     def _through_the_host(self, a: Finding, b: Finding) -> bool:
-        is_swapping = b.cause == "swap" or any(isinstance(note, Swapping) for note in b.notes)
-        match a.signal:
-            case "memory" if b.signal == "pressure":
-                return (a.drift.current or 0) - (a.drift.baseline or 0) >= _NOTABLE_LEAK_BYTES
-            case "pressure":
-                return is_swapping
-            case "probe":
-                return b.cause in ("host", "neighbour")
-            case "folder_size":
-                return b.signal == "disk"
-        if {a.signal, b.signal} <= _GPU:
-            return "gpu_growth" in (a.signal, b.signal) or self._began_together(a, b)
+        if a.kind.group == b.kind.group == "gpu":
+            return self._began_together(a, b)
         return a.cause == b.cause and a.cause in ("neighbour", "swap", "host")
 
     def _through_a_server(self, a: Finding, b: Finding) -> bool:
         server = self._server(b)
         if server and server == a.subject:
-            if a.signal in _LIFE:
-                return b.signal in ("availability", "reloads")
-            return a.signal in _GROWTH and (b.signal == "uptime" or self._began_together(a, b))
+            if a.kind.group == "life":
+                return "server_exit" in b.kind.shares
+            return a.kind.group == "growth" and ("server_leak" in b.kind.shares or self._began_together(a, b))
         shares_server = server and server == self._server(a) and a.subject != b.subject
         return bool(shares_server) and a.signal == b.signal and self._began_together(a, b)
 
@@ -174,15 +169,6 @@ class _Rules:
         slack_s = min(DAY / 4, max((end - start) / 10, min(HOUR / 2, (end - start) / 3)))
         (a_from, a_to), (b_from, b_to) = _onset(a.drift), _onset(b.drift)
         return a_from - slack_s <= b_to and b_from - slack_s <= a_to
-
-
-def _through_a_store(a: Finding, b: Finding) -> bool:
-    return (
-        a.signal == "recall"
-        and b.signal == "pass_rate"
-        and schedule_of(b.series) == a.subject
-        and b.cause != "reader"
-    )
 
 
 def _onset(drift: Drift) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from soakd.storage.history import Recalls
 from soakd.storage.records import GRADED
 
 AGE_EDGES_S = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY)
+_AGES = ("under 10 min", "10–60 min", "1–6 h", "6–24 h", "1–3 d", "3–7 d", "7–14 d", "over 14 d")
 POSITIONS = ("start", "middle", "end")
 
 _SIZE_GROUPS = 6
@@ -27,12 +28,20 @@ class AgeBand:
     from_s: int  # zero, or one of AGE_EDGES_S
     share: Share
 
+    @property
+    def name(self) -> str:
+        return _AGES[(0, *AGE_EDGES_S).index(self.from_s)]
+
 
 @dataclass(frozen=True, slots=True)
 class SizeBand:
     fewest_items: float
     most_items: float
     share: Share
+
+    @property
+    def name(self) -> str:
+        return "–".join(dict.fromkeys([f"{self.fewest_items:,.0f}", f"{self.most_items:,.0f}"]))
 
 
 @dataclass(frozen=True, slots=True)

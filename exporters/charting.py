@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from soakd.analysis.signals.chart import Chart
-from soakd.analysis.signals.chart_table import charts_by_signal
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.signals.catalogue import charts_by_signal
 from soakd.storage import queries, series
 from soakd.storage.connection import Connection
 from soakd.storage.overview import speed_series

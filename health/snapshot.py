@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from soakd.common.formatting import moment
 from soakd.health.caveats import Caveats, caveats
 from soakd.health.state import HealthNow, present_time, stored_health
 from soakd.storage import overview, queries
 from soakd.storage.connection import Connection
 from soakd.storage.gaps import PAUSE_KEY, paused_for_s
+from soakd.storage.investigations import changes_of
 from soakd.storage.records import (
     GRADED,
     OUTCOMES,
@@ -146,3 +148,12 @@ def _with_baselines(tier: TierNow, health: HealthNow) -> TierNow:
         )
 
     return replace(tier, ttft_s=judged(tier.ttft_s, "ttft"), decode_tps=judged(tier.decode_tps, "decode"))
+
+
+def under_way(investigations: list[Investigation]) -> list[str]:
+    """Of those that a recorded change started."""
+    return [
+        f"Measuring {investigation.tier} after a change on {moment(change.ts)}: {change.message}"
+        for investigation in investigations
+        for change in changes_of(investigation)[:1]
+    ]

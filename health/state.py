@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from soakd.common.formatting import capitalised, listing, moment
 from soakd.health import gap_wording as wording
+from soakd.health.signal_traits import AWAITED_FIRST, AWAITED_OTHERWISE
 from soakd.health.tracker import FACT, IncidentTracker, Problem, active, evidence_key
 from soakd.health.unknown import UNKNOWN, with_unknowns
 from soakd.storage import queries
@@ -15,8 +16,6 @@ from soakd.storage.records import HostSample, Incident, Json, Verdict
 from soakd.storage.scope import Scope, read_scope
 
 CLEAR, INCIDENT, NOT_KNOWN = 0, 1, 3  # exit statuses
-_PLAIN_SPEEDS = ("ttft", "decode", "duration", "context")  # the others take days to be judged
-_WITH_BASELINE = ("pass_rate", "memory", "pressure", "probe", "recall", "folder_size")
 _ENDINGS = {
     "recovered": "recovered",
     "rebaselined": "given a new baseline",
@@ -102,7 +101,7 @@ class HealthNow:
                 if any(v.state != UNKNOWN for v in self.verdicts)
                 else "Nothing has been measured yet"
             )
-        is_young = all(verdict.provisional for verdict in self.verdicts if verdict.signal in _PLAIN_SPEEDS)
+        is_young = all(verdict.provisional for verdict in self.verdicts if verdict.signal in AWAITED_FIRST)
         return "Nothing is degrading" + " so far" * is_young
 
     def judged_afresh(
@@ -128,8 +127,8 @@ class Assessment:
 
 def _awaits_baseline(verdicts: list[Verdict]) -> bool:
     """Until speed is judged, steady lesser signals are no all-clear."""
-    weighty = [v for v in verdicts if v.signal in _PLAIN_SPEEDS] or [
-        v for v in verdicts if v.signal in _WITH_BASELINE
+    weighty = [v for v in verdicts if v.signal in AWAITED_FIRST] or [
+        v for v in verdicts if v.signal in AWAITED_OTHERWISE
     ]
     return all(verdict.state == "too_early" for verdict in weighty or verdicts)
 

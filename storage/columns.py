@@ -39,7 +39,7 @@ class Number(Column):
         return np.array(values, dtype=self.stored_as)
 
     def __get__(self, table: "ColumnTable", owner: type) -> Floats:
-        return table.packed(self.name).astype(np.float64, copy=False)
+        return table.column(self.name)
 
 
 class Exact(Number):
@@ -86,10 +86,14 @@ class ColumnTable:
         self.labels = labels
 
     @classmethod
-    def read(cls, connection: sa.Connection, since: float, condition: str = "TRUE") -> Self:
-        declared = {
+    def declared(cls) -> dict[str, Column]:
+        return {
             c.name: c for c in (*vars(ColumnTable).values(), *vars(cls).values()) if isinstance(c, Column)
         }
+
+    @classmethod
+    def read(cls, connection: sa.Connection, since: float, condition: str = "TRUE") -> Self:
+        declared = cls.declared()
         codes: dict[str, dict[Any, int]] = {name: {} for name in declared}
         chunks = {name: [column.pack((), {})] for name, column in declared.items()}
         selected = ", ".join(column.sql for column in declared.values())
@@ -112,6 +116,9 @@ class ColumnTable:
         """A column as it is stored: for a label, a small number that stands for it."""
         column: NDArray[Any] = self._columns[name][self._rows]
         return column
+
+    def column(self, name: str) -> Floats:
+        return self.packed(name).astype(np.float64, copy=False)
 
     def has(self, name: str, *labels: str) -> Flags:
         """Where a label is one of those given."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from soakd.storage import queries, schema, speed, traffic
-from soakd.storage.columns import ColumnTable, Exact, Flag, Flags, Label, Number
+from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Flags, Label, Number
 from soakd.storage.records import GRADED, Decision, Event, Investigation, Json, Runner
 
 _RECENT_SAMPLES = 10_000  # three and a half days at the default pace
@@ -168,6 +168,11 @@ class HostSamples(ColumnTable):
     zram_size_bytes = Number()
     zram_stored_bytes = Number()
     zram_ram_bytes = Number()
+
+    @classmethod
+    def declared(cls) -> dict[str, Column]:
+        """With every other stored column too, for a signal to read as `rows.column(name)`."""
+        return {each.name: Number(each.name) for each in schema.host_samples.columns} | super().declared()
 
 
 class Probes(ColumnTable):

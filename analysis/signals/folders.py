@@ -4,27 +4,93 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from soakd.analysis.curves import curve
-from soakd.analysis.observations.accumulation import FolderUnreadable, ScanTime, TidyAdvice
-from soakd.analysis.signals import accumulation
-from soakd.analysis.signals.accumulation import Room, Rule
-from soakd.analysis.signals.finding import Finding, without_baseline
-from soakd.analysis.signals.host import SUBJECT
-from soakd.analysis.signals.like_for_like import baseline_start
+from soakd.analysis.judging import accumulation
+from soakd.analysis.judging.accumulation import Room, Rule
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.like_for_like import HOST, baseline_start
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import Signal
 from soakd.analysis.stats.arrays import latest, median, trailing
 from soakd.analysis.stats.drift.robust import quantile
 from soakd.analysis.stats.drift.samples import Samples, read_finite
 from soakd.analysis.stats.drift.verdict import Drift
 from soakd.analysis.stats.memory.climb import FEWEST_SAMPLES, level
+from soakd.common import formatting as say
 from soakd.common.units import DAY, GIB, MIB
+from soakd.storage import series as sources
 from soakd.storage.columns import Floats
 from soakd.storage.history import FolderSamples, History
 
+FOLDER_SIZE_CHART = Chart(
+    title="size", unit="bytes", source=sources.FOLDERS, lines={"size": "size_bytes"}, is_routine=True
+)
+FOLDER_SIZE = Signal(
+    name="folder_size",
+    subject="watched name",
+    degrading_when="a folder grows fast, or toward a full disk",
+    columns="folder_samples.size_bytes",
+    noun="the folder's size",
+    unit=say.format_size,
+    advice="Rotate or delete what is growing in the folder {subject}",
+    group="folder",
+    explains=lambda _, other: other.kind is DISK,
+    rank=50,
+    is_telling=True,
+    all_clear="otherwise",
+    charts=(FOLDER_SIZE_CHART,),
+)
+
+FOLDER_FILES_CHART = Chart(title="files", unit="count", source=sources.FOLDERS, lines={"files": "files"})
+FOLDER_FILES = Signal(
+    name="folder_files",
+    subject="watched name",
+    degrading_when="the number of files in a folder grows fast",
+    columns="folder_samples.files",
+    noun="the number of files",
+    advice="Archive or delete old files in the folder {subject}",
+    group="folder",
+    rank=60,
+    charts=(FOLDER_FILES_CHART,),
+)
+
+FOLDER_SCAN_CHART = Chart(title="scan time", unit="s", source=sources.FOLDERS, lines={"scan": "scan_s"})
+FOLDER_SCAN = Signal(
+    name="folder_scan",
+    subject="watched name",
+    degrading_when="a folder's scan has become three times slower and takes over a second, "
+    "or it cannot be read",
+    columns="folder_samples.scan_s",
+    noun="a scan of the folder",
+    unit=say.seconds,
+    advice=FOLDER_FILES.advice,
+    group="folder",
+    charts=(FOLDER_SCAN_CHART,),
+)
+
+FOLDER_DISK_CHART = Chart(
+    title="disk free", unit="bytes", source=sources.FOLDERS, lines={"free": "disk_free_bytes"}
+)
+DISK_CHART = Chart(title="disk free", unit="bytes", source=sources.HOST, lines={"free": "disk_free_bytes"})
+DISK: Signal = Signal(
+    name="disk",
+    subject="host",
+    degrading_when="the disk of the database or of a watched folder is full, or would be within 14 days",
+    columns="host_samples.disk_free_bytes folder_samples.disk_free_bytes",
+    noun="free disk space",
+    unit=say.format_size,
+    worse="down",
+    advice="Free space on the disk that holds soakd's database",
+    rank=110,
+    charts=(FOLDER_DISK_CHART, FOLDER_SIZE_CHART, DISK_CHART),
+)
+
+SIGNALS: tuple[Signal, ...] = (FOLDER_SIZE, FOLDER_FILES, FOLDER_SCAN, DISK)
+
 _DISK_HORIZON_S = 14 * DAY  # downloads and backups make a longer forecast unsure
 # A memory folder is meant to grow, and so is a log until it rotates.
-SIZE = Rule(
-    signal="folder_size",
-    quantity="folder_bytes",
+_SIZE = Rule(
+    kind=FOLDER_SIZE,
     smallest=8 * MIB,
     amount=256 * MIB,
     share=0.25,
@@ -32,15 +98,8 @@ SIZE = Rule(
     at_any_pace=5 * GIB,
     horizon_s=_DISK_HORIZON_S,
 )
-FILES = Rule(
-    signal="folder_files",
-    quantity="folder_files",
-    smallest=100,
-    amount=1000,
-    per_day=10_000,
-    at_any_pace=50_000,
-)
-DISK = Rule(signal="disk", quantity="disk_free", smallest=8 * MIB, is_room=True, horizon_s=_DISK_HORIZON_S)
+_FILES = Rule(kind=FOLDER_FILES, smallest=100, amount=1000, per_day=10_000, at_any_pace=50_000)
+_DISK = Rule(kind=DISK, smallest=8 * MIB, is_room=True, horizon_s=_DISK_HORIZON_S)
 SLOW_SCAN_S = 1.0
 _SLOWER_BY = 3
 _GRACE_SAMPLES = 5
@@ -49,9 +108,10 @@ _LOW_BYTES = 256 * MIB  # is full too, on a disk that has had several times as m
 _SAME_DISK = 0.002  # of the free space, by which two readings of one disk may differ
 
 
-def findings(history: History) -> Iterator[Finding]:
-    host = history.host.between(baseline_start(history, SUBJECT))
-    yield from _disk(SUBJECT, host.ts, host.disk_free_bytes)
+def findings(look: Look) -> Iterator[Finding]:
+    history = look.history
+    host = history.host.between(baseline_start(history, HOST))
+    yield from _disk(HOST, host.ts, host.disk_free_bytes)
     for name, every in history.folders.by("name"):
         rows = every.between(baseline_start(history, name))
         if not len(rows):
@@ -65,26 +125,21 @@ def findings(history: History) -> Iterator[Finding]:
 def _contents(name: str, rows: FolderSamples) -> Iterator[Finding]:
     free = latest(rows.disk_free_bytes)
     if len(sizes := read_finite(rows.ts, rows.size_bytes)):
-        found = accumulation.finding(SIZE, name, [sizes], None if free is None else Room("disk", free))
-        found.advice = TidyAdvice(name, "bytes") if found.state == "degrading" else None
-        found.curve = found.curve or curve(SIZE.quantity, None, sizes.times, sizes.values)
-        yield found
+        yield accumulation.finding(_SIZE, name, [sizes], None if free is None else Room("disk", free))
     if len(counts := read_finite(rows.ts, rows.files)):
-        found = accumulation.finding(FILES, name, [counts], None)
-        found.advice = TidyAdvice(name, "files") if found.state == "degrading" else None
-        yield found
+        yield accumulation.finding(_FILES, name, [counts], None)
 
 
 def _disk(subject: str, times: Floats, free: Floats) -> Iterator[Finding]:
     if not len(samples := read_finite(times, -free)):
         return
     room = Room("disk", -level(samples))
-    found = accumulation.finding(DISK, subject, [samples], room)
+    found = accumulation.finding(_DISK, subject, [samples], room)
     full_bytes = max(_FULL_BYTES, min(_LOW_BYTES, -float(samples.values.min()) / 8))
     if room.left <= full_bytes:
         accumulation.mark_full(found, samples, trailing(-samples.values <= full_bytes), room)
-    if found.state == "degrading":
-        found.advice = TidyAdvice(None if subject == SUBJECT else subject, "disk")
+    if found.state == "degrading" and subject != HOST:
+        found.advice = f"Free space on the disk that holds the folder {subject}"
     yield found
 
 
@@ -105,10 +160,12 @@ def _scan(name: str, rows: FolderSamples) -> Finding:
     since = float(rows.ts[-failed]) if len(scans) else None
     return Finding(
         subject=name,
-        signal="folder_scan",
+        kind=FOLDER_SCAN,
         drift=without_baseline(True, len(scans), since) if since else Drift(state="too_early", samples=0),
-        summary=FolderUnreadable(since),
-        advice=TidyAdvice(name, "access"),
+        summary="the folder has never been read: it is missing, or forbidden to soakd"
+        if since is None
+        else f"the folder has been missing or unreadable{say.since(since)}",
+        advice=f"Check that the folder {name} still exists, and that soakd may read it",
         is_confirmed=since is not None,
     )
 
@@ -124,9 +181,10 @@ def _scan_time(name: str, scans: Samples) -> Finding:
     if is_enough and current >= slow_s:
         onset = np.argmin(np.cumsum(np.where(scans.values >= slow_s, 1, -1))) + 1
         since = float(scans.times[min(int(onset), len(scans) - 1)])
+    slower = f", up from {say.seconds(baseline)}, and has been slow{say.since(since)}" if since else ""
     return Finding(
         subject=name,
-        signal="folder_scan",
+        kind=FOLDER_SCAN,
         drift=Drift(
             state="degrading" if since else "stable" if is_enough else "too_early",
             samples=len(scans),
@@ -136,7 +194,5 @@ def _scan_time(name: str, scans: Samples) -> Finding:
             change=current / baseline - 1 if since and baseline else None,
             since=since,
         ),
-        summary=ScanTime(baseline, current, since),
-        advice=TidyAdvice(name, "files") if since else None,
-        curve=curve("folder_scan", None, scans.times, scans.values) if since else None,
+        summary=f"{FOLDER_SCAN.noun} takes {say.seconds(current)}{slower}",
     )

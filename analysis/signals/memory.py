@@ -8,45 +8,104 @@ import numpy as np
 from soakd.analysis import (
     Drift,
     Lifetime,
+    RestartEffect,
     Wall,
     forecast_wall,
     judge_lifetime,
     memory_after_restarts,
     speed_after_restarts,
 )
-from soakd.analysis.curves import curve
-from soakd.analysis.observations import Observed
-from soakd.analysis.observations.accumulation import FindTheLeak, RestartAdvice
-from soakd.analysis.observations.drift import VerdictExpected
-from soakd.analysis.observations.memory import (
-    REST_OF_TREE,
-    CacheFilled,
-    CapPromptCache,
-    DetectableGrowth,
-    GrowthSpan,
-    LeakOrCache,
-    LikelyLeak,
-    MemoryGrowth,
-    PastRestarts,
-    ProcessEnded,
-    PromptCacheMayBeFilling,
-    RebaselineIfRetired,
-    RoseInOneStep,
-    SpeedHeldUntilRestarts,
-    WallAhead,
-)
-from soakd.analysis.signals import accumulation, cause, handles, host, processes
-from soakd.analysis.signals import like_for_like as like
-from soakd.analysis.signals.finding import Finding
-from soakd.analysis.signals.like_for_like import TierHistory
-from soakd.analysis.signals.processes import MemorySeries
+from soakd.analysis.judging import accumulation, cause, drifting, lifetimes
+from soakd.analysis.judging import like_for_like as like
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.lifetimes import MemorySeries
+from soakd.analysis.judging.like_for_like import TierHistory
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import REST_OF_TREE, Signal
+from soakd.analysis.signals import gpu, pressure
+from soakd.analysis.stats.arrays import latest, trailing
 from soakd.analysis.stats.memory.growth import SMALLEST_GROWTH_BYTES
-from soakd.analysis.stats.memory.wall import cgroup_wall
-from soakd.common.units import DAY, HOUR
+from soakd.analysis.stats.memory.wall import cgroup_wall, room_left
+from soakd.common import formatting as say
+from soakd.common.units import DAY, HOUR, MIB
+from soakd.storage import series as sources
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.history import History
+from soakd.storage.history import History, HostSamples, Trees
 from soakd.storage.records import Runner
 
+CGROUP = "its cgroup"  # a stored series name, in the place of a model's
+_NOTABLE_LEAK_BYTES = 256 * MIB
+
+
+def _causes_pressure(leak: Finding, other: Finding) -> bool:
+    grown = (leak.drift.current or 0) - (leak.drift.baseline or 0)
+    return other.kind is pressure.PRESSURE and grown >= _NOTABLE_LEAK_BYTES
+
+
+def _most_memory(samples: HostSamples, tree: Trees) -> float | None:
+    """What the tree could hold, by the same room as the wall."""
+    if (held := latest(tree[-1:].held_bytes)) is None:
+        return None
+    headroom, cgroup = (
+        pressure.headroom(samples),
+        accumulation.room_under("cgroup", tree.cgroup_bytes, tree.cgroup_limit_bytes),
+    )
+    rooms = [*([room_left(headroom, held)] if headroom else []), *([cgroup.left] if cgroup else [])]
+    return round(held + min(rooms)) if rooms else None
+
+
+MEMORY_CHART = Chart(
+    title="memory held",
+    unit="bytes",
+    source=sources.TREES,
+    lines={"held": "held_bytes"},
+    limit=_most_memory,
+    baseline="memory",
+    other_series=(CGROUP,),
+    is_routine=True,
+)
+MEMORY = Signal(
+    name="memory",
+    subject="watched name",
+    degrading_when="a model process's anonymous plus swapped memory keeps growing within its lifetime, "
+    "or its cgroup is nearly full",
+    columns="process_samples.anon_bytes process_samples.swap_bytes process_samples.cgroup_bytes "
+    "process_samples.cgroup_limit_bytes runner_samples.anon_bytes runner_samples.swap_bytes",
+    noun="memory",
+    unit=say.format_size,
+    preposition="of",
+    advice="Restart {subject} from time to time, until you find why memory keeps growing",
+    group="growth",
+    explains=_causes_pressure,
+    rank=30,
+    is_telling=True,
+    all_clear="otherwise",
+    may_end_first=True,
+    charts=(MEMORY_CHART,),
+    place_in_report=2,
+)
+
+PROCESSES_CHART = Chart(
+    title="processes", unit="count", source=sources.TREES, lines={"processes": "processes"}
+)
+ORPHANS = Signal(
+    name="orphans",
+    subject="watched name",
+    degrading_when="there have been more model processes than loaded models for 5 samples",
+    columns="process_samples.runners process_samples.loaded_models",
+    noun="orphaned runners",
+    advice="End the runners that {subject} has left behind",
+    group="growth",
+    rank=70,
+    is_seen_directly=True,
+    charts=(PROCESSES_CHART,),
+)
+
+SIGNALS: tuple[Signal, ...] = (MEMORY, ORPHANS)
+
+_CACHE_SETTING = "--cache-ram (LLAMA_ARG_CACHE_RAM under Ollama)"
+_GRACE_SAMPLES = 5
 _MOST_LIFETIMES = 24  # the latest of any length: a server that unloads idle models has hundreds a month
 _FEWEST_SAMPLES = 10
 _STEP_SAMPLES = 3  # a model may take a few to load
@@ -54,11 +113,13 @@ _STEP_SHARE = 0.8  # of all the growth
 _MODEL_CHANGES = (EventKind.SERVED_MODEL_CHANGED, EventKind.DIGEST_CHANGED)
 
 
-def findings(history: History, tiers: list[TierHistory], gpu_wall: Wall | None = None) -> Iterator[Finding]:
+def findings(look: Look) -> Iterator[Finding]:
+    history, tiers = look.history, look.tiers
+    gpu_wall = next((found.wall for found in look.of(gpu.growth) if found.state == "degrading"), None)
     for name, every in history.trees.by("name"):
         start = like.baseline_start(history, name)
         now = max(float(every.ts[-1]), history.end - HOUR)  # a tree that is no longer watched has ended
-        by_model = processes.lives(history, name, every)
+        by_model = lifetimes.lives(history, name, every)
         for model, lives in by_model.items():
             lives = [
                 MemorySeries(x.times[x.times >= start], x.held_bytes[x.times >= start], x.runner)
@@ -67,10 +128,17 @@ def findings(history: History, tiers: list[TierHistory], gpu_wall: Wall | None =
             if lives := [life for life in lives if len(life.times)]:
                 users = _users(history, tiers, name, model)
                 yield _growth(history, name, model, lives, users, now, gpu_wall if users else None)
-        tree = every.between(start)
-        yield from filter(
-            None, [processes.orphans(name, tree, by_model), processes.vram_claim(history, name, tree)]
-        )
+        if orphans := _orphans(name, every.between(start), by_model):
+            yield orphans
+
+
+def note_growing_servers(look: Look) -> None:
+    degrading = [finding for finding in look.findings if finding.state == "degrading"]
+    growing = {finding.subject for finding in degrading if finding.kind is MEMORY}
+    servers = {tier.name: tier.watch for tier in look.tiers if tier.watch in growing}
+    for finding in degrading:
+        if finding.subject in servers and "server_memory" in finding.kind.shares:
+            finding.note(f"The memory of {servers[finding.subject]} is growing too")
 
 
 def _users(history: History, tiers: list[TierHistory], name: str, model: str | None) -> list[TierHistory]:
@@ -116,41 +184,40 @@ def _growth(
     wall = _nearest_wall(history, name, lifetime, gpu_wall) if is_running else None
     if wall and lifetime.growth != "growing":
         lifetime, wall = _slow_growth_against(wall, lifetime, now)
-    times = np.concatenate([x.times for x in lives])
-    order = np.argsort(times, kind="stable")
-    held = np.concatenate([x.held_bytes for x in lives])[order]
     finding = Finding(
+        kind=MEMORY,
         subject=name,
-        signal="memory",
         series=model,
         drift=_as_drift(lifetime),
         summary=_summary(model, lifetime, lives),
-        curve=curve("process_memory", model, times[order], held),
         detail={"bytes_per_hour": lifetime.bytes_per_hour, "bytes_per_request": lifetime.bytes_per_request},
     )
     subjects: set[str | None] = {name, "host", *(tier.name for tier in users)}
     step = _one_step(history, subjects, lifetime, life)
     finding.note(*_notes(lifetime, life, lives, step, is_running=is_running))
     if not is_running and lifetime.growth != "too_short":
-        finding.note(ProcessEnded(float(life.times[-1])))
+        finding.note(accumulation.process_ended(float(life.times[-1])))
     if wall:
         finding.wall, finding.detail["restart_every_s"] = wall, wall.restart_every_s
-        has_time = finding.state == "degrading" and wall.earliest - now >= handles.URGENT_S
-        finding.note(WallAhead(wall, now, has_time))
+        finding.note(_wall_ahead(wall, now, is_fault=finding.state == "degrading"))
     if finding.state == "degrading":
-        finding.advice = _advice(name, lifetime, wall, now, is_retired=last < now - DAY)
+        finding.advice = _advice(finding, lifetime, now, is_retired=last < now - DAY)
         finding.is_confirmed = _is_plain(lifetime, wall, now)
         if not any(earlier.growth == "growing" for earlier in judged[:chosen]):
-            finding.note(cause.coincidences(history, subjects, finding.drift, times[order]))
+            times = np.sort(np.concatenate([x.times for x in lives]))
+            cause.note_coincidences(finding, history, subjects, times)
     if finding.state == "degrading" or any(x.growth == "growing" for x in judged):
         effect = memory_after_restarts(judged)
-        finding.note(PastRestarts("memory", effect) if effect.worn else None, _speed_restored(users, lives))
+        finding.note(
+            _past_restarts("memory", say.format_size, effect) if effect.worn else None,
+            _speed_restored(users, lives),
+        )
     return finding
 
 
 def _nearest_wall(history: History, name: str, lifetime: Lifetime, gpu_wall: Wall | None) -> Wall | None:
-    headroom, tree = host.headroom(history.host), history.trees[history.trees.has("name", name)]
-    cgroup = handles.room("cgroup", tree.cgroup_bytes, tree.cgroup_limit_bytes)
+    headroom, tree = pressure.headroom(history.host), history.trees[history.trees.has("name", name)]
+    cgroup = accumulation.room_under("cgroup", tree.cgroup_bytes, tree.cgroup_limit_bytes)
     walls = [
         forecast_wall(lifetime, headroom) if headroom else None,
         cgroup_wall(lifetime, cgroup.left, cgroup.size) if cgroup else None,
@@ -177,24 +244,36 @@ def _is_plain(lifetime: Lifetime, wall: Wall | None, now: float) -> bool:
     return lifetime.cache_room_bytes is None and (lifetime.change or 0) > 1
 
 
-def _advice(name: str, lifetime: Lifetime, wall: Wall | None, now: float, *, is_retired: bool) -> Observed:
+def _wall_ahead(wall: Wall, now: float, *, is_fault: bool) -> str:
+    start = (
+        "If so, it will level off before memory runs out. If not,"
+        if wall.cache_fills_first
+        else "At this rate"
+    )
+    ahead = f"{start} {accumulation.runs_out(wall, now)}"
+    if is_fault and accumulation.URGENT_S <= wall.earliest - now < accumulation.FAR_OFF_S:
+        return f"{ahead}. A restart every {say.format_duration(wall.restart_every_s)} would prevent that"
+    return ahead
+
+
+def _advice(finding: Finding, lifetime: Lifetime, now: float, *, is_retired: bool) -> str:
+    name, wall = finding.subject, finding.wall
     if is_retired:
-        return RebaselineIfRetired(name)
-    is_urgent = wall is not None and not wall.cache_fills_first and wall.earliest - now < handles.URGENT_S
-    if lifetime.cache_room_bytes is not None and not (wall and wall.limit == "gpu"):
-        grown = (lifetime.current_bytes or 0) - (lifetime.baseline_bytes or 0)
-        fitting = (grown + wall.room_bytes) / 2 if wall and not wall.cache_fills_first else None
-        return CapPromptCache(name, fitting, is_urgent)
-    if wall and is_urgent:
-        return RestartAdvice(name, None, wall.limit)
-    if wall and wall.earliest - now < accumulation.FAR_OFF_S:
-        return RestartAdvice(name, wall.restart_every_s)
-    return FindTheLeak(name, "process_memory")
+        return f"Rebaseline {name} if the process that grew will not be run again"
+    if lifetime.cache_room_bytes is None or (wall and wall.limit == "gpu"):
+        return accumulation.restart_for(finding, now)
+    if not wall or wall.cache_fills_first:
+        return f"Cap {name}'s prompt cache with {_CACHE_SETTING}"
+    grown = (lifetime.current_bytes or 0) - (lifetime.baseline_bytes or 0)
+    fitting_mib = float(f"{(grown + wall.room_bytes) / 2 / MIB:.2g}")
+    cap = f"prompt cache at {fitting_mib:.0f} MiB with {_CACHE_SETTING}"
+    is_urgent = wall.earliest - now < accumulation.URGENT_S
+    return f"Restart {name} now, and cap its {cap}" if is_urgent else f"Cap {name}'s {cap}"
 
 
 def _one_step(
     history: History, subjects: set[str | None], lifetime: Lifetime, life: MemorySeries
-) -> RoseInOneStep | None:
+) -> str | None:
     """A cache fills request by request. What comes all at once was loaded."""
     if lifetime.growth != "levelled_off":
         return None
@@ -206,7 +285,9 @@ def _one_step(
     ts = float(life.times[at + 1 + int(np.argmax(np.diff(kept[at : at + _STEP_SAMPLES + 1])))])
     slack_s = min(HOUR, float(life.times[-1] - life.times[0]) / 10)
     changes = [e for e in history.events if e.kind in _MODEL_CHANGES and e.subject in subjects]
-    return RoseInOneStep(ts, any(abs(event.ts - ts) <= slack_s for event in changes))
+    is_other_model = any(abs(event.ts - ts) <= slack_s for event in changes)
+    why = "when another model was loaded" if is_other_model else "as when another model is loaded"
+    return f"It rose in one step on {say.moment(ts)}, {why}"
 
 
 def _as_drift(lifetime: Lifetime) -> Drift:
@@ -235,50 +316,69 @@ def _as_drift(lifetime: Lifetime) -> Drift:
     )
 
 
-def _summary(model: str | None, lifetime: Lifetime, lives: list[MemorySeries]) -> MemoryGrowth:
-    return MemoryGrowth(
-        model=model,
-        lifetime=lifetime,
-        current_bytes=lifetime.current_bytes or float(lives[-1].held_bytes[-1]),
-        is_fault=lifetime.state == "degrading",
-        lifetimes=len(lives),
-        longest_s=float(max(life.times[-1] - life.times[0] for life in lives)),
-    )
+def _summary(model: str | None, lifetime: Lifetime, lives: list[MemorySeries]) -> str:
+    name, growth, hourly = MEMORY.on(model), lifetime.growth, lifetime.bytes_per_hour or 0
+    current = say.format_size(lifetime.current_bytes or float(lives[-1].held_bytes[-1]))
+    longest_s = float(max(life.times[-1] - life.times[0] for life in lives))
+    if growth == "too_short":
+        longest = say.format_duration(longest_s)
+        if len(lives) == 1:
+            return f"too early to judge {name}, after {longest} at {current}"
+        return f"lifetimes are too short to judge {name}: {len(lives):,} so far, the longest {longest}"
+    rate = f"{say.format_size(hourly)} an hour"
+    if growth == "growing_slowly" and lifetime.state != "degrading":
+        pace = f"{say.format_size(abs(hourly) * DAY / HOUR)} a day" if longest_s >= DAY else rate
+        return f"{name} is growing slowly, by {pace}, and is now {current}"
+    if growth == "flat":
+        is_falling = (lifetime.bytes_per_hour_high or 0) < 0
+        return f"{name} is falling, and is now {current}" if is_falling else f"{name} is steady at {current}"
+    if growth == "levelled_off":
+        return f"{name} grew, then levelled off at {current}"
+    return f"{name} has grown {rate}{say.since(lifetime.since)}"
 
 
 def _notes(
     lifetime: Lifetime,
     life: MemorySeries,
     lives: list[MemorySeries],
-    step: Observed | None,
+    step: str | None,
     *,
     is_running: bool,
-) -> Iterator[Observed]:
+) -> Iterator[str]:
     if lifetime.growth == "too_short":
         if is_running:
-            yield VerdictExpected(lifetime.expected_by, if_process_lasts=len(lives) > 1)
+            yield drifting.verdict_expected(
+                lifetime.expected_by, ", if this process lasts" * (len(lives) > 1)
+            )
     elif lifetime.growth == "flat":
-        if lifetime.detectable_bytes_per_hour:
-            yield DetectableGrowth(lifetime.detectable_bytes_per_hour)
+        if detectable := lifetime.detectable_bytes_per_hour:
+            yield f"Growth of {say.format_size(detectable)} an hour would have been seen"
     elif lifetime.growth != "growing_slowly":
-        yield GrowthSpan(
-            lifetime.baseline_bytes or 0, lifetime.current_bytes or 0, lifetime.bytes_per_request
-        )
+        first = say.format_size(lifetime.baseline_bytes or 0)
+        last, each = say.format_size(lifetime.current_bytes or 0), lifetime.bytes_per_request
+        per_request = f", {say.format_size(each)} for each of soakd's requests" if each else ""
+        yield f"It went from {first} to {last}{per_request}"
         yield step or _cache_or_leak(lifetime, life.runner)
 
 
-def _cache_or_leak(lifetime: Lifetime, runner: Runner | None) -> Observed:
+def _cache_or_leak(lifetime: Lifetime, runner: Runner | None) -> str:
     cache = runner.prompt_cache_bytes if runner else None
     if lifetime.growth == "levelled_off":
-        return CacheFilled(has_prompt_cache=bool(cache))
+        return "This looks like a cache that has filled" + (
+            f"; {_CACHE_SETTING} sets its size" if cache else ""
+        )
     if lifetime.cache_room_bytes is not None:
-        return PromptCacheMayBeFilling(None if cache == -1 else cache or 0)
+        cap = "has no limit" if cache == -1 else f"may take {say.format_size(cache or 0)}"
+        return f"This memory growth may be the prompt cache, which {cap}: cap it with {_CACHE_SETTING}"
     if cache is None and (runner is None or "llama" in (runner.command or "llama")):
-        return LeakOrCache()
-    return LikelyLeak(cache)
+        return "It is a leak, or a cache that has yet to fill, such as llama-server's (see --cache-ram)"
+    if not cache:
+        return "It has not levelled off, so it looks like a leak"
+    cap = say.format_size(cache)
+    return f"That is more than the prompt cache holds (--cache-ram is {cap}): it looks like a leak"
 
 
-def _speed_restored(users: list[TierHistory], lives: list[MemorySeries]) -> Observed | None:
+def _speed_restored(users: list[TierHistory], lives: list[MemorySeries]) -> str | None:
     if not users or len(lives) < 2:
         return None
     rows = users[0].attempts
@@ -286,5 +386,49 @@ def _speed_restored(users: list[TierHistory], lives: list[MemorySeries]) -> Obse
     restarts = [float(life.times[0]) for life in lives[1:][-_MOST_LIFETIMES:]]
     effect = speed_after_restarts(rows.ts, rows.timed_ttft_s, restarts)
     if effect.worn:
-        return PastRestarts("ttft", effect)
-    return SpeedHeldUntilRestarts() if effect.restarts else None
+        return _past_restarts("the first token's speed", say.seconds, effect)
+    return "Speed had not fallen before any past restart" if effect.restarts else None
+
+
+def _past_restarts(what: str, unit: say.Unit, effect: RestartEffect) -> str:
+    if effect.before and effect.after:
+        what += f" ({unit(effect.before)} before, {unit(effect.after)} after)"
+    if effect.worn == 1:
+        return f"A past restart {'restored' if effect.restored else 'did not restore'} {what}"
+    return f"{effect.restored} of {say.count(effect.worn, 'past restart')} restored {what}"
+
+
+def _orphans(name: str, tree: Trees, by_model: dict[str | None, list[MemorySeries]]) -> Finding | None:
+    rows = tree[np.isfinite(tree.spare_runners)]
+    if not len(rows):
+        return None
+    samples = trailing(rows.spare_runners > 0)
+    if samples < _GRACE_SAMPLES or rows.ts[-1] < tree[-_GRACE_SAMPLES:].ts[0]:
+        return Finding(
+            subject=name,
+            kind=ORPHANS,
+            drift=without_baseline(False, len(rows)),
+            summary="no runner has outlived its model",
+        )
+    since, now, spare = float(rows.ts[-samples]), float(rows.ts[-1]), int(rows.spare_runners[-1])
+    finding = Finding(
+        subject=name,
+        kind=ORPHANS,
+        drift=without_baseline(True, len(rows), since),
+        summary=f"{say.count(spare, 'orphaned runner')} with no loaded model{say.since(since)}",
+        cause="server",
+        is_confirmed=True,
+    )
+    running = [
+        f"PID {life.runner.pid} ({say.format_duration(now - life.runner.ts)} old, "
+        f"holding {say.format_size(life.held_bytes[-1])})"
+        for every in by_model.values()
+        for life in every
+        if life.runner and life.times[-1] >= now
+    ]
+    if running:
+        finding.note(
+            f"{'Left behind' if len(running) == spare else 'The runners are'}: {say.listing(running)}"
+        )
+    finding.note("soakd never stops your processes")
+    return finding

@@ -3,35 +3,69 @@
 import numpy as np
 
 from soakd.analysis import Drift, judge, judge_rate
-from soakd.analysis.observations.agent import CrashesNotGraded, PassRateWithheld
-from soakd.analysis.observations.cause import CanaryUnchanged
-from soakd.analysis.observations.quality import (
-    CommonestFailure,
-    ComparedAtEqualContext,
-    ContextCost,
-    ReaderMissedFacts,
-    TurnsAtSize,
-)
+from soakd.analysis.judging import cause, drifting, remedies
+from soakd.analysis.judging import like_for_like as like
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding
+from soakd.analysis.judging.like_for_like import Series, TierHistory
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import Signal
 from soakd.analysis.retrieval import age_band
-from soakd.analysis.signals import cause
-from soakd.analysis.signals import like_for_like as like
-from soakd.analysis.signals.finding import Finding
-from soakd.analysis.signals.like_for_like import Series, TierHistory
-from soakd.analysis.signals.measures import CONTEXT, PASS_RATE
+from soakd.analysis.signals.failures import OUTCOMES_CHART
+from soakd.analysis.signals.shapes import TTFT_CHART
+from soakd.analysis.signals.speed import TTFT
 from soakd.analysis.stats.arrays import median, strata
 from soakd.analysis.stats.shares import share
+from soakd.common import formatting as say
 from soakd.common.units import DAY
+from soakd.storage import series as sources
 from soakd.storage.columns import Indices
 from soakd.storage.history import Attempts, History, Recalls
+
+PASS_RATE_CHART = Chart(
+    title="pass rate", unit="ratio", source=sources.SERIES_OF_TASKS, lines={"passed": "passed"}
+)
+PASS_RATE = Signal(
+    name="pass_rate",
+    subject="tier",
+    degrading_when="fewer of the same items pass",
+    noun="pass rate",
+    unit=say.percent,
+    worse="down",
+    advice="Read the failed tasks of {schedule} with `soakd trace`, and compare them with earlier passes",
+    group="answers",
+    shares=("other_model",),
+    all_clear="otherwise",
+    charts=(PASS_RATE_CHART, OUTCOMES_CHART),
+)
+
+CONTEXT = Signal(
+    name="context",
+    subject="tier",
+    degrading_when="a conversation slows at equal context size, "
+    "or has grown and slowed for three days with no compaction",
+    noun="first token",
+    unit=say.seconds,
+    label="first token",
+    advice=remedies.COMPACT,
+    group="speed",
+    shares=("other_model", "server_memory"),
+    is_telling=True,
+    all_clear="first",
+    charts=(TTFT_CHART,),
+)
+
+SIGNALS: tuple[Signal, ...] = (PASS_RATE, CONTEXT)
 
 _CONTEXT_STEP = 1.5
 _COMPACTED_TO = 0.75  # of the longest context so far
 _FEWEST_TURNS = 12
 
 
-def findings(
-    history: History, tier: TierHistory, every: list[Series], canary: Finding | None
-) -> list[Finding]:
+def findings(look: Look, tier: TierHistory) -> list[Finding]:
+    history, every = look.history, look.series[tier.name]
+    canaries = {series.name for series in every if series.is_control and not series.is_cache_hit}
+    canary = next((f for f in look.of_tier(tier) if f.kind is TTFT and f.series in canaries), None)
     found = []
     for series in every:
         if not series.is_cache_hit:  # a hit is the same question again
@@ -50,14 +84,14 @@ def _pass_rate(history: History, tier: TierHistory, series: Series) -> Finding:
         rows, kinds, fact_was_there = _readings(history.recalls, rows)
     passed = rows.passed.astype(float)
     drift = judge_rate(rows.ts, passed, items=rows.packed("item") if kinds is None else None, strata=kinds)
-    finding = PASS_RATE.finding(tier.name, series.name, drift, rows.ts, passed)
+    finding = drifting.finding(PASS_RATE, tier.name, series.name, drift, rows.ts)
     if finding.state == "degrading":
         if fact_was_there:
             finding.cause = "reader"
-            finding.note(ReaderMissedFacts())
+            finding.note("The fact was in the prompt each time, so the cause is the model's reading")
         finding.note(_commonest_failure(rows.between(drift.since or 0)))
     if finding.moved:
-        finding.note(cause.coincidences(history, cause.subjects_of(history, tier), drift, rows.ts))
+        cause.note_coincidences(finding, history, cause.subjects_of(history, tier), rows.ts)
     return finding
 
 
@@ -75,10 +109,10 @@ def _readings(recalls: Recalls, rows: Attempts) -> tuple[Attempts, Indices | Non
     return rows, strata(asked.packed("kind"), ages), not is_opaque.any()
 
 
-def _commonest_failure(rows: Attempts) -> CommonestFailure | None:
+def _commonest_failure(rows: Attempts) -> str | None:
     failures = rows[~rows.passed]
     reason, most = max(failures.by("reason"), key=lambda group: len(group[1]), default=("", failures))
-    return CommonestFailure(reason, len(most), len(failures)) if reason else None
+    return f"{len(most):,} of the {len(failures):,} failures since then were “{reason}”" if reason else None
 
 
 def _context(tier: TierHistory, series: Series, canary: Finding | None) -> Finding | None:
@@ -96,32 +130,19 @@ def _context(tier: TierHistory, series: Series, canary: Finding | None) -> Findi
     is_growth = has_grown and not is_bounded
     if is_growth and drift.provisional and drift.state != "too_early":
         drift = Drift(state="too_early", samples=drift.samples, expected_by=rows.ts[0] + 3 * DAY)
-    finding = CONTEXT.finding(tier.name, series.name, drift, rows.ts, waits)
+    finding = drifting.finding(CONTEXT, tier.name, series.name, drift, rows.ts)
     if is_bounded and drift.state != "too_early":
-        finding.note(ComparedAtEqualContext())
+        finding.note("Turns are compared at equal context size")
     if finding.state == "degrading" and is_growth and canary and canary.state == "stable":
         finding.cause = "context"
-        finding.note(CanaryUnchanged("context"))
+        finding.note("The canary is unchanged, so the cause is context growth")
     if has_grown:
-        finding.note(ContextCost(_turns(short), _turns(long)))
+        finding.note(f"At {_turns(short)}; at {_turns(long)}")
     return finding
 
 
-def _turns(rows: Attempts) -> TurnsAtSize:
-    asked = rows[rows.graded & ~rows.has("turn_kind", "tell")]
-    return TurnsAtSize(
-        tokens=median(rows.prompt_tokens) or 0,
-        ttft_s=median(rows.timed_ttft_s) or 0,
-        passed=share(asked.passed),
-    )
-
-
-def leave_to_agent(found: list[Finding], crashes: Finding) -> None:
-    """The runs that finish are no measure of an agent that crashes."""
-    for finding in found:
-        is_its_rate = finding.signal == "pass_rate" and finding.series == crashes.series
-        if is_its_rate and crashes.state == "degrading":
-            if finding.state != "degrading":
-                finding.drift = Drift(state="too_early", samples=finding.drift.samples, provisional=False)
-                finding.summary, finding.notes = PassRateWithheld(crashes.series), []
-            finding.note(CrashesNotGraded())
+def _turns(rows: Attempts) -> str:
+    tokens, ttft_s = median(rows.prompt_tokens) or 0, median(rows.timed_ttft_s) or 0
+    asked = share(rows[rows.graded & ~rows.has("turn_kind", "tell")].passed)
+    passed = f" and {say.percent(asked.rate)} of {asked.n:,} pass" if asked else ""
+    return f"{tokens:,.0f} tokens of context the first token takes {say.seconds(ttft_s)}{passed}"

@@ -4,30 +4,78 @@ from dataclasses import replace
 
 import numpy as np
 
-from soakd.analysis.curves import curve
-from soakd.analysis.observations.cause import Coincidence
-from soakd.analysis.observations.remedies import TierRemedy
-from soakd.analysis.observations.server import (
-    ContextTooSmall,
-    CutTasksExcluded,
-    GpuShare,
-    LastPromptCut,
-    LoadTime,
-    NoCutsSince,
-    PromptsCut,
-    ReloadCauses,
-    Reloads,
-)
-from soakd.analysis.signals import like_for_like as like
-from soakd.analysis.signals.cause import events_between, last_wake, subjects_of
-from soakd.analysis.signals.finding import Finding, without_baseline
-from soakd.analysis.signals.like_for_like import TierHistory
+from soakd.analysis.judging import like_for_like as like
+from soakd.analysis.judging.cause import coincides, events_between, last_wake, subjects_of
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.like_for_like import TierHistory
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import Signal
+from soakd.analysis.signals.failures import OUTCOMES_CHART
 from soakd.analysis.stats.arrays import median, trailing
+from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR
+from soakd.storage import series as sources
 from soakd.storage.columns import Floats
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.history import Calls, History
 
+RELOADS_CHART = Chart(
+    title="calls that waited for a load", unit="ratio", source=sources.CALLS, lines={"cold": "cold"}
+)
+RELOADS = Signal(
+    name="reloads",
+    subject="tier",
+    degrading_when="5 or more, and a fifth, of the latest calls loaded the model "
+    "before its keep-alive was over",
+    noun="reloads an hour",
+    unit=say.figure,
+    advice="Make room for {subject} to stay loaded, or load fewer models on this server",
+    shares=("server_exit",),
+    is_seen_directly=True,
+    charts=(RELOADS_CHART,),
+)
+
+TRUNCATION = Signal(
+    name="truncation",
+    subject="tier",
+    degrading_when="a prompt did not fit in the last day, and none as long has fitted since",
+    noun="prompts that did not fit",
+    advice="Raise the context window of {subject}",
+    rank=170,
+    is_seen_directly=True,
+    charts=(OUTCOMES_CHART,),
+)
+
+GPU_SHARE_CHART = Chart(
+    title="share of the model on the GPU",
+    unit="ratio",
+    source=sources.CALLS,
+    lines={"on the GPU": "gpu_ratio"},
+    baseline="gpu_share",
+)
+GPU_SHARE = Signal(
+    name="gpu_share",
+    subject="tier",
+    degrading_when="the model's share on the GPU is 10 points below its best",
+    columns="calls.gpu_ratio",
+    noun="share of the model on the GPU",
+    unit=say.percent,
+    worse="down",
+    advice="Free the GPU's memory and restart {server}, so that the model loads on the GPU again",
+    group="gpu",
+    rank=190,
+    is_seen_directly=True,
+    charts=(GPU_SHARE_CHART,),
+)
+
+SIGNALS: tuple[Signal, ...] = (RELOADS, TRUNCATION, GPU_SHARE)
+
+_WIDEN: dict[str | None, str] = {
+    "ollama": "Raise the tier's `context`, or the server's OLLAMA_CONTEXT_LENGTH",
+    "embedded": "Raise the tier's `context`",
+}
+_WIDEN_ANY = "Start the server with a larger context (llama-server: -c)"
 _USUAL_KEEP_ALIVE_S = 300  # Ollama's default, for a server that does not say
 _NEARLY = 0.9
 _NO_PAUSE_S = 0.5
@@ -38,7 +86,8 @@ _LOST_GPU_SHARE = 0.1
 _CALLS_TO_CONFIRM = 3
 
 
-def findings(history: History, tier: TierHistory) -> list[Finding]:
+def findings(look: Look, tier: TierHistory) -> list[Finding]:
+    history = look.history
     calls = history.calls[history.calls.has("tier", tier.name) & ~history.calls.in_study].between(
         like.baseline_start(history, tier.name)
     )
@@ -74,21 +123,29 @@ def _reloads(history: History, tier: TierHistory, every: Calls) -> Finding | Non
     per_hour = len(loads) / span_s * HOUR
     finding = Finding(
         subject=tier.name,
-        signal="reloads",
+        kind=RELOADS,
         drift=replace(without_baseline(thrashing, len(calls), since), current=per_hour),
-        summary=Reloads(len(loads), len(calls), span_s, per_hour, is_thrashing=thrashing),
-        curve=curve("cold_calls", None, every.ts, every.cold.astype(float), is_share=True),
+        summary=f"the model was not reloaded in the last {say.format_duration(span_s)}",
     )
     if len(loads):
-        other = evicted & ~switched & ~resized
-        finding.note(ReloadCauses(*(int(each.sum()) for each in (expired, unsure, switched, resized, other))))
-        if load_s := median(calls.load_s[loads]):
-            finding.note(LoadTime(load_s))
-    if thrashing:
-        finding.is_confirmed = True
-        finding.advice = TierRemedy(
-            "share_context" if 2 * resized.sum() > evictions else "make_room", tier.name
+        finding.summary = (
+            f"{'reload thrash: ' if thrashing else ''}the model was reloaded for {len(loads):,} "
+            f"of the last {len(calls):,} calls, {say.figure(per_hour)} times an hour"
         )
+        causes = {
+            "idle expiry": expired,
+            "soakd's own switch of tier": switched,
+            "a pause, with a keep-alive that the server does not report": unsure,
+            "a change of context window": resized,
+            "something else, before the model was due to expire": evicted & ~switched & ~resized,
+        }
+        finding.note(say.listing([f"{x.sum():,} followed {what}" for what, x in causes.items() if x.any()]))
+        if load_s := median(calls.load_s[loads]):
+            finding.note(f"A load takes {say.seconds(load_s)}, which is kept out of the first-token verdicts")
+    if thrashing:
+        finding.is_confirmed, finding.advice = True, finding.usual_advice()
+        if 2 * resized.sum() > evictions:
+            finding.advice = f"Give every client of {tier.name} the same context size"
     return finding
 
 
@@ -124,19 +181,26 @@ def _truncation(history: History, tier: TierHistory) -> Finding | None:
     is_ongoing = not fits_now and history.end - last.ts[0] < DAY
     finding = Finding(
         subject=tier.name,
-        signal="truncation",
+        kind=TRUNCATION,
         drift=without_baseline(is_ongoing, len(rows), first),
-        summary=PromptsCut(len(cut), first),
-        advice=ContextTooSmall(tier.api) if is_ongoing else None,
+        summary=prompts_cut(len(cut), first),
+        advice=_WIDEN.get(tier.api, _WIDEN_ANY) if is_ongoing else None,
         is_confirmed=is_ongoing,
     )
     sent, read = float(last.sent_tokens[0]), float(last.prompt_tokens[0])
     if sent > read:
-        finding.note(LastPromptCut(sent, read))
+        finding.note(
+            f"The last was truncated: soakd sent about {sent:,.0f} tokens, and the server read {read:,.0f}"
+        )
     finding.note(
-        CutTasksExcluded(), ContextTooSmall(tier.api) if is_ongoing else NoCutsSince(float(last.ts[0]))
+        "These tasks count as errors, and not toward pass rates or recall",
+        finding.advice or f"There has been none since {say.moment(float(last.ts[0]))}",
     )
     return finding
+
+
+def prompts_cut(count: int, since: float) -> str:
+    return f"{say.count(count, 'prompt')} did not fit the context{say.since(since)}"
 
 
 def _gpu_share(history: History, tier: TierHistory, every: Calls) -> Finding | None:
@@ -150,14 +214,15 @@ def _gpu_share(history: History, tier: TierHistory, every: Calls) -> Finding | N
     since = float(calls.ts[-lost_calls]) if lost_calls else None
     finding = Finding(
         subject=tier.name,
-        signal="gpu_share",
+        kind=GPU_SHARE,
         drift=replace(without_baseline(bool(lost_calls), len(calls), since), baseline=best, current=now),
-        summary=GpuShare(best, now, fell_at=since),
+        summary=f"{say.percent(now)} of the model is on the GPU",
         is_confirmed=lost_calls >= _CALLS_TO_CONFIRM,
-        curve=curve("gpu_share", None, calls.ts, shares, is_share=True),
     )
     if since is not None:
         events = events_between(history, subjects_of(history, tier), calls.ts[-lost_calls - 1], since)
-        events = [event for event in events if event.kind != EventKind.GPU_SHARE_CHANGED]
-        finding.note(Coincidence(tuple(events)) if events else last_wake(history, since))
+        fall = f"from {say.percent(best)} to {say.percent(now)}"
+        finding.summary = f"the model's GPU share fell {fall} on {say.moment(since)}"
+        finding.coincided = [event for event in events if event.kind != EventKind.GPU_SHARE_CHANGED]
+        finding.note(coincides(finding.coincided) or last_wake(history, since))
     return finding

@@ -6,33 +6,161 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from soakd.analysis import judge, judge_rate
-from soakd.analysis.curves import curve
-from soakd.analysis.observations.drift import LastMeasured
-from soakd.analysis.observations.traffic import (
-    CallsFailing,
-    ComparedAlike,
-    ControlSays,
-    PromptSize,
-    TrafficCut,
-    TrafficRemedy,
-    WindowAhead,
-)
-from soakd.analysis.signals import cause
-from soakd.analysis.signals.finding import Finding, without_baseline
-from soakd.analysis.signals.like_for_like import baseline_start, control_series
-from soakd.analysis.signals.measures import Measure
+from soakd.analysis import Drift, judge, judge_rate
+from soakd.analysis.judging import cause, drifting
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.like_for_like import baseline_start, control_series
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import Signal
 from soakd.analysis.stats.arrays import latest, quantile, strata, trailing
+from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR
+from soakd.storage import series as sources
 from soakd.storage.columns import Flags, Floats, Indices
 from soakd.storage.history import History, OwnerCalls
 from soakd.storage.records import ABANDONED, CANCELLED
 
-TTFT = Measure("traffic_ttft", "ttft", "up")
-DECODE = Measure("traffic_decode", "decode", "down")
-DURATION = Measure("traffic_duration", "call_duration", "up")
-CACHE = Measure("traffic_cache", "cache_reuse", "down", is_share=True)
-FINISHED = Measure("traffic_errors", "calls_finished", "down", is_share=True)
+# The calls as they came. Verdicts compare like with like, so their baselines do not belong in these charts.
+TRAFFIC_TTFT_CHART = Chart(
+    title="your agent's first token",
+    unit="s",
+    source=sources.TRAFFIC,
+    lines={"median": "timed_ttft_s"},
+    is_routine=True,
+)
+TTFT = Signal(
+    name="traffic_ttft",
+    subject="gateway",
+    degrading_when="the first token is 25% slower at equal uncached tokens. "
+    "Where the server does not count those, they are estimated from what the prompt repeats",
+    columns="traffic.ttft_s traffic.server_prefill_s",
+    noun="first token",
+    unit=say.seconds,
+    label="the first token",
+    advice="Look at what changed then in how your agent calls {model}: its options, tools or images",
+    group="calls",
+    echoes=("speed", "cache_reuse"),
+    is_telling=True,
+    charts=(TRAFFIC_TTFT_CHART,),
+    place_in_report=1,
+)
+
+TRAFFIC_DECODE_CHART = Chart(
+    title="your agent's decoding",
+    unit="tok/s",
+    source=sources.TRAFFIC,
+    lines={"median": "timed_decode_tps"},
+    is_routine=True,
+)
+DECODE = Signal(
+    name="traffic_decode",
+    subject="gateway",
+    degrading_when="decoding is 25% slower at equal context",
+    columns="traffic.decode_tps",
+    noun="decoding",
+    unit=say.speed,
+    worse="down",
+    label="the decoding",
+    advice=TTFT.advice,
+    group="calls",
+    echoes=("speed",),
+    charts=(TRAFFIC_DECODE_CHART,),
+    place_in_report=2,
+)
+
+TRAFFIC_DURATION_CHART = Chart(
+    title="your agent's call time", unit="s", source=sources.TRAFFIC, lines={"median": "timed_total_s"}
+)
+DURATION = Signal(
+    name="traffic_duration",
+    subject="gateway",
+    degrading_when="a whole call is 25% slower at equal tokens. "
+    "It covers calls that are not streamed, where the server gives no timings",
+    columns="traffic.total_s",
+    noun="a whole call",
+    unit=say.seconds,
+    label="the time of whole calls",
+    advice=TTFT.advice,
+    group="calls",
+    echoes=("speed",),
+    charts=(TRAFFIC_DURATION_CHART,),
+    place_in_report=3,
+)
+
+TRAFFIC_ERRORS_CHART = Chart(
+    title="your agent's calls that finish",
+    unit="ratio",
+    source=sources.TRAFFIC,
+    lines={"finished": "finished"},
+)
+ERRORS = Signal(
+    name="traffic_errors",
+    subject="gateway",
+    degrading_when="the last five calls failed, the last 20 were given up before any token, or failures have "
+    "become more common. A tool call that the server cannot parse (`bad_tool_call`) is the model's mistake, "
+    "and no failure",
+    columns="traffic.status",
+    noun="the share of calls that finish",
+    unit=say.percent,
+    worse="down",
+    label="the failed calls",
+    advice="Check that the server of {model} is running, and read its log",
+    echoes=("availability",),
+    charts=(TRAFFIC_ERRORS_CHART,),
+)
+
+TRAFFIC_CACHE_CHART = Chart(
+    title="your agent's cache reuse", unit="ratio", source=sources.TRAFFIC, lines={"reused": "reused"}
+)
+CACHE = Signal(
+    name="traffic_cache",
+    subject="gateway",
+    degrading_when="the server reuses less of what a prompt repeats",
+    columns="traffic.cached_tokens traffic.repeated_tokens",
+    noun="cache reuse",
+    unit=say.percent,
+    worse="down",
+    label="the cache reuse",
+    advice="Check the prompt cache settings of the server of {model}, and which other clients use it",
+    echoes=("cache_reuse",),
+    charts=(TRAFFIC_CACHE_CHART, TRAFFIC_TTFT_CHART),
+)
+
+TRAFFIC_PROMPT_CHART = Chart(
+    title="your agent's prompt tokens",
+    unit="count",
+    source=sources.TRAFFIC,
+    lines={"median": "prompt_size"},
+    is_routine=True,
+)
+TRUNCATION = Signal(
+    name="traffic_truncation",
+    subject="gateway",
+    degrading_when="the server silently cut three prompts of the last day's latest 100",
+    noun="prompts that were cut",
+    label="the prompts that were cut",
+    advice="Raise the context window of {model}, or have your agent send less",
+    group="prompts",
+    charts=(TRAFFIC_PROMPT_CHART,),
+)
+
+CONTEXT = Signal(
+    name="traffic_context",
+    subject="gateway",
+    degrading_when="prompts grow day by day, and would fill the window within 30 days. "
+    "A single step up is only described",
+    columns="traffic.sent_tokens traffic.prompt_tokens traffic.context_tokens",
+    noun="tokens in a prompt",
+    label="the size of prompts",
+    advice="Compact or prune what your agent sends to {model}, or raise its context window",
+    group="prompts",
+    charts=(TRAFFIC_PROMPT_CHART,),
+    place_in_report=4,
+)
+
+SIGNALS: tuple[Signal, ...] = (TTFT, DECODE, DURATION, ERRORS, CACHE, TRUNCATION, CONTEXT)
+_ON_THE_CANARY = {TTFT: ("ttft",), DECODE: ("decode",), DURATION: ("ttft", "decode")}
 
 _MOST_MODELS, _FEWEST_CALLS = 6, 5
 _STALE_S, _SILENT_S = 12 * HOUR, 2 * DAY
@@ -46,9 +174,10 @@ _MIN_GROWTH, _LARGE_PROMPTS = 0.5, 0.9
 _SHORTEST_GROWTH_S, _HORIZON_S = 2 * DAY, 30 * DAY
 
 
-def findings(history: History, of_tiers: list[Finding]) -> Iterator[Finding]:
+def findings(look: Look) -> Iterator[Finding]:
+    history = look.history
     controls = control_series(history)
-    canaries = {(f.subject, f.signal): f for f in of_tiers if f.series in controls}
+    canaries = {(f.subject, f.signal): f for f in look.findings if f.series in controls}
     for gateway, every in history.traffic.by("gateway"):
         models = every.between(baseline_start(history, gateway)).by("model")
         for model, rows in sorted(models, key=lambda each: -len(each[1]))[:_MOST_MODELS]:
@@ -71,13 +200,17 @@ class _ModelTraffic:
     rows: OwnerCalls
     canaries: dict[str, Finding]  # by signal
 
+    @property
+    def _name(self) -> str:
+        return self.model or "the model"
+
     def findings(self) -> Iterator[Finding]:
         speeds = [each for each in (self._first_token(), self._decoding(), self._duration()) if each]
         found = [*speeds, self._errors(), self._cache(), self._truncation(), self._prompt_size(speeds)]
         silence_s = self.history.end - (last := float(self.rows.ts[-1]))
         for finding in filter(None, found):
             finding.control_tier = self.tier
-            finding.note(LastMeasured(last) if silence_s > _STALE_S else None)
+            finding.note(drifting.last_measured(last) if silence_s > _STALE_S else None)
             # Nothing is claimed for a model that is out of use, and that is no recovery either.
             if silence_s <= _SILENT_S or finding.state == "degrading":
                 yield finding
@@ -95,7 +228,7 @@ class _ModelTraffic:
             _steps(rows.prompt_tokens[known], _CONTEXT_STEP),
             (2 * is_reported + is_seen)[known].astype(np.intp),
         )
-        how = ComparedAlike("uncached_tokens" if is_reported[-1] else "estimated_uncached_tokens")
+        how = "uncached tokens" + ("" if is_reported[-1] else ", estimated from what each prompt repeats")
         return self._speed(TTFT, rows[known], waits[known], alike, how)
 
     def _decoding(self) -> Finding | None:
@@ -103,7 +236,7 @@ class _ModelTraffic:
         if not len(rows):
             return None
         alike = strata(_steps(rows.prompt_tokens, _CONTEXT_STEP))
-        return self._speed(DECODE, rows, rows.decode_tps, alike, ComparedAlike("context"))
+        return self._speed(DECODE, rows, rows.decode_tps, alike, "context")
 
     def _duration(self) -> Finding | None:
         """For calls that were not streamed, from a server that gives no timings of its own."""
@@ -117,29 +250,34 @@ class _ModelTraffic:
             *(_steps(tokens, _CONTEXT_STEP) for tokens in (fresh, rows.prompt_tokens, rows.output_tokens)),
             np.isfinite(reused).astype(np.intp),
         )
-        return self._speed(DURATION, rows, rows.total_s, alike, ComparedAlike("tokens"))
+        return self._speed(DURATION, rows, rows.total_s, alike, "tokens")
 
     def _speed(
-        self, measure: Measure, rows: OwnerCalls, values: Floats, alike: Indices, how: ComparedAlike
+        self, kind: Signal, rows: OwnerCalls, values: Floats, alike: Indices, at_equal: str
     ) -> Finding:
-        drift = judge(rows.ts, values, worse=measure.worse, items=alike, min_change=_MIN_CHANGE)
-        finding = measure.finding(self.gateway, self.model, drift, rows.ts, values)
-        finding.note(how)
+        drift = judge(rows.ts, values, worse=kind.worse, items=alike, min_change=_MIN_CHANGE)
+        finding = drifting.finding(kind, self.gateway, self.model, drift, rows.ts)
+        finding.note(f"Your agent's calls are compared at equal {at_equal}")
         if finding.state != "degrading":
             return finding
-        of_canary = ("ttft", "decode") if measure is DURATION else (measure.quantity,)
-        own = [self.canaries[signal] for signal in of_canary if signal in self.canaries]
+        own = [self.canaries[signal] for signal in _ON_THE_CANARY[kind] if signal in self.canaries]
         canary = max(own, key=lambda each: each.state == "degrading", default=None)
         if canary and canary.state == "degrading":
             finding.cause, finding.advice = canary.cause, canary.advice
-            finding.note(ControlSays(self.tier, has_slowed=True))
+            finding.note(f"The canary on {self.tier} has slowed too")
         elif canary and canary.state == "stable":
-            finding.advice = TrafficRemedy("check_use", self.model)
-            finding.note(ControlSays(self.tier))
+            finding.note(f"The canary on {self.tier} is unchanged")
+        elif canary and canary.state == "improving":
+            finding.note(f"The canary on {self.tier} has become faster")
+        elif self.canaries:
+            finding.advice = f"Restart the server of {self._name}, and see whether the speed comes back"
+            finding.note(f"The canary on {self.tier} has no verdict yet, so no cause can be named")
         else:
-            finding.advice = TrafficRemedy("add_canary", self.model)
-            finding.note(ControlSays(None))
-        finding.note(cause.coincidences(self.history, {self.tier, self.gateway}, drift, rows.ts))
+            finding.advice = (
+                f"Restart the server of {self._name}, and schedule a canary on it to find the cause next time"
+            )
+            finding.note("No canary on this model has a verdict, so no cause can be named")
+        cause.note_coincidences(finding, self.history, {self.tier, self.gateway}, rows.ts)
         return finding
 
     def _errors(self) -> Finding | None:
@@ -147,17 +285,17 @@ class _ModelTraffic:
         if not len(rows):
             return None
         finished = np.where(failed, 0.0, 1.0)
-        finding = FINISHED.finding(self.gateway, self.model, judge_rate(rows.ts, finished), rows.ts, finished)
+        finding = drifting.finding(ERRORS, self.gateway, self.model, judge_rate(rows.ts, finished), rows.ts)
         # A mistyped model's name fails a few times, and is never used again.
         was_typo = failed.all() and self.history.end - rows.ts[-1] > HOUR
         if (failing := trailing(failed)) >= _FAILING_CALLS and not was_typo:
             since = float(rows.ts[-failing])
             finding.drift = without_baseline(True, len(rows), since)
-            finding.summary = CallsFailing(self.model, failing, since, rows.error[-1])
-            finding.notes, finding.is_confirmed = [], True
-        if finding.state == "degrading":
-            is_refused = 400 <= rows[failed].status[-1] < 500
-            finding.advice = TrafficRemedy("fix_requests" if is_refused else "check_server", self.model)
+            calls = f"{say.count(failing, 'call')} to {self._name}"
+            finding.retell(f"the last {calls} have failed ({rows.error[-1]}), since {say.moment(since)}")
+            finding.is_confirmed = True
+        if finding.state == "degrading" and 400 <= rows[failed].status[-1] < 500:
+            finding.advice = f"Read your agent's log for the requests to {self._name} that the server refuses"
         return finding
 
     def _ended(self) -> tuple[OwnerCalls, Flags]:
@@ -178,9 +316,9 @@ class _ModelTraffic:
         if not (reuse > _MOSTLY_REPEATED).any():
             return None
         drift = judge(rows.ts, reuse, worse="down", min_change=_MIN_CHANGE)
-        finding = CACHE.finding(self.gateway, self.model, drift, rows.ts, reuse)
+        finding = drifting.finding(CACHE, self.gateway, self.model, drift, rows.ts)
         if finding.state == "degrading":
-            finding.cause, finding.advice = "cache", TrafficRemedy("check_cache", self.model)
+            finding.cause = "cache"
         return finding
 
     def _truncation(self) -> Finding | None:
@@ -190,14 +328,15 @@ class _ModelTraffic:
         lately = rows.between(rows.ts[-1] - DAY)[-_LATEST_PROMPTS:]
         cut = lately[lately.truncated > 0]
         is_bad, window = len(cut) >= _FEWEST_CUT, latest(lately.context_tokens)
+        prompts = f"{say.count(len(lately), 'prompt')} to {self._name}"
+        to_fit = f", to fit its window of {int(window):,} tokens" if window and len(cut) else ""
         return Finding(
+            kind=TRUNCATION,
             subject=self.gateway,
-            signal="traffic_truncation",
             series=self.model,
             drift=without_baseline(is_bad, len(lately), _first_of_spell(rows.ts[rows.truncated > 0])),
-            summary=TrafficCut(self.model, len(cut), len(lately), int(window) if window else None),
+            summary=f"the server silently cut {len(cut) or 'none'} of the last {prompts}{to_fit}",
             cause="context" if is_bad else None,
-            advice=TrafficRemedy("widen", self.model),
             is_confirmed=is_bad,
         )
 
@@ -211,12 +350,16 @@ class _ModelTraffic:
         has_moved, now = drift.state in ("degrading", "improving"), float(rows.ts[-1])
         is_growing = drift.state == "degrading" and drift.shape == "creep"
         is_growing = is_growing and now - (drift.since or now) >= _SHORTEST_GROWTH_S
-        ahead, window = None, latest(rows.context_tokens)
+        full_ts, notes, window = None, [], latest(rows.context_tokens)
         if is_growing and window and drift.slope_per_day and drift.baseline and drift.current:
             large = quantile(sizes[rows.ts > now - DAY], _LARGE_PROMPTS) or drift.current
             a_day = drift.slope_per_day * drift.baseline * large / drift.current
-            ahead = WindowAhead(int(window), large, now + max(0, window - large) / a_day * DAY)
-        is_fault = is_growing and (ahead.reached_at - now < _HORIZON_S if ahead else (drift.change or 0) >= 1)
+            full_ts = now + max(0, window - large) / a_day * DAY
+            notes.append(
+                f"The larger ones have {say.whole(large)} tokens, "
+                f"and at this rate fill the window of {int(window):,} by {say.date(full_ts)}"
+            )
+        is_fault = is_growing and (full_ts - now < _HORIZON_S if full_ts else (drift.change or 0) >= 1)
         controls = [
             *speeds,
             *(self.canaries[signal] for signal in ("ttft", "decode") if signal in self.canaries),
@@ -224,18 +367,27 @@ class _ModelTraffic:
         states = {each.state for each in controls}
         return Finding(
             subject=self.gateway,
-            signal="traffic_context",
+            kind=CONTEXT,
             series=self.model,
             drift=replace(drift, state="stable") if has_moved and not is_fault else drift,
-            summary=PromptSize(
-                self.model, drift, has_moved, "stable" in states and "degrading" not in states
-            ),
-            notes=[ahead] if ahead else [],
+            summary=self._sizes(drift, is_server_steady="stable" in states and "degrading" not in states),
+            notes=notes,
             cause="context" if is_fault else None,
-            advice=TrafficRemedy("shorten", self.model),
-            curve=curve("prompt_size", self.model, rows.ts, sizes),
-            detail={"window_full_ts": ahead.reached_at} if ahead else {},
+            detail={"window_full_ts": full_ts} if full_ts else {},
         )
+
+    def _sizes(self, drift: Drift, *, is_server_steady: bool) -> str:
+        prompts = f"your prompts to {self._name}"
+        if drift.current is None or drift.baseline is None or drift.state == "too_early":
+            return f"too early to judge the size of {prompts} ({say.count(drift.samples, 'sample')})"
+        if drift.state == "stable":
+            return f"{prompts} have about {say.whole(drift.current)} tokens"
+        ratio = drift.current / drift.baseline
+        by = say.multiple(ratio) if ratio >= 2 else say.percent(abs(ratio - 1))
+        sizes = f"from {say.whole(drift.baseline)} to {say.whole(drift.current)} tokens"
+        server = "; the server is as fast as ever" if is_server_steady and ratio > 1 else ""
+        moved = f"{'grown' if ratio > 1 else 'shrunk'} {by}{say.since(drift.since)}"
+        return f"{prompts} have {moved}, {sizes}{server}"
 
 
 def _first_of_spell(times: Floats) -> float | None:

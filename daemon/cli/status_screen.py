@@ -8,9 +8,8 @@ from collections import Counter
 from soakd.common.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
 from soakd.common.terminal import local_time, one_line, print_table, say
 from soakd.common.units import DAY, HOUR
-from soakd.exporters.wording.answers import under_way
-from soakd.exporters.wording.not_judged import not_judged
-from soakd.health.snapshot import Snapshot, TierNow, TierSpeed
+from soakd.health.not_judged import not_judged
+from soakd.health.snapshot import Snapshot, TierNow, TierSpeed, under_way
 from soakd.health.state import ending, next_step
 from soakd.health.tracker import FACT, active, evidence_key
 from soakd.storage.traffic import TrafficDay

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from soakd.analysis.signals import judge_history
-from soakd.exporters.wording.findings import verdicts
-from soakd.exporters.wording.problems import problems
+from soakd.health.problems import problems
 from soakd.health.tracker import IncidentTracker
 from soakd.storage import history
 from soakd.storage.connection import reading
@@ -25,7 +24,8 @@ def store_verdicts(path: Path, *, on_progress: Callable[[float], None] = lambda 
         for look in range(1, LOOKS + 1):
             ts = start + (end - start) * look / LOOKS
             so_far = run.until(ts) if look < LOOKS else run
-            rows = verdicts(judgement := judge_history(so_far), ts)
+            judgement = judge_history(so_far)
+            rows = [finding.verdict(ts) for finding in judgement.findings]
             told = {key for incident in tracker.open for key in incident.evidence}
             tracker.observe_verdicts(ts, problems(so_far, judgement, scope, told), rows)
             writer.write([*rows, *tracker.take_changed()])

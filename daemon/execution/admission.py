@@ -9,15 +9,15 @@ import anyio
 
 from soakd.common.units import MINUTE
 from soakd.daemon.execution.agent_calls import OpenGateway
+from soakd.daemon.execution.machine import waiting
 from soakd.daemon.execution.machine.host_state import HostState
 from soakd.daemon.execution.machine.leases import Machine, Progress, Shift
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.sharing import wording
 from soakd.daemon.execution.sharing.owner import Owner, Owners, server_key
 from soakd.daemon.execution.sharing.shared_server import SharedServer
 from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.workloads.base import Ungraded
-from soakd.exporters.wording import sharing as wording
-from soakd.exporters.wording import waiting
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import PAUSE_KEY, paused_for_s
 from soakd.storage.records import Event, State

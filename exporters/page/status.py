@@ -6,9 +6,8 @@ from tzlocal import get_localzone_name
 
 from soakd.exporters.page.exchange import BadPageRequest
 from soakd.exporters.page.query import TimeRange
-from soakd.exporters.wording.answers import under_way
 from soakd.health import restart_wording
-from soakd.health.snapshot import Snapshot, TierNow
+from soakd.health.snapshot import Snapshot, TierNow, under_way
 from soakd.health.state import CLEAR, INCIDENT, HealthNow, ending, incident_state, next_step
 from soakd.health.tracker import evidence_key
 from soakd.storage import queries

@@ -6,16 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from soakd.analysis.cards import Card
-from soakd.analysis.signals.finding import Finding
+from soakd.analysis.judging.finding import Finding
 from soakd.common import formatting
 from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.exporters.charting import Plot, PlotLine, Plotter
 from soakd.exporters.report.contents import Report
 from soakd.storage.connection import reading
 
-_OF_CARDS = ("ttft", "decode", "duration")
-_OF_TRAFFIC = ("traffic_ttft", "traffic_decode", "traffic_duration", "traffic_context")
-_OF_MACHINE = ("pressure", "memory", "probe")
 _UNITS: dict[str, formatting.Unit] = {
     "s": formatting.seconds,
     "tok/s": formatting.speed,
@@ -57,7 +54,7 @@ class ReportCharts:
         findings = report.judgement.findings
         leads = [conclusion.lead for conclusion in report.summary.conclusions if conclusion.lead]
         cards = {card.tier: _of_card(report, card) for card in report.cards}
-        traffic, machine = _with_signals(findings, _OF_TRAFFIC), _with_signals(findings, _OF_MACHINE)
+        traffic, machine = _always_shown(findings, "gateway"), _always_shown(findings, "host", "watched name")
         self._drawings = _drawings(report, [*leads, *traffic, *machine, *itertools.chain(*cards.values())])
         self.cards = cards
         self.traffic, self.machine = self._distinct(traffic), self._distinct(machine, shown=leads)
@@ -76,14 +73,15 @@ class ReportCharts:
         return list(filter(None, first.values()))
 
 
-def _with_signals(findings: list[Finding], signals: tuple[str, ...]) -> list[Finding]:
-    return [finding for signal in signals for finding in findings if finding.signal == signal]
+def _always_shown(findings: list[Finding], *subjects: str) -> list[Finding]:
+    own = [f for f in findings if f.kind.subject in subjects and f.kind.place_in_report]
+    return sorted(own, key=lambda finding: finding.kind.place_in_report or 0)
 
 
 def _of_card(report: Report, card: Card) -> list[Finding]:
     timed = {card.timed_on, *(name for name in report.control_series if name.startswith(f"{card.timed_on}/"))}
     own = [f for f in report.judgement.findings if f.subject == card.tier and f.series in timed]
-    return _with_signals(own, _OF_CARDS)
+    return _always_shown(own, "tier")
 
 
 def _drawings(report: Report, findings: list[Finding]) -> dict[int, Drawing]:

@@ -3,17 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from soakd.analysis.judging.finding import Finding
 from soakd.analysis.problems import FindingGroup, group
-from soakd.analysis.signals import SPEED_SIGNALS
-from soakd.analysis.signals.finding import Finding
 from soakd.common.formatting import capitalised, count, moment, sentences
-from soakd.exporters.wording import findings as wording
-from soakd.exporters.wording.problems import also, key_of
+from soakd.health.problems import key_of
 from soakd.health.state import HealthNow, incident_state
 from soakd.storage.history import History
 from soakd.storage.records import Incident
-
-_TELLING = (*SPEED_SIGNALS, "memory", "pressure", "recall", "folder_size", "traffic_ttft")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,25 +76,22 @@ def _of_incident(incident: Incident, findings: dict[str, Finding]) -> Conclusion
         title=incident.title,
         explanation=incident.explanation,
         incident=incident,
-        lead=min(own, key=lambda f: not incident.title.endswith(wording.headline(f)), default=None),
+        lead=min(own, key=lambda f: not incident.title.endswith(f.summary), default=None),
     )
 
 
 def _of_group(label: str, changes: FindingGroup) -> Conclusion:
     lead = changes.lead
-    explanation = sentences(*wording.notes(lead), also(changes))
-    return Conclusion(
-        label=label, title=f"{lead.subject}: {wording.headline(lead)}", explanation=explanation, lead=lead
-    )
+    return Conclusion(label=label, title=lead.title, explanation=changes.explanation, lead=lead)
 
 
 def _quiet(subject: str, state: str, own: list[Finding]) -> QuietSubject:
     steady = [finding for finding in own if finding.state == "stable"]
     waiting = [finding for finding in own if finding.state == "too_early"]
     # A change that is no fault, such as longer prompts, is still the news.
-    lead = min(own, key=lambda f: (f.state != state, f.drift.shape is None, f.signal not in _TELLING))
+    lead = min(own, key=lambda f: (f.state != state, f.drift.shape is None, not f.kind.is_telling))
     expected = [finding.drift.expected_by for finding in waiting if finding.drift.expected_by]
-    parts = [capitalised(wording.headline(lead)), *wording.notes(lead)[:1]]
+    parts = [capitalised(lead.summary), *lead.notes[:1]]
     if lead.state == "stable" and len(steady) > 1:
         parts.append(f"{count(len(steady) - 1, 'other measure shows', 'other measures show')} no trouble")
     if lead.state == "stable" and waiting:

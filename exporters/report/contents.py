@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soakd.analysis import cards, economics
+from soakd.analysis.judging.like_for_like import control_series
 from soakd.analysis.signals import Judgement, judge_history
-from soakd.analysis.signals.like_for_like import control_series
 from soakd.exporters.report.conclusions import Summary, summarise
-from soakd.exporters.wording.findings import verdicts
-from soakd.exporters.wording.problems import problems
+from soakd.health.problems import problems
 from soakd.health.snapshot import Snapshot, take_snapshot
 from soakd.health.tracker import Problem
 from soakd.storage import history, queries, traces
@@ -71,7 +70,8 @@ def build(
         shared = [name for name, facts in run.tiers.items() if facts.get("shared")]
         owner_costs = {name: owner_cost(connection, name, since) for name in shared}
     judgement = judge_history(run)
-    fresh, found = verdicts(judgement, stored.ts), problems(run, judgement, scope, stored.health.told)
+    fresh = [finding.verdict(stored.ts) for finding in judgement.findings]
+    found = problems(run, judgement, scope, stored.health.told)
     # With other baselines, stored incidents stand.
     is_news = since == -math.inf or not stored.health.incidents
     health = stored.health.judged_afresh(stored.ts, scope, fresh, found if is_news else None)

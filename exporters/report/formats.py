@@ -7,15 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from soakd.analysis.judging.finding import FailureStreak
 from soakd.analysis.retrieval import AgeBand, SizeBand
-from soakd.analysis.signals.streaks import FailureStreak
 from soakd.common import formatting
 from soakd.exporters import templating
 from soakd.exporters.report import tables
 from soakd.exporters.report.charts import ReportCharts
 from soakd.exporters.report.contents import MOST_EVENTS, Report
-from soakd.exporters.wording import findings as wording
-from soakd.exporters.wording.stores import band_name
 from soakd.health.state import ending, next_step
 from soakd.storage.files import private_mode
 
@@ -63,13 +61,13 @@ def as_json(report: Report) -> str:
 
 
 def _json_object(value: Any) -> dict[str, object]:
-    """A dataclass's fields, with words in place of those that are only data."""
+    """A dataclass's fields, or those of them that a reader needs."""
     if isinstance(value, AgeBand | SizeBand):
-        return {"name": band_name(value), "share": value.share}
+        return {"name": value.name, "share": value.share}
     members = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, FailureStreak):
-        del members["summary"], members["notes"]
-        members |= {"headline": wording.headline(value), "notes": wording.notes(value)}
+        del members["summary"], members["notes"], members["coincided"]
+        members |= {"headline": value.summary, "notes": value.notes}
     return members
 
 
@@ -79,8 +77,6 @@ def _render(template: str, report: Report, **extras: object) -> str:
         say=formatting,
         ending=ending,
         next_step=next_step,
-        wording=wording,
-        band_name=band_name,
         tables=tables,
         report=report,
         **extras,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from soakd.analysis.cards import Card, Failure, WorkloadVersion
 from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
+from soakd.analysis.judging.like_for_like import series_name
 from soakd.analysis.retrieval import FEWEST_PROBES, POSITIONS, AgeBand, SizeBand, StoreSummary
-from soakd.analysis.signals.like_for_like import series_name
 from soakd.analysis.signals.stores import owner_of
 from soakd.analysis.stats.shares import Share
 from soakd.common import formatting
@@ -21,11 +21,8 @@ from soakd.common.formatting import (
     seconds,
     sentences,
 )
+from soakd.exporters.owner_cost import did_cost, rereading
 from soakd.exporters.report.contents import Report
-from soakd.exporters.wording import sharing
-from soakd.exporters.wording.apis import for_api
-from soakd.exporters.wording.registry import word
-from soakd.exporters.wording.stores import band_name
 from soakd.storage.owner_cost import OwnerCost
 from soakd.storage.records import Decision, Verdict
 
@@ -40,6 +37,13 @@ SCORES_KEY = (
 READERS_KEY = (
     "Right answers: overall, when the search was not at fault, and by the fact's place in the prompt."
 )
+
+_API_TITLES = {
+    "ollama": "Ollama",
+    "openai": "OpenAI-compatible API",
+    "anthropic": "Anthropic API",
+    "embedded": "llama.cpp, embedded",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +95,7 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
         decision = CardRow(
             "Decision", decided(report, card.decision), is_alert=report.is_overdue(card.decision)
         )
-    runtime = " ".join(filter(None, [for_api(card.api).title, card.server_version]))
+    runtime = " ".join(filter(None, [_API_TITLES.get(card.api or "", card.api), card.server_version]))
     return [
         CardRow("Model", _joined(card.model, card.digest and f"digest {card.digest}")),
         CardRow(
@@ -130,9 +134,7 @@ def _cost(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
 
 
 def _owner_cost(cost: OwnerCost) -> str:
-    return sentences(
-        sharing.rereading(1000 / cost.prefill_tps) if cost.prefill_tps else None, sharing.did_cost(cost)
-    )
+    return sentences(rereading(1000 / cost.prefill_tps) if cost.prefill_tps else None, did_cost(cost))
 
 
 def traffic(report: Report) -> ReportTable:
@@ -278,13 +280,13 @@ def store_summary(store: StoreSummary) -> str:
         None if store.items is None else f"It holds {count(store.items, 'item')}",
         f"{count(store.errors, 'search', 'searches')} failed or timed out" if store.errors else None,
         "It shows only its answers, so store and reader cannot be told apart" if store.is_opaque else None,
-        word(owner) if (owner := owner_of(store)) else None,
+        owner_of(store),
     )
 
 
 def bands(head: str, every: Sequence[AgeBand | SizeBand]) -> ReportTable:
     return ReportTable(
-        [head, "Found", "Searches"], [[band_name(b), interval(b.share), f"{b.share.n:,}"] for b in every]
+        [head, "Found", "Searches"], [[b.name, interval(b.share), f"{b.share.n:,}"] for b in every]
     )
 
 

@@ -3,22 +3,16 @@
 import pytest
 
 from soakd.analysis import Drift, problems
-from soakd.analysis.observations import Observed
-from soakd.analysis.observations.cause import Swapping
-from soakd.analysis.signals.finding import Finding
+from soakd.analysis.judging.finding import Finding
+from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.common.units import GIB, HOUR
 from soakd.exporters.report import contents
 from tests.support.runs import Run, day, times
 
 
-def finding(subject, signal, since=10, *, notes=(), grown=0, **fields):
+def finding(subject, signal, since=10, *, grown=0, **fields):
     drift = Drift(state="degrading", samples=1, since=day(since), baseline=GIB, current=GIB + grown)
-    return Finding(
-        subject=subject, signal=signal, drift=drift, summary=Observed(), notes=list(notes), **fields
-    )
-
-
-SWAPPING = [Swapping(1e7, 0.2)]
+    return Finding(kind=SIGNALS[signal], subject=subject, drift=drift, summary="", **fields)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +20,7 @@ SWAPPING = [Swapping(1e7, 0.2)]
     [
         (
             [
-                finding("a", "ttft", 20, notes=SWAPPING),
+                finding("a", "ttft", 20, signs={"swapping"}),
                 finding("host", "pressure", 19),
                 finding("server", "memory", 1, grown=4 * GIB),
             ],

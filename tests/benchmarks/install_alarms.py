@@ -14,8 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from soakd.analysis import problems
-from soakd.analysis.signals import host, like_for_like, memory
-from soakd.analysis.signals.investigations import with_investigations
+from soakd.analysis.judging import like_for_like
+from soakd.analysis.judging.look import Look
+from soakd.analysis.signals import memory
+from soakd.analysis.signals import pressure as host
+from soakd.analysis.signals.investigations.answers import with_investigations
 from soakd.analysis.signals.speed import MIN_CHANGE_ALONE
 from soakd.storage import history as stored
 from soakd.storage.records import Runner
@@ -95,7 +98,7 @@ def _host(rng):
 
 def pressure(rng):
     whole = history(host=_host(rng))
-    return lambda look_s: host.pressure(whole.until(START + look_s))
+    return lambda look_s: host.findings(Look(whole.until(START + look_s)))
 
 
 def process_memory(rng):
@@ -106,7 +109,7 @@ def process_memory(rng):
         runner_samples=table(stored.RunnerSamples, elapsed, runner_id=1, held_bytes=held),
     )
     whole = replace(whole, runners=[Runner(id=1, ts=START, name="it", identity="1", pid=1)])
-    return lambda look_s: memory.findings(whole.until(START + look_s), [])
+    return lambda look_s: memory.findings(Look(whole.until(START + look_s)))
 
 
 def investigations(rng):

@@ -57,7 +57,7 @@ def build(path, days):
     judgement = contents.build(path).judgement
     with Writer(path) as writer:
         for day in range(days):  # as much history as the daemon keeps
-            writer.write(judgement.verdicts(story.start + day * DAY))
+            writer.write([each.verdict(story.start + day * DAY) for each in judgement.findings])
 
 
 def hourly_child(path):

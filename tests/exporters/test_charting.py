@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from soakd.analysis.signals.chart import Chart
+from soakd.analysis.judging.chart import Chart
 from soakd.common.units import DAY, GIB, HOUR
 from soakd.exporters import charting
 from soakd.exporters.charting import Plotter

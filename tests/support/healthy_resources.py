@@ -8,9 +8,10 @@ import argparse
 
 import numpy as np
 
-from soakd.analysis.signals import folders, gpu, handles, liveness
+from soakd.analysis.judging.look import Look
+from soakd.analysis.signals import folders, gpu, handles, processes
 from soakd.storage import history as stored
-from soakd.storage.columns import Column, Label
+from soakd.storage.columns import Label
 from tests.support.runs import DAY, GIB, HOUR, MIB, START
 from tests.support.series import daily_shape, lingering_noise, spans
 
@@ -22,10 +23,10 @@ COUNT = len(ELAPSED)
 def table(kind, elapsed=(), **values):
     """What is not given is NULL. A table's `name` is "it"."""
     columns, labels = {"ts": START + np.asarray(elapsed, float)}, {}
-    for name, column in vars(kind).items():
+    for name, column in kind.declared().items():
         if isinstance(column, Label):
             columns[name], labels[name] = np.zeros(len(elapsed), np.int32), np.array(["it"], object)
-        elif isinstance(column, Column):
+        elif name != "ts":
             value = values.get(name, column.pack([None], {})[0])
             columns[name] = np.broadcast_to(value, len(elapsed)).astype(column.pack((), {}).dtype)
     return kind(columns, labels, np.arange(len(elapsed)))
@@ -50,7 +51,7 @@ def history(events=(), **tables):
 
 
 def _looks(whole, judge):
-    return lambda look_s: list(judge(whole.until(START + look_s)))
+    return lambda look_s: list(judge(Look(whole.until(START + look_s))))
 
 
 def _spells(rng, a_day, hours):
@@ -66,9 +67,9 @@ def _since_last(resets, amounts):
     return total - np.maximum.accumulate(np.where(resets, total, 0))
 
 
-def tree_findings(past):
-    rows = past.trees
-    alive = [liveness.running(past, "it", rows, has_server=True), liveness.restarts(past, "it", rows)]
+def tree_findings(look):
+    past, rows = look.history, look.history.trees
+    alive = [processes.running(past, "it", rows, has_server=True), processes.restarts(past, "it", rows)]
     return [*filter(None, alive), *handles.findings(past, "it", rows)]
 
 

@@ -92,7 +92,7 @@ class Run:
             return history.read(connection)
 
     def judge(self):
-        return Verdicts(judge_history(self.history()).verdicts(0))
+        return Verdicts(finding.verdict(0) for finding in judge_history(self.history()).findings)
 
 
 class Verdicts(list):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from soakd.daemon.execution.machine import waiting as wording
 from soakd.daemon.execution.machine.pace import Pace, Rank
-from soakd.exporters.wording import waiting as wording
 
 _RECHECK_S = 30  # room that is kept for a burst is freed when the burst ends
 _BETWEEN_TRIALS_S = 2

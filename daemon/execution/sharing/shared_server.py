@@ -11,6 +11,7 @@ import anyio
 from soakd.common.units import MINUTE
 from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.sharing import wording
 from soakd.daemon.execution.sharing.owner import Owner, OwnerUse
 from soakd.daemon.execution.sharing.visits import Visits
 from soakd.daemon.execution.tiers.loaded_models import LoadedModels, was_replaced
@@ -20,7 +21,6 @@ from soakd.daemon.providers import figures
 from soakd.daemon.providers.chat import Reply, Request
 from soakd.daemon.providers.dialect import Target
 from soakd.daemon.providers.inspection import Facts
-from soakd.exporters.wording import sharing as wording
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import GAVE_WAY_PREFIX
 from soakd.storage.records import Json, State

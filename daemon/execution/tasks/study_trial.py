@@ -14,6 +14,7 @@ from soakd.common.errors import SoakdError
 from soakd.common.units import MINUTE
 from soakd.daemon.config.model import Arm, Config, WatchConfig
 from soakd.daemon.execution.admission import Admission
+from soakd.daemon.execution.machine import waiting
 from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tasks.round import Labels, LadderRound
@@ -24,7 +25,6 @@ from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.support.fields import explain
 from soakd.daemon.workloads.base import Agent, Grade, Item, Place, Result, Ungraded, Workload, fingerprint
 from soakd.daemon.workloads.table import build_workload
-from soakd.exporters.wording import waiting
 from soakd.storage.files import beside
 from soakd.storage.records import Json, Recall, Record
 from soakd.storage.studies import CACHE_HIT_KEY, REPETITION_KEY, RUN_KEY

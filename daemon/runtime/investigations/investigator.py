@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 
 from soakd.common.units import HOUR, MINUTE
+from soakd.daemon.runtime.investigations import answers
 from soakd.daemon.runtime.investigations.readings import (
     ControlReading,
     ControlSeries,
@@ -17,7 +18,6 @@ from soakd.daemon.runtime.investigations.readings import (
     rounds_in,
 )
 from soakd.daemon.runtime.investigations.weighing import FEWEST_BEFORE, Weighed, first_outlier, weigh
-from soakd.exporters.wording import answers
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.investigations import BASELINE, OUTLIERS, SHARES, add_change
 from soakd.storage.records import Answer, Event, Investigation, Record

@@ -10,6 +10,7 @@ import anyio
 from soakd.common.units import MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.runtime.investigations import answers
 from soakd.daemon.runtime.investigations.bursts import Burst, has_bursts
 from soakd.daemon.runtime.investigations.investigator import Control, Investigator, concluded
 from soakd.daemon.runtime.investigations.readings import reading_of
@@ -17,7 +18,6 @@ from soakd.daemon.runtime.investigations.recalling import restored, starts_basel
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.runtime.schedules.lane import Lane
 from soakd.daemon.support.concurrency import task_group
-from soakd.exporters.wording import answers
 from soakd.storage import queries
 from soakd.storage.connection import reading
 from soakd.storage.investigations import CHANGES

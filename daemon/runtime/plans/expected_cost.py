@@ -14,6 +14,7 @@ from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import THIS_MACHINE, TierConfig
 from soakd.daemon.execution.cost import energy_cost, tokens_usd
 from soakd.daemon.execution.machine.pace import Demand, stretch
+from soakd.daemon.execution.sharing import wording
 from soakd.daemon.execution.sharing.owner import server_key
 from soakd.daemon.execution.tiers.pool import finder
 from soakd.daemon.execution.tiers.server_view import ServerView
@@ -25,7 +26,7 @@ from soakd.daemon.runtime.investigations.bursts import has_bursts
 from soakd.daemon.runtime.investigations.investigator import MOST_ROUNDS
 from soakd.daemon.samplers.memory import meminfo
 from soakd.daemon.samplers.processes import ProcessTable
-from soakd.exporters.wording import sharing as wording
+from soakd.exporters.owner_cost import did_cost
 from soakd.storage import queries
 from soakd.storage.connection import reading, stored_revision
 from soakd.storage.owner_cost import owner_cost
@@ -233,4 +234,4 @@ def _did_cost(config: Config, name: str) -> str:
     with reading(config.database) as connection:
         if not queries.state(connection, f"server/{name}"):
             return ""
-        return wording.did_cost(owner_cost(connection, name))
+        return did_cost(owner_cost(connection, name))

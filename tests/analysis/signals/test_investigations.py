@@ -6,8 +6,6 @@ import pytest
 
 from soakd.analysis.problems import confirmation
 from soakd.analysis.signals import judge_history
-from soakd.exporters.wording import findings
-from soakd.exporters.wording.registry import word
 from soakd.storage.records import Decision, Investigation, ProbeSample
 from tests.support.investigated import InvestigatedTier
 from tests.support.runs import DAY, HOUR, MINUTE, START, Run
@@ -31,7 +29,7 @@ def history_of(tmp_path, tier, *records):
 
 def proved(tmp_path, tier, *records):
     judgement = judge_history(history_of(tmp_path, tier, *records))
-    findings.verdicts(judgement, 0)
+    assert all(finding.verdict(0).explanation for finding in judgement.findings)
     return [f for f in judgement.findings if f.state == "degrading" and "investigation" in f.detail]
 
 
@@ -66,8 +64,8 @@ def test_a_fault_is_confirmed_with_its_date_cause_and_advice(
     (finding,) = proved(tmp_path, tier)
     assert (finding.signal, finding.cause, finding.drift.since) == (signal, cause, began)
     assert finding.is_confirmed
-    assert word(finding.advice).startswith(advice)
-    assert " ".join(findings.notes(finding)).count("Ollama 0.24 → 0.25") == 1
+    assert finding.advice.startswith(advice)
+    assert " ".join(finding.notes).count("Ollama 0.24 → 0.25") == 1
 
 
 def test_a_lasting_neighbour_is_told_as_one(tmp_path, tier):
@@ -127,7 +125,7 @@ def test_a_young_series_that_has_recovered_is_stable_until_it_fails_again(tmp_pa
     def state():
         found = judge_history(history_of(tmp_path, tier)).findings
         (passes,) = (f for f in found if (f.signal, f.series) == ("pass_rate", "canary/miss"))
-        return passes.state, " ".join(findings.notes(passes))
+        return passes.state, " ".join(passes.notes)
 
     tier.change("digest_changed", passes=0).run_for(20 * MINUTE).change("digest_changed").run_for(10 * MINUTE)
     recovered, why = state()

@@ -174,7 +174,7 @@ def test_any_rows_give_a_report(tmp_path_factory, rows, repeats, gap_s, value):
         run.add(ProcessSample(ts=ts, name="server", anon_bytes=value))
         run.host(ts, mem_available_bytes=value, mem_total_bytes=None)
     report = contents.build(run.write())
-    keys = [astuple(verdict)[1:4] for verdict in report.judgement.verdicts(0)]
+    keys = [astuple(verdict)[1:4] for verdict in report.fresh_verdicts]
     assert len(set(keys)) == len(keys)
     for text in (formats.as_html(report), formats.as_markdown(report), formats.as_json(report)):
         assert not {"nan", "NaN", "inf", "Infinity"} & set(text.replace(",", " ").replace("%", " ").split())

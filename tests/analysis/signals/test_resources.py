@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from soakd.analysis import judge_lifetime
-from soakd.analysis.signals import resources
-from soakd.exporters.wording import findings
-from soakd.exporters.wording.registry import word
+from soakd.analysis.signals import judge_history
 from soakd.storage.history import FolderSamples, HostSamples, Trees
 from soakd.storage.records import Event, ProcessSample, Runner, RunnerSample
 from tests.support import healthy_resources
@@ -18,10 +16,10 @@ at_both_paces = pytest.mark.parametrize("span_s", [40, 4 * DAY])
 
 
 def degrading(**tables):
-    found = resources.findings(history(**tables), [])
+    found = judge_history(history(**tables)).findings
     for each in found:
-        assert findings.headline(each)
-        assert all(findings.notes(each))
+        assert each.summary
+        assert all(each.notes)
     return {each.signal: each for each in found if each.state == "degrading"}
 
 
@@ -48,7 +46,7 @@ def test_descriptors_get_a_time_to_their_limit(span_s):
     rows = tree(span_s, nearest_descriptors=24 + 800 * RAMP, descriptor_limit=1024)
     found = degrading(trees=rows)["descriptors"]
     assert found.wall.expected - START == pytest.approx(1.25 * span_s, rel=0.02)
-    assert "LimitNOFILE" in word(found.advice)
+    assert "LimitNOFILE" in found.advice
 
 
 def test_a_warm_up_that_runs_into_a_busy_spell_is_no_leak():
@@ -72,7 +70,7 @@ def test_a_disk_is_a_fault_within_two_weeks_of_filling(left_gib, signals):
 
 def test_a_limit_that_is_all_but_reached_needs_no_trend():
     found = degrading(trees=tree(DAY, nearest_descriptors=1000, descriptor_limit=1024))
-    assert word(found["descriptors"].advice).startswith("Raise")
+    assert found["descriptors"].advice.startswith("Raise")
     assert degrading(trees=tree(DAY, threads=8, cgroup_tasks=98, cgroup_task_limit=100)).keys() == {"threads"}
 
 
@@ -85,7 +83,7 @@ def test_gpu_memory_that_creeps_to_the_top(span_s, full_at):
         )
 
     found = degrading(host=card(GIB * (10 + 5.8 * np.minimum(1, RAMP / full_at))))["gpu_growth"]
-    assert (found.wall.limit, word(found.advice)) == ("gpu", "Restart the model server now")
+    assert (found.wall.limit, found.advice) == ("gpu", "Restart the model server now")
     assert not degrading(host=card(GIB * (1 + 14.8 * (RAMP > 0.3))))
 
 
@@ -125,11 +123,11 @@ def test_the_wall_is_the_cgroup_and_the_advice_fits_the_time_left():
         held = GIB * (3 + 4 * RAMP)
         rows = tree(4 * DAY, held_bytes=held, cgroup_bytes=held, cgroup_limit_bytes=limit)
         host = table(HostSamples, RAMP * 4 * DAY, available_bytes=100 * GIB, total_bytes=128 * GIB)
-        return resources.findings(history(trees=rows, host=host), [])[0]
+        return next(f for f in judge_history(history(trees=rows, host=host)).findings if f.signal == "memory")
 
-    assert "cgroup's memory limit of 9.6 GiB" in " ".join(findings.notes(leak(9.6 * GIB)))
-    assert word(leak(9.6 * GIB).advice).startswith("Restart it now")
-    assert word(leak(40 * GIB).advice).startswith("Restart it every")
+    assert "cgroup's memory limit of 9.6 GiB" in " ".join(leak(9.6 * GIB).notes)
+    assert leak(9.6 * GIB).advice.startswith("Restart it now")
+    assert leak(40 * GIB).advice.startswith("Restart it every")
     assert leak(400 * GIB).wall.limit == "host"
 
 

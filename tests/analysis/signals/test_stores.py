@@ -4,7 +4,6 @@ import pytest
 
 from soakd.analysis import retrieval
 from soakd.exporters.report import contents
-from soakd.exporters.wording.findings import notes
 from soakd.storage.records import Recall
 from tests.support.runs import DAY, HOUR, START, day, times
 
@@ -71,7 +70,7 @@ def test_a_keyword_store_that_loses_only_paraphrases(run, owner, headline):
     report = contents.build(run.write())
     assert report.summary.headline == headline
     lead = report.summary.conclusions[0].lead
-    assert "Only “paraphrase” questions fell, from 100% to 0%" in notes(lead)
+    assert "Only “paraphrase” questions fell, from 100% to 0%" in lead.notes
 
 
 def test_the_newest_writes_are_invisible(run):

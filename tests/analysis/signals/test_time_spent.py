@@ -2,9 +2,9 @@
 
 import pytest
 
-from soakd.analysis.signals import like_for_like, time_spent
-from soakd.exporters.wording.findings import headline, notes
-from soakd.exporters.wording.registry import word
+from soakd.analysis.judging import like_for_like, time_spent
+from soakd.analysis.judging.look import Look
+from soakd.analysis.signals.neighbour import findings
 from soakd.storage.records import State
 from tests.support.runs import DAY, HOUR, MINUTE, START, day, times
 
@@ -39,8 +39,8 @@ def test_the_cause_is_where_the_added_time_went(run, slow, cause):
     rows = run.history().attempts
     found = time_spent.explain(rows[:5], rows[5:])
     assert found.cause == cause
-    assert all(map(word, found.notes))
-    assert bool(found.advice and word(found.advice)) == (cause not in (None, "server"))
+    assert found.note or cause is None
+    assert bool(found.advice) == (cause not in (None, "server"))
 
 
 def crowded_run(run, seconds, is_crowded, every_s=2 * MINUTE):
@@ -51,7 +51,7 @@ def crowded_run(run, seconds, is_crowded, every_s=2 * MINUTE):
 
 def neighbour(history, at_s=None):
     history = history.until(START + at_s) if at_s else history
-    return next(iter(time_spent.findings(history, like_for_like.tiers(history)[0])), None)
+    return next(iter(findings(Look(history), like_for_like.tiers(history)[0])), None)
 
 
 def test_a_lasting_neighbour_is_told_by_name_within_twenty_minutes(run):
@@ -60,10 +60,10 @@ def test_a_lasting_neighbour_is_told_by_name_within_twenty_minutes(run):
     for at_s in (HOUR + 20 * MINUTE, 3 * DAY):
         found = neighbour(history, at_s)
         assert (found.state, found.cause, found.drift.since) == ("degrading", "neighbour", START + HOUR)
-    assert "ffmpeg" in headline(found)
-    assert "100% longer" in headline(found)
-    assert "ffmpeg" in word(found.advice)
-    assert "wait 1.0 s" in notes(found)[0]
+    assert "ffmpeg" in found.summary
+    assert "100% longer" in found.summary
+    assert "ffmpeg" in found.advice
+    assert "wait 1.0 s" in found.notes[0]
 
 
 @pytest.mark.parametrize("every_s", [5, 2 * MINUTE])
@@ -81,7 +81,7 @@ def test_a_short_run_has_its_own_pace(run):
 def test_one_that_was_always_there_is_described(run, is_crowded):
     found = neighbour(crowded_run(run, 2 * DAY, is_crowded))
     assert found.state == "stable"
-    assert "from the start" in headline(found)
+    assert "from the start" in found.summary
 
 
 def test_a_nightly_job_from_the_start_is_described_until_it_overruns(run):
@@ -94,7 +94,7 @@ def test_one_that_has_gone_is_an_episode(run):
     found = neighbour(crowded_run(run, 3 * HOUR, lambda s: HOUR <= s < 2 * HOUR))
     (episode,) = found.episodes
     assert (found.state, episode.start, episode.end) == ("stable", START + HOUR, START + 2 * HOUR)
-    assert word(episode.summary).endswith("for 1 h")
+    assert episode.summary.endswith("for 1 h")
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import time
 import pytest
 import typer
 
+from soakd.analysis.judging.finding import Finding, without_baseline
 from soakd.analysis.problems import FindingGroup
-from soakd.analysis.signals.finding import Finding, without_baseline
+from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.daemon.cli import build_app
 from soakd.daemon.runtime.control import channel as control
-from soakd.exporters.wording.problems import also
 from soakd.health.facts import dead_gateway
 from soakd.health.tracker import IncidentTracker
 from soakd.storage import overview
@@ -95,6 +95,6 @@ def test_each_gateway_is_listed_with_its_state(run, status):
 def test_arms_go_by_their_schedule_and_models_keep_their_names(signal, series, named):
     drift = without_baseline(True, 9, START)
     found = [
-        Finding(subject="s", signal=signal, series=x, drift=drift, summary=None) for x in [None, *series]
+        Finding(kind=SIGNALS[signal], subject="s", series=x, drift=drift, summary="") for x in [None, *series]
     ]
-    assert named in also(FindingGroup(found[0], found[1:]))
+    assert named in FindingGroup(found[0], found[1:]).also
