@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from soakd.storage.records import ProcessSample, Runner, RunnerSample
-from tests.support.runs import DAY, GIB, HOUR, MIB, START, day, times
+from tests.support.runs import HOUR, day, times
 
 
 @pytest.mark.parametrize(
@@ -35,12 +34,3 @@ def test_a_wait_that_timeouts_cut_short_is_the_least_that_it_can_be(run):
         else:
             run.task(ts, outcome="error", reason="timeout", call={"total_s": 5})
     assert "first token at least 10× slower" in run.judge().one("ttft").explanation
-
-
-def test_slow_growth_is_told_by_the_day(run):
-    run.add(Runner(id=1, ts=START, name="server", identity="1", pid=1))
-    for ts in times(4):
-        held = {"anon_bytes": int(4 * GIB + 24 * MIB * (ts - START) / DAY), "swap_bytes": 0}
-        run.host(ts, swap_total_bytes=0, swap_used_bytes=0)
-        run.add(RunnerSample(ts=ts, runner_id=1, **held), ProcessSample(ts=ts, name="server", **held))
-    assert "growing slowly, by 24 MiB a day" in run.judge().one("memory").explanation

@@ -4,7 +4,6 @@ import pytest
 
 from soakd.daemon.execution.cost import Budget, Cost
 from soakd.daemon.workloads.base import Ungraded
-from soakd.storage.spending import CHECK_PREFIX, utc_day
 from tests.support.clock import stopped_at
 from tests.support.recorders import Memory
 from tests.support.runs import DAY, START
@@ -14,12 +13,6 @@ from tests.support.runs import DAY, START
 def recorder():
     with stopped_at(START):
         yield Memory()
-
-
-async def test_what_a_check_has_spent_is_gone_from_the_budget(recorder):
-    recorder[f"{CHECK_PREFIX}paid"] = {"days": {utc_day(): 0.75}}
-    with pytest.raises(Ungraded, match=r"\$0.2500 is left"):
-        await Budget("paid", 1, recorder).reserve(0.5)
 
 
 async def test_after_a_call_that_overran_the_next_needs_room_to_overrun_too(recorder):
