@@ -13,7 +13,10 @@ import sqlalchemy as sa
 from soakd.storage import records, speed
 
 APPLICATION_ID = int.from_bytes(b"soak")
-REVISION = "0007"  # the newest migration; named here so that the daemon need not load Alembic
+# Of the newest migration. It goes by their files' names, so that the daemon need not load Alembic.
+REVISION = max(
+    each.name[:4] for each in (files(__package__) / "migrations/versions").iterdir() if each.name[0].isdigit()
+)
 VIEWS_KEY = "views"
 
 _SQL_TYPES: dict[Any, sa.types.TypeEngine[Any]] = {
