@@ -225,6 +225,8 @@ class HostSample:
     database_bytes: int | None = None
     wal_bytes: int | None = None
     busy_ratio: float | None = None  # the share of the last hour that soakd's tasks took
+    gpu_temperature_celsius: float | None = None  # the hottest
+    hot_gpus: int | None = None  # at their temperature limit, or slowed by heat
 
 
 @dataclass(slots=True, kw_only=True)

@@ -26,6 +26,7 @@ Cause = Literal[
     "neighbour",
     "swap",
     "throttling",
+    "heat",
 ]
 Sign = Literal[
     "swapping",

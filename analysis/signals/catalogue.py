@@ -13,6 +13,7 @@ from soakd.analysis.signals import (
     failures,
     folders,
     gpu,
+    heat,
     memory,
     neighbour,
     pressure,
@@ -40,7 +41,7 @@ class Family(Protocol):
 
 
 OF_EACH_TIER: tuple[TierFamily, ...] = (speed, failures, quality, server, neighbour, agent, served_model)
-OF_THE_RUN: tuple[Family, ...] = (memory, pressure, gpu, processes, folders, probe, traffic, stores)
+OF_THE_RUN: tuple[Family, ...] = (memory, pressure, gpu, processes, folders, heat, probe, traffic, stores)
 
 _FAMILIES: tuple[TierFamily | Family, ...] = (*OF_EACH_TIER, *OF_THE_RUN)
 SIGNALS = {signal.name: signal for family in _FAMILIES for signal in family.SIGNALS}

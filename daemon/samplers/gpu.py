@@ -1,4 +1,4 @@
-"""GPU memory, summed over the cards."""
+"""GPU memory, summed over the cards, and their heat."""
 
 import math
 import re
@@ -11,11 +11,14 @@ from soakd.common.units import GIB, MIB
 from soakd.daemon.samplers import files
 from soakd.daemon.samplers.files import Reading
 
-_QUERY = ("--query-gpu=memory.used,memory.total", "--format=csv,noheader,nounits")
+# Newer drivers call these clocks_event_reasons, and take the older name too.
+_SLOWED = "clocks_throttle_reasons.sw_thermal_slowdown,clocks_throttle_reasons.hw_thermal_slowdown"
+_QUERY = (f"--query-gpu=memory.used,memory.total,temperature.gpu,{_SLOWED}", "--format=csv,noheader,nounits")
 _NO_MEMORY_OF_ITS_OWN = re.compile(r"\[?(N/A|Not Supported)")
 _CARDS = "sys/class/drm/card[0-9]/device"
 _NVIDIA = "0x10de"
 _NVIDIA_FIGURES = re.compile(r"^\s*(\d+), *(\d+)", re.M)
+_NEAR_THE_LIMIT_CELSIUS = 2
 _OF_DISCRETE_CARDS = ("mem_info_vram_vendor", "board_info")  # files that amdgpu gives no integrated GPU
 _LARGEST_USUAL_RESERVE_BYTES = 16 * GIB  # that firmware sets aside for an integrated GPU
 
@@ -50,6 +53,23 @@ def _amd_card(device: Path) -> _Card | None:
     return _Card(used, total, lives_on_ram and not has_own_board, gtt_used, gtt_total)
 
 
+def _heat(root: Path, printed: str) -> Reading:
+    celsius: list[float] = []
+    hot: list[bool] = []  # of each card that tells
+    for fields in (line.split(", ")[2:] for line in printed.splitlines()):
+        celsius += [int(field) for field in fields[:1] if field.isdecimal()]
+        hot += ["Active" in fields] if {"Active", "Not Active"} & set(fields) else []
+    for monitor in root.glob(f"{_CARDS}/hwmon/hwmon*"):
+        margins = []
+        for sensor in monitor.glob("temp*_input"):
+            if now := files.number(sensor):
+                celsius.append(now / 1000)
+                if limit := files.number(sensor.with_name(sensor.name.replace("input", "crit"))):
+                    margins.append((limit - now) / 1000)
+        hot += [min(margins) <= _NEAR_THE_LIMIT_CELSIUS] if margins else []
+    return {"gpu_temperature_celsius": max(celsius, default=None), "hot_gpus": sum(hot) if hot else None}
+
+
 class Gpu:
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -77,6 +97,7 @@ class Gpu:
             "gpu_used_bytes": files.total([card.used for card in cards]),
             "gpu_total_bytes": files.total([card.total for card in cards]),
             "gpu_shared_bytes": files.total([card.gtt_used for card in every]),
+            **_heat(self._root, printed),
         }
 
     def _should_give_figures(self) -> bool:

@@ -150,6 +150,8 @@ HOST = {
         ("gpu_used_bytes", "host_gpu_used_bytes", "GPU memory in use."),
         ("gpu_total_bytes", "host_gpu_size_bytes", "GPU memory."),
         ("gpu_shared_bytes", "host_gpu_shared_bytes", "System memory held by an AMD GPU (GTT)."),
+        ("gpu_temperature_celsius", "host_gpu_temperature_celsius", "Of the hottest GPU."),
+        ("hot_gpus", "host_hot_gpus", "GPUs at their temperature limit, or slowed by heat."),
         ("disk_free_bytes", "disk_free_bytes", "Free space where the database is."),
         ("database_bytes", "database_bytes", "Size of the database."),
         ("wal_bytes", "database_wal_bytes", "Size of its write-ahead log."),

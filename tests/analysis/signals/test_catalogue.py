@@ -101,7 +101,7 @@ def test_every_signal_that_is_named_is_produced(tmp_path):
         run.task(ts, call={"gpu_ratio": 1.0})
         run.task(ts + 1, arm="hit", call={"cached_tokens": 199, "ttft_s": 0.05})
         run.task(ts + 2, schedule="agent", workload="command", item="one", duration_s=3.0)
-        run.host(ts, gpu_used_bytes=GIB, gpu_total_bytes=8 * GIB, disk_free_bytes=90 * GIB)
+        run.host(ts, gpu_used_bytes=GIB, gpu_total_bytes=8 * GIB, disk_free_bytes=90 * GIB, hot_gpus=0)
         run.add(
             ProcessSample(ts=ts, name="server", runners=1, loaded_models=1, server_vram_bytes=GIB, **tree),
             Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens),

@@ -149,10 +149,12 @@ def test_gpu_memory_of_both_makers(host, nvidia_smi):
     host.write({f"{card}_vram_used": MIB, f"{card}_vram_total": 512 * MIB, f"{card}_gtt_used": 7 * MIB})
     nvidia_smi("echo '169, 8192'; echo '[N/A], [N/A]'")
     beside_a_card = {"gpu_used_bytes": 169 * MIB, "gpu_total_bytes": 8192 * MIB, "gpu_shared_bytes": 7 * MIB}
-    assert Gpu(host.root).read() == beside_a_card
+    assert Gpu(host.root).read() == beside_a_card | (
+        no_heat := {"gpu_temperature_celsius": None, "hot_gpus": None}
+    )
     host.write({f"{card}_vram_vendor": "samsung"})
     expected = {"gpu_used_bytes": 170 * MIB, "gpu_total_bytes": 8704 * MIB, "gpu_shared_bytes": 7 * MIB}
-    assert Gpu(host.root).read() == expected
+    assert Gpu(host.root).read() == expected | no_heat
 
 
 def test_a_failing_sampler_sinks_no_other(host, tmp_path, nvidia_smi):
