@@ -92,7 +92,8 @@ def test_the_parts_of_the_stack_point_at_each_other():
 
 def test_the_manual_lists_every_alert_and_metric():
     docs = Path(__file__).parents[2] / "docs"
-    alerts = [rule["alert"] for rule in read("prometheus/alerts.yml")["groups"][0]["rules"]]
+    rules = read("prometheus/alerts.yml")["groups"][0]["rules"]
+    alerts = list(dict.fromkeys(rule["alert"] for rule in rules))  # an alert may have several rules
     assert re.findall(r"\| `(Soakd\w+)` \|", (docs / "metrics.md").read_text()) == alerts
     assert re.findall(r"^\| `.*", (docs / "metric-names.md").read_text(), re.MULTILINE) == [
         f"| `{family.name.removeprefix('soakd_')}{'_total' * (family.kind == 'counter')}` | {family.kind} "

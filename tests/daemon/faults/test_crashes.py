@@ -56,7 +56,7 @@ BROKEN_CODE = """
 from soakd.daemon.workloads import canary
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.daemon.runtime import wiring
-from soakd.daemon.runtime import sampling
+from soakd.daemon.runtime.schedules import sampling
 def broken(*_): raise ZeroDivisionError("a bug")
 play = canary.Canary.play
 canary.Canary.play = lambda self, round: broken() if self.place.schedule == "round" else play(self, round)
@@ -81,7 +81,7 @@ def test_a_workload_or_background_work_that_raises_is_reported_once_and_sinks_no
 
 def test_a_record_that_cannot_be_stored_takes_no_other_with_it(daemon, scripted):
     prelude = (
-        "from soakd.daemon.execution import session\n"
+        "from soakd.daemon.execution.tasks import session\n"
         "begin = session.Session._begin_call\n"
         "def huge(self, request):\n"
         "    call = begin(self, request)\n"

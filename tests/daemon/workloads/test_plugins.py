@@ -56,7 +56,9 @@ def configure(daemon, server, every="1m", canary_every="1h"):
 
 
 def test_a_plugged_in_workload_gets_verdicts_and_a_store_is_searched(daemon, scripted, installed):
-    configure(daemon, scripted("anthropic", reply=adds), every="30s")
+    # A first token that takes only the machine's own time would jump with its load, and get no verdict.
+    server = daemon.share_clock_with(scripted("anthropic", reply=adds, first_token_s=1))
+    configure(daemon, server, every="30s")
     checked = daemon.command("check").stdout
     assert re.search(r"ok +sums +A workload from soakd-example", checked)
     assert re.search(r"ok +lines +A store from soakd-example", checked)
