@@ -7,6 +7,8 @@ import hypothesis
 import platformdirs
 import pytest
 
+from soakd.daemon.sandbox import bubblewrap
+from tests.support.daemon import DaemonProcess
 from tests.support.scripted import ScriptedServer
 
 REAL_MODELS = os.environ.get("SOAKD_MODELS") or str(platformdirs.user_cache_path("soakd") / "models")
@@ -49,6 +51,9 @@ def _isolated_session(tmp_path_factory):
         browsers = os.environ.get("PLAYWRIGHT_BROWSERS_PATH") or platformdirs.user_cache_dir("ms-playwright")
         patch.setenv("PLAYWRIGHT_BROWSERS_PATH", browsers)
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        patch.setattr(DaemonProcess, "forks", True)
+        # As root, all sandboxes of one user share the process limit, so each worker takes its own user.
+        patch.setattr(bubblewrap, "_SPARE_USER", 61_000 + os.getpid() % 4000)
         _isolate(patch, tmp_path_factory.mktemp("home"))
         yield
 

@@ -71,6 +71,7 @@ def test_it_runs_when_installed_from(source, clone, tmp_path, scripted, monkeypa
 
     monkeypatch.setattr(harness, "SOAKD", tmp_path / "env/bin/soakd")
     with harness.DaemonProcess(tmp_path / "run") as daemon:
+        daemon.forks = False  # a fork would run the checkout's code
         canary = {"workload": "canary", "tiers": ["local"], "every": "1s"}
         daemon.configure(scripted("ollama").tier(), schedules={"canary": canary}).spawn(real_clock=True)
         daemon.wait_until(lambda: daemon.logged("started"), "the daemon to start")

@@ -37,14 +37,17 @@ class _Shared(ctypes.Structure):
 
 
 class Clock:
-    def __init__(self, path):
+    def __init__(self, path=None):
+        self._shared, self._wakings, self._lock = _Shared(), [], threading.Lock()
+        if path:
+            self.share(path)
+
+    def share(self, path):
         self.path = path
         if not path.exists():
             path.write_bytes(bytes(ctypes.sizeof(_Shared)))
         with path.open("r+b") as file:
             self._shared = _Shared.from_buffer(mmap.mmap(file.fileno(), 0))
-        self._wakings = []
-        self._lock = threading.Lock()
 
     def monotonic(self):
         return _monotonic() + self._shared.skipped_s

@@ -22,10 +22,12 @@ from soakd.storage.connection import connect_read_only
 from soakd.storage.migrate import migrate
 from tests.support.clock import Clock
 from tests.support.daemon_configs import DEFAULTS
+from tests.support.fork_server import fork
 
 SOAKD = str(Path(sys.executable).with_name("soakd"))
 PATIENCE_S = 120
 _LAUNCHER = str(Path(__file__).with_name("daemon_launcher.py"))
+_COMMAND_LAUNCHER = str(Path(__file__).with_name("command_launcher.py"))
 _NO_ANALYSIS = (
     "import soakd.daemon.runtime.monitor.analysis_job as job; job.FIRST_ANALYSIS_S = float('inf')\n"
 )
@@ -58,13 +60,16 @@ class Row(dict):
 class DaemonProcess:
     """As a context manager, it leaves no process behind."""
 
+    # Whether to start from a fork server. A fork's memory and start-up are not those that a user would see.
+    forks = False
+
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.config, self.database = folder, folder / "soakd.toml", folder / "soakd.db"
         self.clock = Clock(folder / "clock")
         self.process = self._url = None
         self.environment = {"PYTHONDONTWRITEBYTECODE": ""}  # compiling would double each start
-        self._log = folder / "log"
+        self._log, self._runs = folder / "log", 0
 
     def __enter__(self):
         return self
@@ -97,16 +102,20 @@ class DaemonProcess:
         if self.process:
             self.kill()
         self._url = None
-        prelude = prelude if analysis else _NO_ANALYSIS + prelude
-        program = [SOAKD] if real_clock else [sys.executable, "-P", _LAUNCHER, self.clock.path, prelude]
+        self._runs += 1
+        python, environment = [sys.executable, "-P"], os.environ | self.environment
+        launcher = [_LAUNCHER, self.clock.path, prelude if analysis else _NO_ANALYSIS + prelude]
+        run = ["run", "--config", self.config, *arguments]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*program, "run", "--config", self.config, *arguments],
-                env=os.environ | self.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+            if self.forks and not real_clock and not prelude:  # a prelude must come before the imports
+                # Two servers take turns, so that a restart hashes strings anew, as a real one does.
+                server = [*python, _LAUNCHER, "--fork-server", str(self._runs % 2)]
+                self.process = fork(server, [*launcher, *run], environment, log, log)
+            else:
+                program = [SOAKD] if real_clock else [*python, *launcher]
+                self.process = subprocess.Popen(
+                    [*program, *run], env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
         return self
 
     def start(self, *arguments, **options):
@@ -164,13 +173,19 @@ class DaemonProcess:
 
     def command(self, *arguments, timeout=PATIENCE_S):
         """Another `soakd` command on the same config, on the real clock."""
-        return subprocess.run(
-            [SOAKD, *arguments, "--config", self.config],
-            env=os.environ | self.environment,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        command, environment = [SOAKD, *arguments, "--config", self.config], os.environ | self.environment
+        if not self.forks:
+            return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
+        server = [sys.executable, "-P", _COMMAND_LAUNCHER, arguments[0]]
+        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+            process = fork(server, command, environment, stdout, stderr)
+            try:
+                status = process.wait(timeout)
+            finally:
+                process.kill()
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
     def sql(self, query, *parameters):
         with closing(connect_read_only(self.database)) as connection:

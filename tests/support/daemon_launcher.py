@@ -1,6 +1,7 @@
 """`soakd` on a test's clock: `daemon_launcher.py CLOCK_FILE PRELUDE ARGUMENTS...`.
 
 The prelude is Python, run first. The product knows nothing of any of this.
+With `--fork-server` it imports the daemon, and then takes those arguments for each fork.
 """
 
 import datetime
@@ -81,8 +82,14 @@ def install(clock):
 
 
 if __name__ == "__main__":
+    install(clock := Clock())
+    if sys.argv[1] == "--fork-server":
+        from soakd.daemon.cli import build_app
+
+        build_app(["run"])
+        runpy.run_path(str(Path(__file__).with_name("fork_server.py")))["serve"]()
     clock_file, prelude, *sys.argv[1:] = sys.argv[1:]
-    install(Clock(Path(clock_file)))
+    clock.share(Path(clock_file))
     exec(prelude, {})
     from soakd.daemon.cli import main
 
