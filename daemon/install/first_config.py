@@ -122,7 +122,7 @@ def _busy_share(speed: Speed) -> float:
     share = 0.0
     for default in _SCHEDULES:
         workload = WORKLOADS[default.workload]
-        load = workload(workload.Options(), Place(default.workload, Path())).load()
+        load = workload(workload.Options.model_validate({}), Place(default.workload, Path())).load()
         share += speed.seconds(load.prompt_tokens, load.output_tokens) / parse_duration(default.every)
     return share
 
