@@ -12,7 +12,7 @@ TESTING := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 UV_PIP := .venv-oldest/bin/uv pip
 IN_OLDEST := --python .venv-oldest/bin/python --only-binary :all: --quiet
 
-.PHONY: run install test lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing
+.PHONY: run install test pytest lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing
 
 # ARGS goes to the command, as in `make run ARGS="--for 10d"` or `make test ARGS="-k drift"`.
 run: install
@@ -20,7 +20,11 @@ run: install
 
 install: .venv/has-soakd
 
-test: lint
+# Side by side, since mypy keeps only one core busy.
+test: .venv/has-tools
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+pytest: .venv/has-tools
 	$(TESTING) $(BIN)/pytest --numprocesses=auto --dist=loadfile \
 		--no-loadscope-reorder $(ARGS)
 

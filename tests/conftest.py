@@ -1,10 +1,12 @@
 """Every test gets its own user folders and an environment without the developer's settings or keys."""
 
+import gc
 import os
 import re
 
 import hypothesis
 import platformdirs
+import psutil
 import pytest
 
 from soakd.daemon.sandbox import bubblewrap
@@ -15,7 +17,17 @@ REAL_MODELS = os.environ.get("SOAKD_MODELS") or str(platformdirs.user_cache_path
 _FOREIGN = re.compile(
     r"(SOAKD|OLLAMA|LLAMA_ARG|WATCHDOG|SUDO)_.*|.*_API_KEY|.*_DIRECTORY|NOTIFY_SOCKET|(FORCE|NO)_COLOR"
 )
-_LONGEST = ("tests/grafana/", "/test_install.py", "/studies/", "/faults/")
+_LONGEST_FIRST = (
+    "/test_backfilled_month.py",
+    "/test_gateways.py",
+    "/test_browser.py",
+    "/test_install",
+    "/test_privacy.py",
+    "tests/daemon/",
+    "tests/release/",
+    "tests/grafana/",
+    "tests/snapshots/",
+)
 
 hypothesis.settings.register_profile(
     "quick",
@@ -33,7 +45,18 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The long files first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: not any(part in item.nodeid for part in _LONGEST))
+    items.sort(key=lambda item: [part not in item.nodeid for part in _LONGEST_FIRST])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through every module
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """More workers than cores, since a test of the daemon spends much of its time waiting."""
+    usable = getattr(psutil.Process(), "cpu_affinity", None)
+    return 2 + (len(usable()) if usable else psutil.cpu_count())
 
 
 def _isolate(patch, home):
