@@ -11,7 +11,7 @@ from soakd.daemon.support.paths import expanded
 
 DEFAULT_MODELS = {
     "small": "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "medium": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "medium": "ibm-granite/granite-4.0-350m",
 }
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:[/:](?P<file>\w[\w./-]*))?")
 _HUB_PREFIX = re.compile(r"^(https?://)?(huggingface\.co|hf\.co)/", re.IGNORECASE)

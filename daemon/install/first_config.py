@@ -127,7 +127,7 @@ def _busy_share(speed: Speed) -> float:
     return share
 
 
-def _schedule(default: _Default, speeds: dict[str, Speed]) -> str:
+def _schedule(default: _Default, speeds: dict[str, Speed], *, embedded: bool) -> str:
     shares = {tier: _busy_share(speed) for tier, speed in speeds.items()}
     slow = [tier for tier in speeds if default.optional and shares[tier] > _MOST_STRETCH * MAX_BUSY]
     able = [tier for tier in speeds if tier not in slow]
@@ -137,6 +137,9 @@ def _schedule(default: _Default, speeds: dict[str, Speed]) -> str:
         for tier in slow
     )
     keys = {"workload": default.workload, "tiers": able or slow, "every": default.every}
+    if embedded and default.workload == "tools":
+        reasons += "# The smaller model has no native tool calls, and the larger one passes more with JSON.\n"
+        keys["protocol"] = "json"
     return (
         f"# {default.purpose}\n{reasons}{_table(f'schedules.{default.workload}', keys, '' if able else '# ')}"
     )
@@ -175,6 +178,7 @@ def render(database: Path, tiers: dict[str, Json], watches: dict[str, Json], spe
     price = (
         "# price = { watts = 40, per_kwh = 0.25 }  # for cost per task; no price means unknown, not free\n"
     )
+    embedded = all(keys.get("api") == "embedded" for keys in tiers.values())
     return "\n".join(
         [
             _HEAD.format(database=_toml(str(database)), max_busy=MAX_BUSY),
@@ -184,7 +188,7 @@ def render(database: Path, tiers: dict[str, Json], watches: dict[str, Json], spe
                 for n, k in watches.items()
             ),
             _next_steps(tiers),
-            *(_schedule(default, speeds) for default in _SCHEDULES),
+            *(_schedule(default, speeds, embedded=embedded) for default in _SCHEDULES),
             _EXAMPLES.format(tiers=_toml(list(tiers))),
         ]
     )

@@ -91,6 +91,6 @@ def guess_speed(config: TierConfig) -> Speed:
     billions = float(size[1]) / (1000 if size[2] == "m" else 1) if size else 8
     if not config.embedded:
         return Speed(1 / (0.0035 + billions / 270), 1 / (0.02 + billions / 45))
-    # Fitted to the two default models, on one thread and on two.
+    # Fitted to SmolLM2-135M and -360M, on one thread and on two. Granite's 350M keeps the latter's pace.
     gain = (config.threads or default_threads()) ** 0.5
     return Speed(gain / (0.001 + billions / 27), gain / (0.0045 + billions / 5.8))

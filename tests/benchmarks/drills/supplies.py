@@ -8,6 +8,7 @@ from pathlib import Path
 from soakd.daemon.engine.fetch import fetch
 from soakd.daemon.engine.models import DEFAULT_MODELS, HubModel
 
+LARGER_OF_THE_SAME_FAMILY = "HuggingFaceTB/SmolLM2-360M-Instruct"  # so that only the weights change
 PACKAGES = {  # a prefix each, as in the Makefile
     "ollama": "ollama=*=cpu*",
     "llama.cpp": "llama.cpp=*=cpu*",
@@ -30,9 +31,9 @@ def gather(prefixes: Path) -> Supplies:
         if not (prefixes / name / "bin").exists():
             create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
             subprocess.run([*create, "--prefix", prefixes / name, package], check=True)
-    small, medium = (HubModel(DEFAULT_MODELS[size], None) for size in ("small", "medium"))
+    small, larger = HubModel(DEFAULT_MODELS["small"], None), HubModel(LARGER_OF_THE_SAME_FAMILY, None)
     fetch(small)
-    fetch(medium)
+    fetch(larger)
     if not (coarser := prefixes / "coarser-Q4_0.gguf").exists():
         partial = coarser.with_suffix(f".{os.getpid()}")
         quantize = [prefixes / "llama.cpp/bin/llama-quantize", "--allow-requantize"]
@@ -44,5 +45,5 @@ def gather(prefixes: Path) -> Supplies:
         prefixes / "llama.cpp-7327/bin/llama-server",
         small.path,
         coarser,
-        medium.path,
+        larger.path,
     )

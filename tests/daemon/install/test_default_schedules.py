@@ -3,6 +3,7 @@ import tomllib
 from pathlib import Path
 
 from soakd.daemon.config import Config, load_config
+from soakd.daemon.engine.models import DEFAULT_MODELS
 from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.install.first_config import render
 
@@ -29,6 +30,14 @@ def test_with_only_slow_tiers_they_are_commented_out():
     text, tiers = written(b=AN_8B_ON_A_CPU)
     assert not {"tools", "coding"} & tiers.keys()
     assert "# [schedules.tools]" in text and "# [schedules.coding]" in text
+
+
+def test_only_the_embedded_models_are_held_to_json_tool_calls():
+    embedded = {name: {"api": "embedded", "model": model} for name, model in DEFAULT_MODELS.items()}
+    text = render(Path("soakd.db"), embedded, {}, dict.fromkeys(embedded, FAST))
+    assert tomllib.loads(text)["schedules"]["tools"]["protocol"] == "json"
+    assert Config.model_validate(tomllib.loads(text)).schedules["tools"].tiers == list(embedded)
+    assert "protocol" not in tomllib.loads(written(a=FAST)[0])["schedules"]["tools"]
 
 
 def test_the_next_steps_work_once_they_are_uncommented(tmp_path):

@@ -90,6 +90,6 @@ async def test_the_expected_spend(say, scripted, pricing, every, words):
     ("size", "threads", "prefill_tps", "decode_tps"),
     [("135M", 1, 170, 36), ("360M", 1, 71, 15), ("135M", 2, 244, 44), ("360M", 2, 107, 21)],
 )
-def test_the_guess_is_near_what_the_default_models_were_timed_at(size, threads, prefill_tps, decode_tps):
+def test_the_guess_is_near_what_small_models_were_timed_at(size, threads, prefill_tps, decode_tps):
     guess = guess_speed(TierConfig(api="embedded", model=f"owner/SmolLM2-{size}-Instruct", threads=threads))
     assert (guess.prefill_tps, guess.decode_tps) == pytest.approx((prefill_tps, decode_tps), rel=0.2)
