@@ -56,6 +56,15 @@ def format_duration(span_s: float) -> str:
     return f"{figure(span_s).removesuffix('.0')} s" if span_s >= 1 else seconds(span_s)
 
 
+def long_duration(span_s: float) -> str:
+    """In two units, so that the parts of a wait can be seen to add up."""
+    if (whole_s := round(span_s)) < MINUTE:
+        return f"{whole_s} s" if span_s >= 10 else seconds(span_s)
+    large, small = divmod(whole_s, 60) if whole_s < HOUR else divmod(round(span_s / MINUTE), 60)
+    large_unit, small_unit = ("min", "s") if whole_s < HOUR else ("h", "min")
+    return f"{large:,} {large_unit}" + f" {small} {small_unit}" * bool(small)
+
+
 def format_size(size_bytes: float) -> str:
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (2**10, "KiB")):
         if abs(size_bytes) >= unit:

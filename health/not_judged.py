@@ -10,6 +10,7 @@ _OTHERS_WORK = "It follows other work, and not the server's health"
 _COST = "It follows tokens and time, and is reported as cost"
 _PART_OF_SPEED = "It is a part or a sum of the first token and decoding, which are judged"
 _MODELS_CHOICE = "The length of a reply is the model's choice"
+_WAIT = "It goes into `soakd why` and the suggestions, which open no incident"
 _SWAP = "Swap in use is no sign of pressure; it only sets the time until memory runs out"
 _MAPPED = "The kernel can drop mapped files, and weights being paged in are no leak"
 
@@ -36,11 +37,16 @@ _TABLES: dict[str, dict[str, str]] = {
         "cost_usd": _COST,
     },
     "traffic": {
-        "ts": _LABEL,
+        "ts id conversation turn step": _LABEL,
+        "waited_s system_chars tools_chars history_chars": _WAIT,
         "cache_written_tokens": _COST,
         "load_s server_decode_s": _PART_OF_SPEED,
         "tool_calls output_tokens reasoning_tokens": _MODELS_CHOICE,
         "cost_usd": _COST,
+    },
+    "wait_hours": {
+        "ts": _LABEL,
+        "seconds calls turns position usd output_tokens estimated_s": _WAIT,
     },
     "traffic_hours": {
         "ts status": _LABEL,

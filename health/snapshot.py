@@ -9,6 +9,7 @@ from typing import Self
 from soakd.common.formatting import moment
 from soakd.health.caveats import Caveats, caveats
 from soakd.health.state import HealthNow, present_time, stored_health
+from soakd.health.waits.suggestions import Suggestion, suggestions
 from soakd.storage import overview, queries
 from soakd.storage.connection import Connection
 from soakd.storage.gaps import PAUSE_KEY, paused_for_s
@@ -75,6 +76,7 @@ class Snapshot:
     processes: list[ProcessSample]
     gateways: list[overview.GatewayDay]
     traffic: list[TrafficDay]
+    suggestions: list[Suggestion]
     failures: list[Task]
     events: list[Event]
     investigations: list[Investigation]  # those under way
@@ -106,6 +108,7 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
         processes=overview.latest_processes(connection),
         gateways=overview.gateways(connection),
         traffic=latest_day(connection),
+        suggestions=suggestions(connection, ts),
         failures=[task for task in tasks if task.outcome in ("fail", "error")][:_LISTED],
         events=overview.latest_events(connection)[:_LISTED],
         investigations=overview.open_investigations(connection),

@@ -92,6 +92,11 @@ class Call:
 CANCELLED = "cancelled"  # by its client, which is no failure
 ABANDONED = "abandoned"  # by its client, once it was overdue
 MODELS_MISTAKES = ("repeat_limit", "bad_tool_call")  # a server reports them as errors, but it did generate
+USUAL_TAG = ":latest"  # Ollama takes a model's name with or without it
+
+
+def plain_model(name: str) -> str:
+    return name.removesuffix(USUAL_TAG)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -128,6 +133,38 @@ class Traffic:
     server_decode_s: float | None = None
     cost_usd: float | None = None
     cache_written_tokens: int | None = None  # among the prompt's; a hosted API bills more for them
+    id: int | None = None
+    conversation: int | None = None  # this and the next are the microsecond in which they began
+    turn: int | None = None  # None for a side call
+    step: int | None = None  # its number in its turn
+    kind: str | None = None  # turn (it answers a message), tool (it follows a tool's result) or side
+    unread: str | None = None  # why its request was not understood: not_json, too_large or incomplete
+    flaw: str | None = None  # of its reply: bad_tool_call, repeat_limit, token_limit or empty
+    system_chars: int | None = None
+    tools_chars: int | None = None
+    history_chars: int | None = None
+    waited_s: float | None = None  # its share of its turn's wait, with the gap before it
+    waits: Json | None = None  # by cause, as the view `waits` spells out: [seconds, detail, position, usd]
+    estimated: bool | None = None  # that split rests on speeds seen earlier, for want of the server's figures
+
+
+@dataclass(slots=True, kw_only=True)
+class WaitHour:
+    """The seconds of one cause in one hour. With no cause, it is the whole wait."""
+
+    ts: float  # when the hour began
+    gateway: str
+    client: str | None = None
+    model: str | None = None
+    cause: str | None = None
+    detail: str | None = None
+    seconds: float
+    calls: int
+    turns: int | None = None  # that began
+    position: float | None = None  # a mean
+    usd: float | None = None
+    output_tokens: int | None = None
+    estimated_s: float | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -424,6 +461,7 @@ Record = (
     | Call
     | Traffic
     | TrafficHour
+    | WaitHour
     | Passage
     | Recall
     | ConversationTurn

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from soakd.common.units import DAY
 from soakd.storage import queries, schema
-from soakd.storage.records import CANCELLED, MODELS_MISTAKES
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, USUAL_TAG
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
 KEPT_ONE_IN = 16  # of older ones, for medians and baselines
@@ -16,42 +16,41 @@ _MOST_AGED_AT_ONCE = 50_000
 _LATEST_ROWS = 2000
 _MOST_MODELS = 12
 # As in `traffic_curve`, so that no hour spans two of its days.
-_ORIGIN = """coalesce((SELECT ts FROM run_start),
+ORIGIN = """coalesce((SELECT ts FROM run_start),
     (SELECT min(ts) FROM (SELECT min(ts) AS ts FROM traffic UNION SELECT min(ts) FROM traffic_hours)))"""
 
 FAILED = f"(error IS NOT NULL AND error NOT IN {(CANCELLED, *MODELS_MISTAKES)})"
 FINISHED = f"(error IS NULL OR error IN {MODELS_MISTAKES})"
 TIMED = "(error IS NULL AND cold IS NOT TRUE AND contended IS NOT TRUE)"
 
-# Ollama takes a name with or without this tag. Older rows have both forms.
-_USUAL_TAG = ":latest"
-MODEL = f"iif(model LIKE '%{_USUAL_TAG}', substr(model, 1, length(model) - {len(_USUAL_TAG)}), model)"
-
-
-def plain_model(name: str) -> str:
-    return name.removesuffix(_USUAL_TAG)
+# Older rows have both forms of a name.
+MODEL = f"iif(model LIKE '%{USUAL_TAG}', substr(model, 1, length(model) - {len(USUAL_TAG)}), model)"
 
 
 def one_in(stride: int) -> str:
-    """SQL that picks rows by the microseconds of their time. For powers of two, a pick holds the sparser."""
-    scattered = "(CAST(round(ts * 1e6) AS INTEGER) % 1000003)"  # and squared, or even spacing would show
+    """SQL that picks whole turns by the microseconds of their time. For powers of two, picks nest."""
+    scattered = (
+        "(coalesce(turn, CAST(round(ts * 1e6) AS INTEGER)) % 1000003)"  # squared, or even spacing would show
+    )
     return f"({scattered} * {scattered} % 999983 % {stride} = 0)"
 
 
 def age(connection: sa.Connection, whole_rows: int = WHOLE_ROWS) -> None:
-    """Every call stays counted, in one table or the other."""
+    """Every call stays counted, in one table or the other. The waits must have been summed up first."""
     done = queries.state(connection, _AGED_KEY).get("rowid", 0)
     newest = connection.scalar(sa.text("SELECT max(rowid) FROM traffic")) or 0
     if (until := min(newest - whole_rows, done + _MOST_AGED_AT_ONCE)) <= done:
         return
-    leaving = f"FROM traffic WHERE rowid > {done:d} AND rowid <= {until:d} AND NOT {one_in(KEPT_ONE_IN)}"
+    turns = f"SELECT turn FROM traffic WHERE rowid > {done:d} AND rowid <= {until:d}"
+    leaving = f"""FROM traffic WHERE rowid > {done:d} AND rowid <= {until + whole_rows // 2:d}
+        AND (rowid <= {until:d} OR turn IN ({turns})) AND NOT {one_in(KEPT_ONE_IN)}"""
     connection.exec_driver_sql(
         f"""INSERT INTO traffic_hours (ts, gateway, client, model, status, error,
             calls, truncated, prompt_tokens, cached_tokens, output_tokens, cost_usd)
         SELECT min(ts), gateway, client, model, status, error,
             count(*), sum(truncated),
             sum(prompt_tokens), sum(cached_tokens), sum(output_tokens), sum(cost_usd)
-        {leaving} GROUP BY CAST((ts - {_ORIGIN}) / 3600 AS INTEGER), 2, 3, 4, 5, 6,
+        {leaving} GROUP BY CAST((ts - {ORIGIN}) / 3600 AS INTEGER), 2, 3, 4, 5, 6,
             cost_usd IS NULL"""
     )
     connection.exec_driver_sql(f"DELETE {leaving}")

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from soakd.common.errors import DatabaseUnwritableError, SoakdError
 from soakd.common.units import DAY
-from soakd.storage import exchange, older_formats, queries, schema, traces, traffic
+from soakd.storage import exchange, older_formats, queries, schema, traces, traffic, waits
 from soakd.storage.connection import (
     check_pages,
     connect_as_stored,
@@ -104,6 +104,7 @@ class Writer:
 
     def age_traffic(self, whole_rows: int = traffic.WHOLE_ROWS) -> None:
         with self._transaction() as connection:
+            waits.sum_up(connection, spared_rows=whole_rows // 2)
             traffic.age(connection, whole_rows)
 
     def checkpoint(self) -> bool:

@@ -19,6 +19,7 @@ COMMANDS = (
     "init",
     "check",
     "status",
+    "why",
     "report",
     "sql",
     "trace",

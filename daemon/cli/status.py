@@ -63,6 +63,7 @@ def _document(now: Snapshot, database: Path) -> Json:
         "failures": now.failures,
         "events": now.events,
         "traffic": now.traffic,
+        "suggestions": now.suggestions,
         "investigations": now.investigations,
         "gateways": now.gateways,
         "covers_a_day": now.covers_a_day,

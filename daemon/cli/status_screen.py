@@ -15,6 +15,7 @@ from soakd.health.tracker import FACT, active, evidence_key
 from soakd.storage.traffic import TrafficDay
 
 _MOST_INCIDENTS, _MOST_UNKNOWNS, _MOST_SUSPECTED, _MOST_EVENTS, _MOST_MODELS = 4, 3, 2, 3, 2
+_MOST_SUGGESTIONS = 2
 
 
 def show_status(now: Snapshot) -> None:
@@ -38,6 +39,12 @@ def show_status(now: Snapshot) -> None:
         _item("?", line)
     for line in now.caveats.lines:
         _item("!", line)
+    for each in now.suggestions[:_MOST_SUGGESTIONS]:
+        _item("*", f"{'Mended' if each.mended else 'Suggestion'}: {each.text}")
+        if each.advice:
+            _item("", each.advice)
+    if left_out := len(now.suggestions[_MOST_SUGGESTIONS:]):
+        _item("", f"And {left_out} more. `soakd why` shows where the wait went.")
     _show_tiers(now)
     _show_gateways(now)
     _show_machine(now)

@@ -9,19 +9,21 @@ from itertools import takewhile
 import h11
 
 from soakd.common.units import MIB
-from soakd.daemon.gateway.conversations import Conversations, RecentPrompts, was_cut
 from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.exchange import Ending
+from soakd.daemon.gateway.grouping import Arrival
+from soakd.daemon.gateway.placed_call import CallHistory, PlacedCall
 from soakd.daemon.gateway.reply_reader import ReplyReader
+from soakd.daemon.gateway.request_body import MAX_TEXT_BYTES, RequestBody
 from soakd.daemon.gateway.request_reader import RequestFacts, model_name, read_request
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers import figures
-from soakd.daemon.providers.chat import Reply
-from soakd.storage.records import CANCELLED
+from soakd.daemon.providers.chat import OUTPUT_CAP_ENDINGS, Reply
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, plain_model
 
-MAX_READ_BYTES = 2 * MIB  # of a request; the rest passes unread
-_MOST_HELD_BYTES = 6 * MIB  # of all requests
+_KEPT_AS_SENT_BYTES = 2 * MIB  # of a request, to send it again
+_MOST_HELD_BYTES = 16 * MIB  # of all requests
 _READ_LATER_S = 0.05  # a quick server's first token is through by then
 _SHORTEST_LOAD_S = 1  # Ollama reports a few tenths of a second for a model that is loaded
 _FEWEST_BYTES_A_TOKEN = 3  # in prose, code or JSON
@@ -50,12 +52,12 @@ _FROM_REPLY = (
 class CallsInFlight:
     """What the calls of one gateway share."""
 
-    def __init__(self, name: str, max_read_bytes: int = MAX_READ_BYTES) -> None:
-        self.name, self.max_read_bytes = name, max_read_bytes
+    def __init__(self, name: str, kept_bytes: int = _KEPT_AS_SENT_BYTES) -> None:
+        self.name, self.kept_bytes = name, kept_bytes
         self.calls: dict[ModelCall, None] = {}  # the oldest first
         self.held_bytes = 0
         self.has_seen_cached_tokens = False
-        self.conversations, self.prompts = Conversations(), RecentPrompts()
+        self.history = CallHistory()
 
 
 class ModelCall:
@@ -77,10 +79,11 @@ class ModelCall:
         self._arrived = time.monotonic()
         self._moved_at: float | None = None  # when the server last wrote to it, or ended a call ahead of it
         self._hung_up_at: float | None = None
-        self._body: bytearray | None = bytearray()
+        self._body: RequestBody | None = RequestBody(flight.kept_bytes)
+        self._placed: PlacedCall | None = None
         self._reader: ReplyReader | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._whole = self._clipped = self._held_up = self._over = False
+        self._whole = self._held_up = self._over = False
 
     @property
     def pieces(self) -> int:
@@ -95,19 +98,13 @@ class ModelCall:
         self._on_began(self)
 
     def request_data(self, data: bytes) -> None:
-        if self._body is None or self._clipped:
-            return
-        flight = self._flight
-        room = min(
-            flight.max_read_bytes - len(self._body),
-            max(_MOST_HELD_BYTES, flight.max_read_bytes) - flight.held_bytes,
-        )
-        self._clipped = len(data) > room
-        self._body += data[:room]
-        flight.held_bytes += min(len(data), room)
+        if body := self._body:
+            flight, held_before = self._flight, body.held_bytes
+            body.add(data, has_room=flight.held_bytes < max(_MOST_HELD_BYTES, flight.kept_bytes))
+            flight.held_bytes += body.held_bytes - held_before
 
     def request_ended(self) -> None:
-        self._whole = not self._clipped
+        self._whole = True
         if self._flight.held_bytes > MIB:
             self.read_request()
         else:
@@ -119,11 +116,35 @@ class ModelCall:
         body, self._body, self._timer = self._body, None, None
         if body is None:
             return
-        self._flight.held_bytes -= len(body)
-        encoding = dict(self.request.headers).get(b"content-encoding")
-        plain = Decoder(encoding, self._flight.max_read_bytes).decode(bytes(body)) if encoding else body
-        self.asked = read_request(self.route, plain or b"", whole=self._whole)
-        self._on_read(self, plain if self._whole else None)
+        self._flight.held_bytes -= body.held_bytes
+        headers = dict(self.request.headers)
+        if encoding := headers.get(b"content-encoding"):
+            plain = Decoder(encoding, MAX_TEXT_BYTES).decode(bytes(body.as_sent or b""))
+            (body := RequestBody(self._flight.kept_bytes)).add(plain or b"")
+        text, is_whole = body.text(), self._whole and body.is_whole
+        self.asked, prompt = read_request(self.route, text, whole=is_whole, files=body.files)
+        product = _PRODUCT.match(headers.get(b"user-agent", b""))
+        self.row.client = product[0].decode() if product else None
+        if self.asked.is_understood:
+            self._place_earlier_calls()
+            arrival = Arrival(
+                ts=self.row.ts,
+                now=self._arrived,
+                user_agent=self.row.client,
+                headers=headers,
+                model=self.asked.model and plain_model(self.asked.model),
+                prompt=prompt,
+                follows_response=self.asked.follows_response,
+            )
+            self._placed = PlacedCall(self.row, arrival, self._flight.history, is_chat=self.route.is_chat)
+        else:
+            self.row.unread = "not_json" if is_whole else "too_large" if self._whole else "incomplete"
+        self._on_read(self, body.as_sent if is_whole else None)
+
+    def _place_earlier_calls(self) -> None:
+        for call in list(takewhile(lambda call: call is not self, self._flight.calls)):
+            if call._timer:
+                call.read_request()
 
     def request_sent(self, now: float) -> None:
         self.sent = now
@@ -175,14 +196,20 @@ class ModelCall:
             self.row.error = self._error(how)
             if self.row.error == CANCELLED:
                 self.note_silence(now := max(self._hung_up_at or now, self._moved_at or 0))
-            if moved_at := self._moved_at if self.row.error else now:
-                for behind in takewhile(lambda call: call is not self, reversed(calls)):
-                    behind._moved_at = max(moved_at, behind._moved_at or 0)
-            self._fill_in(now - (self.sent or self._arrived))
+            for behind in takewhile(lambda call: call is not self, reversed(calls)):
+                behind._note_ahead(self, now)
+            self._fill_in(now)
         finally:
             calls.pop(self, None)
             self._on_ended(self)
             self._reader = None
+
+    def _note_ahead(self, other: "ModelCall", now: float) -> None:
+        """An earlier call has ended."""
+        if not self.pieces:
+            self.row.ahead = other._placed.caller if other._placed else "side"
+            self.row.ahead_s = max(0, now - self._arrived)
+        self._moved_at = max(self._moved_at or 0, (other._moved_at or 0) if other.row.error else now)
 
     def _error(self, how: Ending) -> str | None:
         reader, error = self._reader, None
@@ -197,7 +224,7 @@ class ModelCall:
         is_servers_answer_to_it = error in ("cut_stream", "server_error") or self.row.status == _CLIENT_CLOSED
         return CANCELLED if self._hung_up_at and is_servers_answer_to_it else error
 
-    def _fill_in(self, total_s: float) -> None:
+    def _fill_in(self, now: float) -> None:
         row, reply, asked, reader = self.row, self.reply, self.asked, self._reader
         row.streamed = (
             asked.streamed
@@ -210,7 +237,7 @@ class ModelCall:
             reply.ttft_s = reply.first_answer_s = reply.last_token_s = None
         if self._held_up:
             reply.last_token_s = None
-        reply.total_s = total_s
+        reply.total_s = now - (self.sent or self._arrived)
         reply.served_model = reply.served_model and model_name(reply.served_model)
         reply.finish_reason = reply.finish_reason if _WORD.fullmatch(reply.finish_reason or "") else None
         self._flight.has_seen_cached_tokens |= bool(reply.cached_tokens)
@@ -218,20 +245,25 @@ class ModelCall:
             reply.cached_tokens = None  # Ollama does not count them, and writes 0 here
         for name in _FROM_REPLY:
             setattr(row, name, getattr(reply, name))
-        product = _PRODUCT.match(dict(self.request.headers).get(b"user-agent", b""))
-        row.client = product[0].decode() if product else None
         row.model, row.context_tokens = asked.model or reply.served_model, asked.window
         row.tool_calls = len(reply.tool_calls) if reader and reader.complete and not reader.skipped else None
         row.cold = None if reply.load_s is None else reply.load_s > _SHORTEST_LOAD_S
         row.decode_tps = None if row.error else figures.decode_tps(reply) or self._servers_own_tps()
-        # Ollama sums the passes of a web search, and counts thoughts as prompt where a format follows them.
-        is_inflated = asked.runs_tools or (asked.has_format and bool(reply.reasoning))
-        read = None if is_inflated else reply.prompt_tokens
-        row.sent_tokens = sent = self._flight.conversations.fewest_tokens(asked, read)
-        if sent is not None and read:
-            row.truncated = was_cut(sent, read) or read == asked.window
-            share = self._flight.prompts.repeated_share(asked.model, asked.chunks)
-            row.repeated_tokens = None if share is None or row.truncated else round(share * read)
+        row.server_wait_s = figures.server_wait_s(reply) if reply.server_total_s else None
+        row.flaw = self._flaw()
+        if self._placed:
+            delegates, response = (reader.draft.delegates, reader.response) if reader else (False, None)
+            self._placed.end(now, asked, reply, delegates=delegates, response=response)
+
+    def _flaw(self) -> str | None:
+        reply, reader = self.reply, self._reader
+        if mistake := next((x for x in (self.row.error, reply.finish_reason) if x in MODELS_MISTAKES), None):
+            return mistake
+        if self.row.error or not reader or not reader.complete or reader.skipped or not self.asked.words:
+            return None
+        if reply.finish_reason in OUTPUT_CAP_ENDINGS:
+            return "token_limit"
+        return None if reply.text or reply.tool_calls or self.row.route == "responses" else "empty"
 
     def _servers_own_tps(self) -> float | None:
         """For a reply that could not be timed as it came."""

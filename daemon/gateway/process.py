@@ -68,7 +68,10 @@ class Gateway:
     def _longest_waits(self) -> list[Json]:
         oldest = {call.asked.model: call for call in reversed(self._flight.calls) if call.sent}
         now = time.monotonic()
-        return [asdict(call.note_silence(now)) for call in list(oldest.values())[-_MOST_MODELS:]]
+        return [
+            asdict(call.note_silence(now)) | {"tool_sizes": None}
+            for call in list(oldest.values())[-_MOST_MODELS:]
+        ]
 
     def _prompt_news(self) -> Json:
         kept = self._last_prompt.kept

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from soakd.common.units import MIB
 from soakd.daemon.gateway.decoder import Decoder
+from soakd.daemon.gateway.purposes import DELEGATING_TOOL
 from soakd.daemon.gateway.request_reader import parsed
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.providers.chat import Reply, ToolCall
@@ -24,6 +25,7 @@ class _TextlessDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._call_indexes: set[int] = set()
+        self.delegates = False  # to a sub-agent
 
     def add_text(self, text: str | None) -> None:
         if text:
@@ -42,6 +44,7 @@ class _TextlessDraft(Draft):
         if piece := f"{call_id or ''}{name or ''}{arguments or ''}":
             self._count(piece)
             self.reply.first_answer_s = self.reply.first_answer_s or self.now
+            self.delegates |= bool(name and DELEGATING_TOOL.search(name))
             index = len(self._call_indexes) if index is None else index
             if (
                 (call_id or name)
@@ -67,6 +70,7 @@ class ReplyReader:
     def __init__(self, route: Route, status: int, encoding: bytes | None = None) -> None:
         self.draft = _TextlessDraft()
         self.frames = 0  # that were understood
+        self.response: int | None = None  # a hash of the id that a later request may follow
         self.skipped = False  # something was too long, or compressed in a way that it cannot undo
         self._route, self._status = route, status
         self._decoder = Decoder(encoding, MAX_FRAME_BYTES)
@@ -146,6 +150,9 @@ class ReplyReader:
             self.skipped = True
             return
         self.frames += 1
+        whole = frame.get("response", frame)
+        if isinstance(whole, dict) and whole.get("object") == "response":
+            self.response = hash(str(whole.get("id")))
         self.draft.ended |= ended
         if reply.finish_reason in _FAILED_ENDINGS:
             reply.error = classify(200, "", {})

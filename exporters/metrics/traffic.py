@@ -3,8 +3,7 @@
 from soakd.common.terminal import printable
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry
-from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic, TrafficHour
-from soakd.storage.traffic import plain_model
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic, TrafficHour, plain_model
 
 MOST_NAMES = 10  # of models, and of clients, on one gateway
 OTHER = "other"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import anyio
 
 from soakd.daemon.providers import addresses
 from soakd.daemon.providers.inspection import Facts
+from soakd.storage.records import plain_model
 
 # Gets the server's facts as the visit left them: `loaded` and `residents` say what is in memory.
 AfterVisit = Callable[[Facts], Awaitable[None]]
@@ -28,6 +30,7 @@ class Owner:
         self.after_visit: list[AfterVisit] = []
         # The models that soakd has called in this visit: by each name of one, the server's own.
         self.visited_models: dict[str, str] = {}
+        self.visits = deque[tuple[float, str]](maxlen=64)  # when each of its calls ended, and the model
         self.stalled_gateways: set[str] = set()  # whose calls hang, and no call of soakd's has finished since
         self._calls: set[Hashable] = set()
         self._own_work: set[anyio.CancelScope] = set()
@@ -37,6 +40,7 @@ class Owner:
         return bool(self._calls)
 
     def note_visit(self, model: str, facts: Facts) -> None:
+        self.visits.append((time.time(), plain_model(model)))
         own_name = facts.own_name or model
         self.visited_models |= {model: own_name, own_name: own_name}
 

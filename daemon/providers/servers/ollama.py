@@ -61,7 +61,7 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d{1,9}", version)[:2]))
 
 
-def _expiry(model: OllamaModel) -> float:
+def expiry(model: OllamaModel) -> float:
     try:
         return datetime.fromisoformat(model.expires_at or "").timestamp()
     except (ValueError, OverflowError):
@@ -155,7 +155,7 @@ class OllamaServer(ServerKind):
         if residents is None:
             return known
         listed = {
-            name: LoadedModel(m.name, _expiry(m), bool(m.size_vram), m.context_length, _digest(m))
+            name: LoadedModel(m.name, expiry(m), bool(m.size_vram), m.context_length, _digest(m))
             for name, m in residents.items()
         }
         # The end of each call moves a model's expiry, even a pinned one's.

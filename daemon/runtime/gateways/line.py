@@ -12,13 +12,14 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from soakd.common.units import MIB
 from soakd.daemon.execution.sharing.owner import Owner
+from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers.addresses import is_private
 from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.servers.ollama import ollama_name
 from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.residents import Listing, Residents
 from soakd.daemon.runtime.gateways.rows import RowStore
-from soakd.storage.records import Json, Traffic
+from soakd.storage.records import Json
 
 _LONGEST_LINE_BYTES = 2 * MIB
 _ABOUT_TO_EXPIRE_S = 5
@@ -61,7 +62,7 @@ class GatewayLine:
                             self._hear(message, group)
                 finally:
                     group.cancel_scope.cancel()
-                    self.rows.stalls.waiting.pop(self, None)
+                    self.rows.memory.stalls.waiting.pop(self, None)
                     for call in self._calls:  # their ends will never be told
                         self._owner.call_ended((self, call))
 
@@ -84,7 +85,7 @@ class GatewayLine:
                 group.start_soon(self._note_window, prompt)
         elif "alive" in message:
             calls = filter(None, map(self.rows.read, message.get("waiting", ())))
-            self.rows.stalls.waiting[self] = [(call, time.time()) for call in calls]
+            self.rows.memory.stalls.waiting[self] = [(call, time.time()) for call in calls]
         elif message.get("warmed") == self._orders:
             self._warmed.set()
 
@@ -104,7 +105,7 @@ class GatewayLine:
         }
         after = (await self._residents.next() if known else None) or {}
 
-        def with_loads(number: int, row: Traffic) -> None:
+        def with_loads(number: int, row: SeenCall) -> None:
             for before in known.get(number, ()):
                 self._residents.fill_in(row, before, after)
 

@@ -14,16 +14,15 @@ from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_
 from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.line import HUNG_UP, GatewayLine, messages
-from soakd.daemon.runtime.gateways.rows import STALLS_PREFIX, RowStore, tier_speeds
+from soakd.daemon.runtime.gateways.rows import GatewayMemory, RowStore, tier_speeds
 from soakd.daemon.runtime.gateways.settings import gateway_settings, unit_name
-from soakd.daemon.runtime.gateways.stalls import StallWatch
 from soakd.daemon.runtime.output.display import Display
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.unix_sockets import short_address
 from soakd.health import facts as wording
 from soakd.health.tracker import Problem
 from soakd.storage.files import beside
-from soakd.storage.records import Call, Decision, Json, Record, State
+from soakd.storage.records import Call, Decision, Json, Record
 
 DEAD_AFTER_S = 20  # of silence; a gateway speaks every five
 _CHECK_S = 5
@@ -43,7 +42,7 @@ class Gateways:
         self._link = beside(current.plan.config.database, LINK_SUFFIX)
         self._lines: set[GatewayLine] = set()
         self._gone: dict[str, tuple[RowStore, float]] = {}  # by process, with when its line ended
-        self._stalls: dict[str, StallWatch] = {}
+        self._memories: dict[str, GatewayMemory] = {}
         self._heard_at: dict[tuple[str, str, int], float] = {}
         self._warned: set[str] = set()
         self._guard = ErrorGuard(recorder)
@@ -53,13 +52,14 @@ class Gateways:
         config = self._current.plan.config
         return [gateway_settings(config, name) for name in config.gateways]
 
-    def _stalls_of(self, name: str) -> StallWatch:
-        if name not in self._stalls:
-            self._stalls[name] = StallWatch(self._recorder.state(f"{STALLS_PREFIX}{name}"))
-        return self._stalls[name]
+    def _memory(self, name: str) -> GatewayMemory:
+        if name not in self._memories:
+            self._memories[name] = GatewayMemory(name, self._recorder)
+        return self._memories[name]
 
     def _row_store(self, hello: Json) -> RowStore:
-        return RowStore(hello, self._current, self._recorder, self._stalls_of(hello["hello"]))
+        memory, owner = self._memory(hello["hello"]), self._owners.of(hello["url"])
+        return RowStore(hello, self._current, self._recorder, memory, owner)
 
     async def run(self) -> None:
         while not self._wanted():
@@ -128,19 +128,12 @@ class Gateways:
     def _notice(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, Call) and record.error is None and record.tier:
-                changed = [
-                    name
-                    for name, each in self._stalls.items()
-                    if each.tier_answered(record.tier, time.time())
-                ]
-            elif isinstance(record, Decision) and record.rebaseline and record.subject in self._stalls:
-                self._stalls[record.subject].forget()
-                changed = [record.subject]
-            else:
-                continue
-            self._recorder.add(
-                *(State(key=f"{STALLS_PREFIX}{x}", value=self._stalls[x].as_saved()) for x in changed)
-            )
+                for memory in self._memories.values():
+                    if memory.stalls.tier_answered(record.tier, time.time()):
+                        self._recorder.add(*memory.states())
+            elif isinstance(record, Decision) and record.rebaseline and record.subject in self._memories:
+                self._memories[record.subject].stalls.forget()
+                self._recorder.add(*self._memories[record.subject].states())
 
     def problems(self) -> list[Problem]:
         return [*self._dead(), *self._hung()]
@@ -149,7 +142,7 @@ class Gateways:
         """It also lets the canary in, until that has found the server at work."""
         untried: dict[str, str] = {}
         for each in self._wanted():
-            for model, stall in self._stalls_of(each.name).hung(tier_speeds(self._current)):
+            for model, stall in self._memory(each.name).stalls.hung(tier_speeds(self._current)):
                 untried |= {} if stall.tier_answered_ts else {each.name: each.url}
                 yield wording.hung_calls(
                     stall.since, each.name, each.url, model, tier=stall.tier, given_up=stall.given_up

@@ -3,18 +3,18 @@
 import gzip
 import json
 import sys
-from dataclasses import replace
 
 import brotli
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soakd.daemon.gateway.conversations import Conversations, RecentPrompts, was_cut
+from soakd.daemon.gateway.counts import RecentPrompts, chunks_of
 from soakd.daemon.gateway.reply_reader import ReplyReader
 from soakd.daemon.gateway.request_reader import read_request
 from soakd.daemon.gateway.routes import ROUTES
 from tests.support import owner
+from tests.support.gateway_rig import Rig, assistant, user
 from tests.support.scripted import Answer, Raw
 
 if sys.version_info >= (3, 14):
@@ -79,7 +79,7 @@ def test_a_streamed_call_gets_its_figures_and_leaves_no_text(gateway_to, scripte
     assert row.server_prefill_s is not None if api == "ollama" else 0.05 <= row.ttft_s < row.total_s
     assert (row.output_tokens, row.truncated, first.repeated_tokens) == (7, False, None)
     assert row.repeated_tokens == pytest.approx(row.prompt_tokens, rel=0.06)
-    assert b"secret" not in gateway.said
+    assert b"secret" not in gateway.said and (row.kind, row.system_chars) == ("turn", len(owner.SYSTEM))
 
 
 def test_usage_that_a_reply_omits_is_unknown(gateway_to, scripted):
@@ -133,14 +133,14 @@ def test_json_of_any_shape_is_read_without_a_fault(route, value):
     reader, data = ReplyReader(route, 200), json.dumps(value).encode()
     reader.feed(b"data: %s\n\n" % data, 1.0)
     assert reader.finish().output_tokens is None
-    assert (read_request(route, data).words or 0) <= len(data)
+    assert (read_request(route, data)[0].words or 0) <= len(data)
 
 
 def test_a_repeat_is_unknown_where_servers_differ_in_what_they_keep():
-    prompts, asked = RecentPrompts(), read_request(ROUTES[b"/api/chat"], json.dumps(owner.request()).encode())
-    other = replace(asked, chunks=bytes(255 - byte for byte in asked.chunks))
-    shares = [prompts.repeated_share("m", each.chunks) for each in (asked, asked, other, asked)]
-    assert shares == [None, 1, 0, None]
+    prompts, one = RecentPrompts(), chunks_of(owner.SYSTEM)
+    other = bytes(255 - byte for byte in one)
+    shares = [prompts.repeated_share("m", each) for each in (one, one, other, one)]
+    assert shares == [(None, False), (1, False), (0, False), (0, True)]
 
 
 def test_no_cached_tokens_in_a_response_count_only_from_a_server_that_has_counted_some(gateway_to, scripted):
@@ -207,12 +207,16 @@ def test_a_tool_call_that_the_server_cannot_parse_is_the_models_mistake(gateway_
         ([1200, 1000], [1]),
     ],
 )
-def test_a_prompt_was_cut_if_it_has_fewer_tokens_than_the_one_that_it_continues(counts, cut):
-    conversations, request, found = Conversations(), owner.request(), []
+@pytest.mark.parametrize("has_clock", [False, True])
+async def test_a_prompt_was_cut_if_it_has_fewer_tokens_than_the_one_that_it_continues(
+    monkeypatch, counts, cut, has_clock
+):
+    rig, messages, found = Rig(monkeypatch), [], []
     for number, count in enumerate(counts):
-        request["messages"].append({"role": "user", "content": "five more words are added"})
-        asked = read_request(ROUTES[b"/api/chat"], json.dumps(request).encode())
-        found += [number] * was_cut(conversations.fewest_tokens(asked, count), count)
+        messages += [user(f"five more words, number {number}")]
+        system = f"It is 10:0{number * has_clock}. {owner.SYSTEM}"
+        found += [number] * rig.call(messages, system=system, counted=count).truncated
+        messages += [assistant(f"ok {number}")]
     assert found == cut
 
 

@@ -1,0 +1,105 @@
+"""A call's place among the others of its gateway, and the figures from which its wait is then split."""
+
+from dataclasses import dataclass, field
+
+from soakd.daemon.gateway.counts import RecentPrompts, chunks_of, was_cut
+from soakd.daemon.gateway.grouping import Arrival, Grouper, Placing, Thread
+from soakd.daemon.gateway.request_reader import RequestFacts
+from soakd.daemon.gateway.seen_call import SeenCall
+from soakd.daemon.providers.chat import Reply
+
+_USUAL_TOKENS_A_CHARACTER = 0.27
+_MOST_MODELS, _MOST_TOOLS = 32, 128
+
+
+@dataclass
+class CallHistory:
+    grouper: Grouper = field(default_factory=Grouper)
+    prompts: RecentPrompts = field(default_factory=RecentPrompts)
+    last_caller: dict[str | None, tuple[float, str]] = field(default_factory=dict)  # by model, with when
+
+
+class PlacedCall:
+    def __init__(self, row: SeenCall, arrival: Arrival, history: CallHistory, *, is_chat: bool) -> None:
+        """It keeps none of the prompt's text."""
+        prompt, self._row, self._history, self._began = arrival.prompt, row, history, arrival.now
+        self._model, self._chunks = arrival.model, chunks_of(prompt.as_text())
+        self._is_in_full = arrival.follows_response is None
+        self._has_thoughts = any(message.has_thoughts for message in prompt.history)
+        self._placing = placing = (
+            history.grouper.place(arrival)
+            if is_chat and prompt.history
+            else Placing(client=arrival.user_agent, conversation=None, kind="side")
+        )
+        row.client, row.conversation, row.kind = placing.client, placing.conversation, placing.kind
+        row.system_chars, row.tools_chars = len(prompt.system), sum(map(len, prompt.tools))
+        row.history_chars = sum(map(len, prompt.history))
+        self._length = row.system_chars + row.tools_chars + row.history_chars
+        self.caller = placing.purpose or (
+            "side" if placing.kind == "side" else f"client:{placing.client or ''}"
+        )
+        self._thread = placing.thread if placing.kind != "side" else None
+        self.turn = self._thread.turn if self._thread else None
+        if self.turn:
+            row.tool_sizes = sorted(map(len, prompt.tools))[:_MOST_TOOLS]
+            row.gap_s, row.turn, row.step = self.turn.begin(arrival.now), self.turn.id, self.turn.calls
+            row.side_s, row.follows_failure = min(row.gap_s, self.turn.side_s), self.turn.has_failed
+            self.turn.side_s = 0
+        at, caller = history.last_caller.pop(arrival.model, (0, ""))
+        row.between = caller if placing.earlier and at > placing.earlier.ts else None
+        history.last_caller[arrival.model] = arrival.ts, self.caller
+        if len(history.last_caller) > _MOST_MODELS:
+            del history.last_caller[next(iter(history.last_caller))]
+
+    def end(
+        self, now: float, asked: RequestFacts, reply: Reply, *, delegates: bool, response: int | None
+    ) -> None:
+        row, thread = self._row, self._thread
+        # Ollama sums the passes of a web search, and counts thoughts as prompt where a format follows them.
+        is_inflated = asked.runs_tools or (asked.has_format and bool(reply.reasoning))
+        read = None if is_inflated or not self._is_in_full else reply.prompt_tokens
+        self._count(asked, read)
+        if thread and self.turn:
+            row.counted_s, self.turn.has_failed = self.turn.end(self._began, now), row.error is not None
+            self._compare(thread, read)
+            thread.ended, thread.has_failed, thread.response = now, row.error is not None, response
+            thread.awaits_tools, thread.awaits_agent = bool(reply.tool_calls), delegates
+        elif about := self._placing.thread:
+            about.turn.side_s += (now - self._began) * about.awaits_tools
+
+    def _count(self, asked: RequestFacts, read: int | None) -> None:
+        row, thread, earlier, fewest = self._row, self._thread, self._placing.earlier, asked.words
+        if fewest is None:
+            return
+        if thread:
+            # Templates keep thoughts only in the last turn, so such a history can shrink without being cut.
+            is_comparable = earlier and earlier.floor is thread.floor and not self._has_thoughts
+            is_trusted = is_comparable and self._placing.change.cause != "compacted"
+            removed = earlier.outline.length - self._placing.change.seen if earlier and is_trusted else 10**9
+            thread.floor.lower(max(0, removed))
+            fewest = thread.floor.fewest_tokens(fewest, asked.most_tokens, read)
+        # Some servers drop tools, which is no cut for the window.
+        row.sent_tokens = max(fewest, (asked.words or 0) + asked.tool_words)
+        if read:
+            row.truncated = was_cut(fewest, read) or read == asked.window
+        if row.status == 200 and self._chunks:
+            row.repeated_share, row.has_better_match = self._history.prompts.repeated_share(
+                self._model, self._chunks
+            )
+            if read and row.repeated_share is not None and not row.has_better_match and not row.truncated:
+                row.repeated_tokens = round(row.repeated_share * read)
+
+    def _compare(self, thread: Thread, read: int | None) -> None:
+        row, change, earlier = self._row, self._placing.change, self._placing.earlier
+        rate = read / self._length if read and self._length else None
+        # What it repeats is counted as the server counted it then.
+        earlier_rate = (earlier and earlier.tokens_a_character) or rate or _USUAL_TOKENS_A_CHARACTER
+        row.likely_tokens = read or round(self._length * earlier_rate)
+        if row.truncated:
+            earlier_rate = rate or earlier_rate
+        row.kept_tokens, row.seen_tokens = (
+            min(row.likely_tokens, round(length * earlier_rate)) for length in (change.kept, change.seen)
+        )
+        row.changed, row.changed_at, row.looks_like = change.cause, change.position, change.looks_like
+        row.earlier_ts, row.has_thoughts = earlier.ts if earlier else None, self._has_thoughts
+        thread.tokens_a_character = rate or thread.tokens_a_character

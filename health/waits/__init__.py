@@ -1,0 +1,1 @@
+"""Where the owner's wait went, and what would shorten it."""
