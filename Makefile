@@ -12,7 +12,8 @@ TESTING := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 UV_PIP := .venv-oldest/bin/uv pip
 IN_OLDEST := --python .venv-oldest/bin/python --only-binary :all: --quiet
 
-.PHONY: run install test pytest lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing
+.PHONY: run install test pytest lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing \
+	bench-turns bench-causes
 
 # ARGS goes to the command, as in `make run ARGS="--for 10d"` or `make test ARGS="-k drift"`.
 run: install
@@ -64,6 +65,14 @@ bench-%: .venv/has-tools
 bench-sharing: .venv/has-tools .venv-agents/has-agents
 	$(MODULE) tests.benchmarks.sharing $(ARGS)
 
+# Real agents, in a network namespace that has only loopback. Needs micromamba, unshare and ip.
+bench-turns: .venv/has-tools .agents/has-agents
+	PATH="$(CURDIR)/.agents/node/bin:$(CURDIR)/.agents/bin:$$PATH" unshare --map-root-user --net \
+		sh -c 'ip link set lo up && $(MODULE) tests.benchmarks.turns $(ARGS)'
+
+bench-causes: .venv/has-tools .servers/ollama/bin .servers/llama.cpp/bin
+	$(MODULE) tests.benchmarks.causes $(ARGS)
+
 bench-calibration: .venv-otava/has-otava
 	PYTHONPATH=. .venv-otava/bin/python -P -m tests.benchmarks.calibration $(ARGS)
 
@@ -97,6 +106,15 @@ bench-calibration: .venv-otava/has-otava
 
 .venv-agents/has-agents: | .venv-agents/bin/pip
 	.venv-agents/bin/pip install --quiet llm llm-ollama ollama openai anthropic 'pydantic-ai-slim[openai]'
+	@touch $@
+
+.agents/has-agents:
+	$(PYTHON) -m venv .agents
+	.agents/bin/pip install --quiet hermes-agent==0.19.0
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.agents/node" --channel conda-forge nodejs=26
+	PATH="$(CURDIR)/.agents/node/bin:$$PATH" npm install --silent --ignore-scripts --prefix .agents \
+		opencode-ai@1.19.5 openclaw@2026.9.6
+	ln -sf ../node_modules/opencode-linux-x64/bin/opencode ../node_modules/.bin/openclaw .agents/bin/
 	@touch $@
 
 .servers/sdks: | .venv/has-tools

@@ -3,6 +3,7 @@
 A thread is one growing history. A conversation has one, and another for each sub-agent.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,7 +33,8 @@ class Thread:
     turn: AgentTurn
     outline: Outline
     lasting: tuple[int, ...] = ()  # its first message, and the last that its next call should have too
-    is_delegated: bool = False
+    parent: "Thread | None" = None  # of a sub-agent
+    last_read: Outline | None = None  # of its latest call that finished
     kind: str = "turn"
     model: str | None = None
     ts: float = 0  # on the wall clock
@@ -40,13 +42,19 @@ class Thread:
     has_failed: bool = False
     awaits_tools: bool = False
     awaits_agent: bool = False
-    summarized_at: float | None = None
+    delegated_at: float = -math.inf
+    summarized_at: float = -math.inf
     response: int | None = None  # a hash of the id by which its next call may name it
     tokens_a_character: float | None = None
     floor: TokenFloor = field(default_factory=TokenFloor)
 
     def idle_s(self, now: float) -> float:
         return 0 if self.ended is None else now - self.ended
+
+    def as_last_read(self) -> "Thread | None":
+        """A copy, with the latest prompt that a server can have kept."""
+        outline = self.last_read if self.has_failed else self.outline
+        return replace(self, outline=outline) if outline else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,13 +96,18 @@ class Grouper:
         if not thread:
             thread = _compacted(related, call, outline)
         alike = thread or next((each for each in own if outline.has_the_setup_of(each.outline)), None)
-        earlier = replace(alike) if alike and alike.model == call.model else None
+        earlier = alike.as_last_read() if alike and alike.model == call.model else None
         change = _change(earlier, call, outline, continues=thread is not None)
         if thread:
             self._continue(thread, call, outline, change)
         else:
             thread = self._start(call, outline, own, session)
         self._remember(thread, call, outline)
+        if thread.parent and not thread.parent.awaits_agent:  # nobody waits for it
+            thread.ended = call.now
+            return Placing(
+                client=thread.client, conversation=thread.conversation, kind="side", purpose="background"
+            )
         return Placing(
             client=thread.client,
             conversation=thread.conversation,
@@ -135,7 +148,11 @@ class Grouper:
 
     def _start(self, call: Arrival, outline: Outline, own: list[Thread], session: int | None) -> Thread:
         agent = purposes.agent_of(call.prompt)
-        callers = (x for x in own if x.awaits_agent and x.idle_s(call.now) < _LONGEST_TOOL_S)
+        callers = (
+            x
+            for x in own
+            if call.now - x.delegated_at < (_LONGEST_TOOL_S if x.awaits_agent else _SOON_AFTER_S)
+        )
         parent = next((x for x in callers if not _is_set_up_alike(outline, x.outline)), None)
         follows_tool = any(message.role == "tool" for message in call.prompt.tail)
         return Thread(
@@ -145,33 +162,36 @@ class Grouper:
             conversation=parent.conversation if parent else self._conversation(call, session),
             turn=parent.turn if parent else self._new_turn(call),
             outline=outline,
-            is_delegated=parent is not None,
+            parent=parent,
             kind="tool" if parent or follows_tool else "turn",
         )
 
     def _continue(self, thread: Thread, call: Arrival, outline: Outline, change: PromptChange) -> None:
         idle_s, tail, old = thread.idle_s(call.now), call.prompt.tail, thread.outline.history.keys
         said = [each for each in tail if each.role == "user" and each.key not in old]
+        trace = purposes.turn_in(call.headers, purposes.agent_of(call.prompt))
         is_prompt = idle_s < _LONGEST_PAUSE_S
-        is_retry = (thread.has_failed or thread.ended is None) and _lasting(call.prompt) == thread.lasting
+        is_same = _lasting(call.prompt) == thread.lasting or change.cause == "compacted"
+        is_same = is_same or any(purposes.resumes(each.text) for each in said)
+        if is_prompt and is_same and (thread.has_failed or thread.ended is None):
+            thread.turn.trace = trace or thread.turn.trace
+            return  # a retry
         if any(message.role == "tool" for message in tail):
             goes_on = is_prompt if said else idle_s < _LONGEST_TOOL_S
         else:
             is_mid_turn = thread.awaits_tools and change.cause == "compacted"
             is_nudge = not tail or any(purposes.is_agents_own(message.text) for message in said)
             goes_on = is_mid_turn or (is_prompt and is_nudge)
-        if (trace := purposes.turn_in(call.headers, purposes.agent_of(call.prompt))) and thread.turn.trace:
-            is_retry, goes_on = is_retry and trace == thread.turn.trace, trace == thread.turn.trace
-        if is_retry and is_prompt:
-            return
-        if goes_on or thread.is_delegated:
+        if trace and thread.turn.trace:
+            goes_on = trace == thread.turn.trace
+        if goes_on or thread.parent:
             thread.kind = "tool"
         else:
             thread.kind, thread.turn = "turn", self._new_turn(call)
 
     def _remember(self, thread: Thread, call: Arrival, outline: Outline) -> None:
         thread.outline, thread.lasting = outline, _lasting(call.prompt)
-        thread.model, thread.ts, thread.ended, thread.summarized_at = call.model, call.ts, None, None
+        thread.model, thread.ts, thread.ended, thread.summarized_at = call.model, call.ts, None, -math.inf
         thread.has_failed = thread.awaits_tools = thread.awaits_agent = False
         self._threads[thread] = None
         self._threads.move_to_end(thread)
@@ -231,11 +251,9 @@ def _continued(threads: list[Thread], call: Arrival, outline: Outline) -> Thread
 def _compacted(threads: list[Thread], call: Arrival, outline: Outline) -> Thread | None:
     """The thread whose history it has replaced, by the agent's id or by the summary that was just made."""
     for thread in (each for each in threads if outline.has_the_setup_of(each.outline)):
-        if thread.session and not thread.awaits_agent and not thread.is_delegated:
+        if thread.session and not thread.awaits_agent and not thread.parent:
             return thread
-        was_summarized = (
-            call.now - (thread.summarized_at or -HOUR) < HOUR and thread.summarized_at is not None
-        )
+        was_summarized = call.now - thread.summarized_at < HOUR
         if (was_summarized or purposes.starts_with_summary(call.prompt)) and _has_shrunk(
             thread.outline, outline
         ):
@@ -250,10 +268,10 @@ def _has_shrunk(old: Outline, new: Outline) -> bool:
 
 
 def _change(earlier: Thread | None, call: Arrival, outline: Outline, *, continues: bool) -> PromptChange:
-    if not earlier or earlier.has_failed or call.follows_response:
+    if not earlier or call.follows_response:
         return PromptChange()
     change = compare(earlier.outline, outline, call.prompt, continues=continues)
-    has_summary = earlier.summarized_at is not None or purposes.starts_with_summary(call.prompt)
+    has_summary = call.now - earlier.summarized_at < HOUR or purposes.starts_with_summary(call.prompt)
     if continues and change.cause and has_summary and _has_shrunk(earlier.outline, outline):
         newest = len(call.prompt.tail[-1]) if call.prompt.tail and len(call.prompt.history) > 1 else 0
         return PromptChange(change.kept, max(change.seen, outline.length - newest), "compacted")

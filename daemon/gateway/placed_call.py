@@ -64,8 +64,10 @@ class PlacedCall:
             self._compare(thread, read)
             thread.ended, thread.has_failed, thread.response = now, row.error is not None, response
             thread.awaits_tools, thread.awaits_agent = bool(reply.tool_calls), delegates
+            thread.delegated_at = now if delegates else thread.delegated_at
+            thread.last_read = thread.last_read if row.error else thread.outline
         elif about := self._placing.thread:
-            about.turn.side_s += (now - self._began) * about.awaits_tools
+            about.turn.side_s += (now - self._began) * (about.awaits_tools or about.has_failed)
 
     def _count(self, asked: RequestFacts, read: int | None) -> None:
         row, thread, earlier, fewest = self._row, self._thread, self._placing.earlier, asked.words

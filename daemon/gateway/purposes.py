@@ -67,3 +67,8 @@ def starts_with_summary(prompt: AgentPrompt) -> bool:
 def is_agents_own(text: str) -> bool:
     """Of a user message: a nudge, or a tool's result from an agent without native tool calls."""
     return bool(_AGENTS_OWN.match(text[:_START]))
+
+
+def resumes(text: str) -> bool:
+    """Of a user message that the agent has reworded for a retry."""
+    return "Continue the current task from the existing transcript" in text[-_START:]

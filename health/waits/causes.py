@@ -47,6 +47,7 @@ _CALLERS = {
     "title": "a call for a title",
     "summary": "a call for a summary",
     "review": "a background review",
+    "background": "a sub-agent in the background",
     "side": "a side call",
     "soakd": "one of soakd's tasks",
     "outside": "a call that did not pass the gateway",
@@ -175,8 +176,10 @@ def _abandoned(seen: Circumstances) -> str:
 
 
 def _finish(seen: Circumstances) -> str:
+    if seen.detail == "context_overflow":
+        return "Raise the model's window, or tell the agent its true size so that it compacts in time"
     if seen.detail not in ("cancelled", "abandoned"):
-        return "Read the server's log for why they fail"
+        return "Read the server's log for why calls fail"
     setting = seen.agent and seen.agent.timeout
     return "Raise the agent's timeout" + (f" ({setting})" if setting else "")
 

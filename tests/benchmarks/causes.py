@@ -34,10 +34,12 @@ TOOLS = [
 # The model's own template prints no tools.
 JINJA = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
-    "{% if loop.first and tools %}{{ tools | tojson }}{% endif %}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+    "{% if loop.first and tools %}{{ tools | tojson }}{% endif %}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n"
 )
 GO_TEMPLATE = (
-    "<|im_start|>system\n{{ .System }}{{ range .Tools }}{{ json . }}{{ end }}<|im_end|>\n{{ range .Messages }}"
+    "<|im_start|>system\n{{ .System }}{{ range .Tools }}{{ json . }}{{ end }}<|im_end|>\n"
+    "{{ range .Messages }}"
     '{{ if ne .Role "system" }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}{{ end }}'
     "<|im_start|>assistant\n"
 )

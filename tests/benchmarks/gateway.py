@@ -5,6 +5,7 @@ The server is scripted, and answers at once. `--litellm` names that proxy's prog
 
 import argparse
 import asyncio
+import itertools
 import json
 import os
 import secrets
@@ -25,6 +26,11 @@ from tests.support.daemon import SOAKD, DaemonProcess
 
 _THINKING_S = 0.005
 _KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
+_SYSTEM = json.dumps({"role": "system", "content": f"{owner.SYSTEM[:160]}\n" * 370}).encode()
+_TOOLS = json.dumps(
+    [{"type": "function", "function": {"name": f"t{n}", "description": owner.SYSTEM}} for n in range(24)]
+).encode()
+_NUMBERS = itertools.count()
 _PIECE = b'data: {"model":"tiny","choices":[{"index":0,"delta":{"content":"word "}}]}\n\n'
 _END = (
     b'data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}],'
@@ -59,19 +65,30 @@ async def _serve(port):
     await (await asyncio.start_server(_answer, "127.0.0.1", port, backlog=1024)).serve_forever()
 
 
-async def _calls(port, count, thinking_s=0.0, gap_s=0.0):
-    """The time to each first token, on one connection. A prompt has 8 KB."""
-    messages = [
-        {"role": "system", "content": owner.SYSTEM * 5},
-        {"role": "user", "content": f"{thinking_s} {gap_s}"},
+def _body(number, thinking_s, gap_s):
+    """A prompt of 100 KB. A conversation has ten calls."""
+    conversation, step = divmod(number, 10)
+    history = [
+        {"role": role, "content": f"{role} {turn} of {conversation}. " * 20}
+        for turn in range(step + 1)
+        for role in ("user", "assistant")
     ]
-    body = json.dumps({"model": "tiny", "stream": True, "messages": messages}).encode()
+    history[-1] = {"role": "user", "content": f"{thinking_s} {gap_s}"}
+    return b'{"model":"tiny","stream":true,"tools":%s,"messages":[%s,%s}' % (
+        _TOOLS,
+        _SYSTEM,
+        json.dumps(history)[1:].encode(),
+    )
+
+
+async def _calls(port, count, thinking_s=0.0, gap_s=0.0):
+    """The time to each first token, on one connection."""
     head = b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     head += f"Authorization: Bearer {_KEY}\r\n".encode()
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     waits = []
     for _ in range(count):
-        started = time.perf_counter()
+        body, started = _body(next(_NUMBERS), thinking_s, gap_s), time.perf_counter()
         writer.write(b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body))
         await reader.readuntil(b"word")
         waits.append(time.perf_counter() - started)
@@ -165,9 +182,9 @@ def main():
         _compare(ports, processes)
         _endure(processes["Gateway"], port, options.calls)
         time.sleep(3)
-        stored = daemon.sql("SELECT count(*) AS n FROM traffic")[0].n
+        (stored,) = daemon.sql("SELECT count(*) AS n, count(DISTINCT conversation) AS of FROM traffic")
         losses = len(daemon.rows("events", kind="traffic_lost"))
-        print(f"\nThe daemon stored {stored:,} rows, and reported {losses} losses.")
+        print(f"\nThe daemon stored {stored.n:,} rows of {stored.of:,} conversations, and {losses} losses.")
 
 
 if __name__ == "__main__":

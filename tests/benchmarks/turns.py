@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests.support import owner
 from tests.support.daemon import DaemonProcess
-from tests.support.scripted import Answer, Raw, ScriptedServer
+from tests.support.scripted import Raw, ScriptedServer
 
 # Each turn: its conversation, and what the server does at each of its calls before it answers.
 STORY = [
@@ -35,6 +35,19 @@ _TOO_LONG = {
     "message": "This model's maximum context length is 131072 tokens.",
     "code": "context_length_exceeded",
 }
+
+
+def calling(name, arguments):
+    """With an id of its own, since an agent may drop a call whose id it has seen."""
+    call = {
+        "index": 0,
+        "id": f"call_{time.time_ns()}",
+        "function": {"name": name, "arguments": json.dumps(arguments)},
+    }
+    frame = {"choices": [{"index": 0, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
+    return Raw(
+        [f"data: {json.dumps(frame)}\n\ndata: [DONE]\n\n"], headers={"content-type": "text/event-stream"}
+    )
 
 
 class Script:
@@ -59,15 +72,13 @@ class Script:
                 if name != "task"
                 else {"prompt": "Helper job", "subagent_type": "general"}
             )
-            return Answer(tool_calls=[(name, json.dumps(job | {"description": "A job"}))])
+            return calling(name, job | {"description": "A job"})
         if step:
             self.reads += 1
             (note := self.home / f"work/note{self.reads}.txt").write_text(
                 f"Note {self.reads} says little.\n" * 600
             )
-            return Answer(
-                tool_calls=[(reader, json.dumps({tools[reader]["parameters"]["required"][0]: str(note)}))]
-            )
+            return calling(reader, {tools[reader]["parameters"]["required"][0]: str(note)})
         return f"That is answer number {len(self.truth)}."
 
 
@@ -168,10 +179,8 @@ def main():
                     [x for _, x in script.truth[first:]],
                 )
                 right, names = rightly_placed(rows, truths), ", ".join(sorted({row.client for row in rows}))
-                print(
-                    f"| {agent} | {len(rows)} | {truths.count(None)} | {names} | {sum(right) / len(rows):.0%} |",
-                    flush=True,
-                )
+                figures = f"{len(rows)} | {truths.count(None)} | {names} | {sum(right) / len(rows):.0%}"
+                print(f"| {agent} | {figures} |", flush=True)
                 for row in (row for row, is_right in zip(rows, right, strict=True) if not is_right):
                     print(f"Call {row.id} was misplaced.", file=sys.stderr)
             if options.keep:

@@ -107,6 +107,24 @@ async def test_sub_agents_are_part_of_the_turn_and_their_overlap_counts_once(rig
     assert sum(row.waits.get("tools", [0])[0] for row in rig.rows) == 3
 
 
+async def test_a_sub_agent_that_nobody_waits_for_makes_side_calls(rig):
+    rig.call(history := [user("cats")], tools=TOOLS, tool="delegate_task")
+    rig.call([*history, assistant(calls="a"), result("dispatched")], tools=TOOLS)
+    helper = {"system": "You are a helper.", "tools": tools("read")}
+    rig.call([user("a")], tool="read", **helper)
+    rig.now += 600
+    rig.call([user("a"), assistant(calls="b"), result("c")], **helper)
+    assert told(rig) == "A1 A1t As As"
+
+
+async def test_a_compaction_after_a_refused_prompt_is_held_against_the_last_that_was_read(rig):
+    turn(rig, history := [], "cats " * 500)
+    rig.call([*history, user("mice")], tools=TOOLS, status=400)
+    rig.call([user(f"Summarize this conversation: {history}")], system=None)
+    row = rig.call([user("Earlier, we spoke of cats. " * 20), user("mice")], tools=TOOLS)
+    assert told(rig) == "A1 A1t A2 As A2" and {"compacted", "queue"} <= row.waits.keys()
+
+
 async def test_agents_with_one_user_agent_are_told_apart(rig):
     sdk = {"headers": {"user-agent": "OpenAI/Python 2.24.0"}}
     for system, own in [
