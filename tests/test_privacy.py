@@ -173,6 +173,7 @@ def written(daemon, out):
     found["status"] = "".join(
         soakd("status", f, "--config", daemon.config).out for f in ("--json", "--verdicts")
     )
+    found["why"] = "".join(soakd("why", f, "--config", daemon.config).out for f in ("last", "--json"))
     soakd("backup", "--output", out / "backup.zip", "--config", daemon.config)
     with zipfile.ZipFile(out / "backup.zip") as backup:
         return found | {f"backup {name}": backup.read(name).decode("latin-1") for name in backup.namelist()}

@@ -45,6 +45,12 @@ class Pieces:
         known = set(other.keys)
         return sum(length for key, length in zip(self.keys, self.lengths, strict=True) if key in known)
 
+    def length_replacing(self, old: "Pieces") -> int:
+        """Of pieces that stand where one has gone, as far as that was as long."""
+        was, now = set(old.keys), set(self.keys)
+        places = zip(old.keys, self.keys, map(min, old.lengths, self.lengths), strict=False)
+        return sum(length for gone, new, length in places if gone not in now and new not in was)
+
 
 @dataclass(frozen=True, slots=True)
 class Outline:
@@ -90,7 +96,7 @@ class PromptChange:
     """In characters of the new prompt."""
 
     kept: int = 0  # that it starts with, as the old one did
-    seen: int = 0  # that the old one had too, in any place
+    seen: int = 0  # that the old one had too, in any place or before an edit
     cause: str | None = None
     position: int | None = None  # within the part that changed
     looks_like: str | None = None
@@ -113,6 +119,7 @@ def compare(old: Outline, new: Outline, prompt: AgentPrompt, *, continues: bool)
     if not continues or common in (len(old.history.keys), len(new.history.keys)):
         return PromptChange(system + tools + position, seen)
     looks_like = _in_history(old.history, new.history, common, prompt.history[common].text)
+    seen += new.history.length_replacing(old.history)
     return PromptChange(system + tools + position, seen, "history_changed", position, looks_like)
 
 

@@ -26,7 +26,8 @@ _CHECKPOINT = re.compile(
     r"(?i)task is to create a detailed summary of the conv|context checkpoint compaction"
 )
 _AFTER_COMPACTION = re.compile(
-    r"(?i)compact(ed|ion)|summary of .{0,30}conversation|continued from a previous|what did we do so far"
+    r"(?i)compact(ed|ion)|summary.{0,40}conversation|conversation summary|continued from a previous"
+    r"|what did we do so far"
 )
 _AGENTS_OWN = re.compile(
     r"\s*(\[System:|Continue if you have next steps|<tool_res|Observation:|\[[^\]]{1,200}\] Result:)"

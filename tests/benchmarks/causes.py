@@ -81,7 +81,7 @@ class Agent:
 
     def turn(self, number):
         self.history.append(
-            {"role": "user", "content": f"Note {number}: " + "buy milk and feed the cat. " * 7}
+            {"role": "user", "content": f"Note {number}: " + "buy milk and feed the cat. " * 10}
         )
         began = time.monotonic()
         self.before_its_call()
@@ -111,7 +111,7 @@ def compact(agent, number):
     agent.history[:] = [
         {
             "role": "user",
-            "content": f"Summary {number} of the conversation so far: " + f"we had note {number}. " * 70,
+            "content": f"{number}. A summary of the conversation so far: " + f"we had note {number}. " * 70,
         },
         agent.history[-1],
     ]
@@ -146,11 +146,15 @@ def unload(agent, _):
 
 
 def give_up(agent, _):
+    schema = {"type": "array", "items": {"type": "integer"}, "minItems": 900}
+    endless = {
+        "format": schema,
+        "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
+    }
+
     def in_vain():
         with suppress(httpx.TimeoutException):
-            agent.ask(
-                agent.messages, tokens=400, stream=False, stream_options=None, timeout=2, ignore_eos=True
-            )
+            agent.ask(agent.messages, tokens=2000, stream=False, stream_options=None, timeout=5, **endless)
 
     agent.before_its_call = in_vain
 

@@ -19,6 +19,8 @@ _NOTABLE_S = 0.3  # less is overhead, and no queue or load
 _SHORTEST_SLEEP_S = 5
 _FEWEST_TIMED_TOKENS = 128
 _SLACK_TOKENS, _SLACK_SHARE = 32, 0.03  # by which a count of characters may miss
+_SLACK_OF_A_PART = 0.25  # since one part of a prompt may have more tokens to a character than the other
+_SLACK_OF_A_SPEED = 2  # times as slow, before the time alone shows that a cache was lost
 _HOSTED_CACHE_S = 5 * MINUTE
 
 
@@ -173,7 +175,9 @@ def _read_tokens(
         model.least_prefill_tps = max(model.least_prefill_tps, surely_read / reading_s)
     if not (tps := speed.prefill_tps or model.least_prefill_tps) or reading_s <= 0:
         return max(on_one_slot if call.between else unkept, 1)
-    guesses = (unkept, on_one_slot, tokens)
+    guesses = [unkept, on_one_slot]
+    if reading_s > _SLACK_OF_A_SPEED * (_OVERHEAD_S + max(guesses) / tps):
+        guesses.append(tokens)
     return max(min(guesses, key=lambda guess: abs(math.log((_OVERHEAD_S + guess / tps) / reading_s))), 1)
 
 
@@ -182,8 +186,10 @@ def _reading(
 ) -> list[_Part]:
     new = min(read, call.likely_tokens - call.seen_tokens)
     changed = min(read - new, call.seen_tokens - call.kept_tokens)
-    if (lost := read - new - changed) < max(_SLACK_TOKENS, _SLACK_SHARE * call.likely_tokens):
-        new, lost = new + lost, 0
+    smaller_part = min(call.kept_tokens, call.likely_tokens - call.kept_tokens)
+    slack = max(_SLACK_TOKENS, _SLACK_SHARE * call.likely_tokens, _SLACK_OF_A_PART * smaller_part)
+    if (lost := read - new - changed) < slack:
+        new, changed, lost = (new, changed + lost, 0) if changed > new else (new + lost, changed, 0)
     change = _Part(call.changed or "reading", 0, call.looks_like, call.changed_at)
     loss = _Part("load", 0, load.detail) if load else _loss(call, around, change)
     return [

@@ -56,6 +56,14 @@ def trim(rig, number, request):
     del request["messages"][:-5]
 
 
+def edit(rig, number, request):
+    request["messages"][0] = user("abcdefg"[number] + " asks again. " * 400)
+
+
+def long_start(rig, number, request):
+    request["messages"][0] = user("Someone asks. " * 370)
+
+
 STORIES = {
     "clock": (
         "system_changed",
@@ -112,3 +120,20 @@ async def test_a_hosted_cache_is_not_displaced_but_expires(monkeypatch):
 
     *_, last = converse(Rig(monkeypatch, is_hosted=True), pause)
     assert last.waits["not_reused"][1] == "expired"
+
+
+@pytest.mark.parametrize("gives", ["timings", "usage"])
+async def test_an_edited_message_is_read_again_and_is_not_new(monkeypatch, gives):
+    _, healthy_s, _ = converse(Rig(monkeypatch, gives), long_start)
+    seconds, waited_s, _ = converse(Rig(monkeypatch, gives), edit)
+    assert seconds["history_changed"] == pytest.approx(waited_s - healthy_s, rel=0.2)
+
+
+async def test_a_dense_new_message_is_no_lost_cache(monkeypatch):
+    """Its share of the tokens is larger than its share of the characters."""
+    rig = Rig(monkeypatch)
+    rig.call([user("Hello.")])
+    rig.now += 60
+    call = rig.begin([user("1 2 3 4 " * 1000)])
+    call.text += "x" * 3000
+    assert rig.answer(call).waits.keys() == {"reading", "writing"}
