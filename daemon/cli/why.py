@@ -24,6 +24,7 @@ from soakd.storage.scope import GATEWAY_PREFIX
 app = typer.Typer()
 _MOST_CLIENTS = 6
 _WORTH_A_LINE, _WORTH_ADVICE = 0.01, 0.05  # shares of the wait
+_LEAST_ADVISED_S = 0.2  # nobody feels less
 _LARGEST_ID = 2**63 - 1
 _GET_A_GATEWAY = """soakd has seen none of your agent's calls. Add a gateway to the config, such as
 
@@ -148,7 +149,7 @@ def _show(client: str | None, period: str, account: WaitAccount, day: WaitAccoun
     for each in shown:
         text = f"{each.text}. That cost {words.dollars(each.cost_usd)}" if each.cost_usd else each.text
         _line(words.long_duration(each.seconds), text + "." * (". " in text))
-        if each.advice and each.seconds >= _WORTH_ADVICE * account.waited_s:
+        if each.advice and each.seconds >= max(_WORTH_ADVICE * account.waited_s, _LEAST_ADVISED_S):
             _line("", f"{each.advice}{_saving(each, day)}")
     if rest_s := sum(each.seconds for each in account.causes[len(shown) :]):
         _line(words.long_duration(rest_s), "the rest")

@@ -51,6 +51,11 @@ class Thread:
     def idle_s(self, now: float) -> float:
         return 0 if self.ended is None else now - self.ended
 
+    def has_answered(self, outline: Outline) -> bool:
+        """A job on a timer can repeat the history with which its last run ended, trailing message aside."""
+        is_done = self.ended is not None and not self.has_failed
+        return is_done and outline.history.keys[:-1] == self.outline.history.keys[:-1]
+
     def as_last_read(self) -> "Thread | None":
         """A copy, with the latest prompt that a server can have kept."""
         outline = self.last_read if self.has_failed else self.outline
@@ -177,7 +182,7 @@ class Grouper:
             thread.turn.trace = trace or thread.turn.trace
             return  # a retry
         if any(message.role == "tool" for message in tail):
-            goes_on = is_prompt if said else idle_s < _LONGEST_TOOL_S
+            goes_on = is_prompt if said or thread.has_answered(outline) else idle_s < _LONGEST_TOOL_S
         else:
             is_mid_turn = thread.awaits_tools and change.cause == "compacted"
             is_nudge = not tail or any(purposes.is_agents_own(message.text) for message in said)
@@ -232,7 +237,7 @@ def _continued(threads: list[Thread], call: Arrival, outline: Outline) -> Thread
         return next((each for each in threads if each.response == call.follows_response), None)
     keys, has_replies = set(outline.history.keys), call.prompt.has_replies
 
-    def matches() -> Iterator[tuple[float, int, Thread]]:
+    def matches() -> Iterator[tuple[bool, float, int, Thread]]:
         for thread in (each for each in threads if not keys.isdisjoint(each.lasting)):
             old, has_its_end = set(thread.outline.history.keys), thread.lasting[-1] in keys
             shared = len(old & keys)
@@ -243,9 +248,9 @@ def _continued(threads: list[Thread], call: Arrival, outline: Outline) -> Thread
                     shared > 1 and 2 * shared >= len(old)
                 )
             if fits and (shared > 2 or outline.has_the_setup_of(thread.outline) or thread.lasting[0] in keys):
-                yield has_its_end + shared / len(old), shared, thread
+                yield not thread.has_answered(outline), has_its_end + shared / len(old), shared, thread
 
-    return max(matches(), key=lambda match: match[:2], default=(0, 0, None))[2]
+    return max(matches(), key=lambda match: match[:3], default=(0, 0, 0, None))[3]
 
 
 def _compacted(threads: list[Thread], call: Arrival, outline: Outline) -> Thread | None:

@@ -215,3 +215,13 @@ def test_a_body_reads_the_same_however_it_comes(parts, size):
         streamed.add(data[start : start + size])
     assert (text := streamed.text()) == whole.text() and streamed.files == whole.files
     assert type(json.loads(text)) is type(json.loads(data)) and b"a" * 4096 not in text
+
+
+@pytest.mark.parametrize("is_stamped", [False, True])
+async def test_a_job_that_repeats_word_for_word_has_a_turn_for_each_run(rig, is_stamped):
+    history = [user("Check the mail."), assistant(calls="{}"), result("No mail.")]
+    for _ in range(3):
+        rig.now += 120
+        rig.call([history[0], *[user(f"It is {rig.now}.")] * is_stamped], tools=TOOLS, tool="read")
+        rig.call([*history, *[user(f"It is {rig.now}.")] * is_stamped], tools=TOOLS)
+    assert told(rig) == "A1 A1t B1 B1t C1 C1t"
