@@ -34,16 +34,16 @@ class TierFamily(Protocol):
     def findings(self, look: Look, tier: TierHistory) -> Iterable[Finding]: ...
 
 
-class Family(Protocol):
+class RunFamily(Protocol):
     SIGNALS: tuple[Signal, ...]
 
     def findings(self, look: Look) -> Iterable[Finding]: ...
 
 
 OF_EACH_TIER: tuple[TierFamily, ...] = (speed, failures, quality, server, neighbour, agent, served_model)
-OF_THE_RUN: tuple[Family, ...] = (memory, pressure, gpu, processes, folders, heat, probe, traffic, stores)
+OF_THE_RUN: tuple[RunFamily, ...] = (memory, pressure, gpu, processes, folders, heat, probe, traffic, stores)
 
-_FAMILIES: tuple[TierFamily | Family, ...] = (*OF_EACH_TIER, *OF_THE_RUN)
+_FAMILIES: tuple[TierFamily | RunFamily, ...] = (*OF_EACH_TIER, *OF_THE_RUN)
 SIGNALS = {signal.name: signal for family in _FAMILIES for signal in family.SIGNALS}
 
 

@@ -44,6 +44,11 @@ class SimulatedTraffic:
             route="chat_completions",
             streamed=True,
             context_tokens=CONTEXT_TOKENS,
+            id=self._turn,
+            conversation=(self._turn - 1) // _TURNS + 1,
+            turn=self._turn,
+            step=1,
+            kind="turn",
         )
         if chance.random() < 0.002:
             row.status, row.error = 500, "server_error"
@@ -56,5 +61,7 @@ class SimulatedTraffic:
         row.ttft_s = (tier.overhead_s + fresh / tier.prefill_tps) * slowdown * chance.lognormvariate(0, 0.08)
         row.decode_tps = tier.decode_tps / slowdown * chance.lognormvariate(0, 0.03)
         row.total_s = row.ttft_s + output / row.decode_tps
+        row.waits = {"reading": [round(row.ttft_s, 4)], "writing": [round(row.total_s - row.ttft_s, 4)]}
+        row.waited_s, row.estimated = row.total_s, False
         row.cost_usd = row.total_s * tier.price["watts"] / JOULES_PER_KWH * tier.price["per_kwh"]
         return row

@@ -47,10 +47,9 @@ def check_density(database, story):
     (host,) = shell(database, "SELECT count(*) AS n, max(ts) AS last FROM host_samples")
     assert host["n"] >= 80_000
     assert host["last"] == pytest.approx(story.end, abs=120)
-    for table in schema.metadata.tables.keys() - {
-        "traffic_hours",
-        "restarts",
-    }:  # no calls to age, and none is asked for
+    assert shell(database, "SELECT count(*) AS n FROM turns WHERE waited_s > 0")[0]["n"] >= 10_000
+    # It has too few calls to age, and asks for no restart.
+    for table in schema.metadata.tables.keys() - {"traffic_hours", "wait_hours", "restarts"}:
         assert shell(database, f"SELECT 1 FROM {table} LIMIT 1"), table
 
 
