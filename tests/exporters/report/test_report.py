@@ -145,7 +145,9 @@ def test_a_lone_runner_is_the_tiers_unless_the_server_loads_on_demand(run, loade
     assert contents.build(run.write()).cards[0].launch_flags == flags
 
 
-def test_a_workload_is_known_by_its_traits_and_not_by_its_name(tmp_path):
+def test_a_workload_is_known_by_its_traits_and_not_by_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: day(8))  # each report says when it judged
+
     def page(workload, miss, hit):
         (folder := tmp_path / workload).mkdir()
         run = Run(folder)
@@ -162,8 +164,7 @@ def test_a_workload_is_known_by_its_traits_and_not_by_its_name(tmp_path):
                         arm=arm,
                         call={"ttft_s": ttft_s},
                     )
-        report = contents.build(run.write())
-        return formats.as_html(dataclasses.replace(report, now=dataclasses.replace(report.now, ts=START)))
+        return formats.as_html(contents.build(run.write()))
 
     theirs = page("pingpong", "novel", "replay")
     assert theirs.replace("pingpong", "canary").replace("/novel", "/miss").replace("/replay", "/hit") == page(
