@@ -13,6 +13,8 @@ OF_TRAFFIC = (
     "kind TEXT",
     "unread TEXT",
     "flaw TEXT",
+    "repeats INTEGER",
+    "resent INTEGER",
     "system_chars INTEGER",
     "tools_chars INTEGER",
     "history_chars INTEGER",
