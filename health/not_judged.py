@@ -38,7 +38,7 @@ _TABLES: dict[str, dict[str, str]] = {
     },
     "traffic": {
         "ts id conversation turn step": _LABEL,
-        "waited_s repeats resent system_chars tools_chars history_chars": _WAIT,
+        "idle_s read_tokens new_tokens waited_s repeats resent system_chars tools_chars history_chars": _WAIT,
         "cache_written_tokens": _COST,
         "load_s server_decode_s": _PART_OF_SPEED,
         "tool_calls output_tokens reasoning_tokens": _MODELS_CHOICE,

@@ -145,6 +145,9 @@ class Traffic:
     system_chars: int | None = None
     tools_chars: int | None = None
     history_chars: int | None = None
+    idle_s: float | None = None  # since its model's last call ended
+    read_tokens: int | None = None  # of its prompt, that were in no cache
+    new_tokens: int | None = None  # of those, that its agent had never sent
     waited_s: float | None = None  # its share of its turn's wait, with the gap before it
     waits: Json | None = None  # by cause, as the view `waits` spells out: [seconds, detail, position, usd]
     estimated: bool | None = None  # that split rests on speeds seen earlier, for want of the server's figures

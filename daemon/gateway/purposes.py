@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from soakd.common.known_agents import KNOWN_AGENTS, KnownAgent
 from soakd.daemon.gateway.prompt import AgentPrompt
-from soakd.health.known_agents import KNOWN_AGENTS, KnownAgent
 
 DELEGATING_TOOL = re.compile(r"(?i)^(task|agent)$|delegate|sub_?agent|spawn")
 _START = 400  # characters of a message, in which it says what it is

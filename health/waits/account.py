@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from soakd.health.waits.causes import CAUSES, Circumstances
+from soakd.common.wait_causes import CAUSES, Circumstances
 from soakd.storage.records import WaitHour
 
 

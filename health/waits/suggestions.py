@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from soakd.common import formatting as say
 from soakd.common.units import DAY
+from soakd.common.wait_causes import CAUSES
 from soakd.health.waits.account import CauseShare, account_of
-from soakd.health.waits.causes import CAUSES
 from soakd.storage import waits
 from soakd.storage.connection import Connection
 from soakd.storage.records import WaitHour

@@ -15,9 +15,9 @@ from types import SimpleNamespace
 
 import httpx
 
+from soakd.common.wait_causes import CAUSES
 from soakd.daemon.engine.fetch import fetch
 from soakd.daemon.engine.models import DEFAULT_MODELS, HubModel
-from soakd.health.waits.causes import CAUSES
 from tests.benchmarks.drills.servers import MODEL, RealLlamaServer, RealOllama
 from tests.support import owner
 from tests.support.daemon import DaemonProcess

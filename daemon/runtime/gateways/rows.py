@@ -10,6 +10,7 @@ import anyio
 from pydantic import TypeAdapter, ValidationError
 
 from soakd.common.formatting import count
+from soakd.common.wait_causes import HOSTED, LLAMA_SERVER, OLLAMA
 from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.cost import counted_usd, energy_cost, tokens_usd
 from soakd.daemon.execution.recorder import Recorder
@@ -22,7 +23,6 @@ from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.clients import ClientNames
 from soakd.daemon.runtime.gateways.splitting import Surroundings, WaitSplitter
 from soakd.daemon.runtime.gateways.stalls import StallWatch
-from soakd.health.waits.causes import HOSTED, LLAMA_SERVER, OLLAMA
 from soakd.storage import waits
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Json, State, Traffic, plain_model

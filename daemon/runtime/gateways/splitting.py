@@ -59,6 +59,7 @@ class WaitSplitter:
 
     def hear(self, call: SeenCall, around: Surroundings) -> None:
         model = self._models[call.model] = self._models.pop(call.model, _ModelSeen(Speed()))
+        call.idle_s = round(max(0, call.ts - model.last_ts), 3) if model.last_ts > -math.inf else None
         if call.turn is not None:
             call.estimated = False
             own = [_Part("abandoned", 1, call.error)] if call.error else self._split(call, model, around)
@@ -190,6 +191,7 @@ def _reading(
     slack = max(_SLACK_TOKENS, _SLACK_SHARE * call.likely_tokens, _SLACK_OF_A_PART * smaller_part)
     if (lost := read - new - changed) < slack:
         new, changed, lost = (new, changed + lost, 0) if changed > new else (new + lost, changed, 0)
+    call.read_tokens, call.new_tokens = round(read), round(new)
     change = _Part(call.changed or "reading", 0, call.looks_like, call.changed_at)
     loss = _Part("load", 0, load.detail) if load else _loss(call, around, change)
     return [

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from soakd.health.waits.causes import CAUSES
+from soakd.common.wait_causes import CAUSES
 from tests.support.gateway_rig import SYSTEM, Rig, assistant, tools, user
 
 TOOLS = tools("read", "write", "search", "run")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from soakd.common.formatting import count, figure
-from soakd.health.known_agents import KNOWN_AGENTS, KnownAgent
+from soakd.common.known_agents import KNOWN_AGENTS, KnownAgent
 
 OLLAMA, LLAMA_SERVER, HOSTED = "Ollama", "llama-server", "hosted"
 
