@@ -139,7 +139,7 @@ class Traffic:
     step: int | None = None  # its number in its turn
     kind: str | None = None  # turn (it answers a message), tool (it follows a tool's result) or side
     unread: str | None = None  # why its request was not understood: not_json, too_large or incomplete
-    flaw: str | None = None  # of its reply: bad_tool_call, repeat_limit, token_limit or empty
+    flaw: str | None = None  # of its reply: such as tool_as_text, bad_arguments or empty
     repeats: int | None = None  # times in a row that its turn has had the same tool, arguments and result
     resent: int | None = None  # times in a row that its client had sent this very request before
     system_chars: int | None = None

@@ -4,7 +4,8 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
-from itertools import takewhile
+from dataclasses import replace
+from itertools import islice, takewhile
 
 import h11
 
@@ -13,14 +14,16 @@ from soakd.daemon.gateway.decoder import Decoder
 from soakd.daemon.gateway.exchange import Ending
 from soakd.daemon.gateway.grouping import Arrival
 from soakd.daemon.gateway.placed_call import CallHistory, PlacedCall
+from soakd.daemon.gateway.purposes import DELEGATING_TOOL
 from soakd.daemon.gateway.reply_reader import ReplyReader
 from soakd.daemon.gateway.request_body import MAX_TEXT_BYTES, RequestBody
-from soakd.daemon.gateway.request_reader import RequestFacts, model_name, read_request
+from soakd.daemon.gateway.request_reader import RequestFacts, model_name, parsed, read_request
 from soakd.daemon.gateway.routes import Route
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers import figures
-from soakd.daemon.providers.chat import OUTPUT_CAP_ENDINGS, Reply
-from soakd.storage.records import CANCELLED, MODELS_MISTAKES, plain_model
+from soakd.daemon.providers.chat import CallError, Reply, ToolCall
+from soakd.daemon.providers.flaws import flaw_of, offered_tools
+from soakd.storage.records import CANCELLED, plain_model
 
 _KEPT_AS_SENT_BYTES = 2 * MIB  # of a request, to send it again
 _MOST_HELD_BYTES = 16 * MIB  # of all requests
@@ -123,6 +126,7 @@ class ModelCall:
             (body := RequestBody(self._flight.kept_bytes)).add(plain or b"")
         text, is_whole = body.text(), self._whole and body.is_whole
         self.asked, prompt = read_request(self.route, text, whole=is_whole, files=body.files)
+        self._share_tools()
         product = _PRODUCT.match(headers.get(b"user-agent", b""))
         self.row.client = product[0].decode() if product else None
         if self.asked.is_understood:
@@ -140,6 +144,14 @@ class ModelCall:
         else:
             self.row.unread = "not_json" if is_whole else "too_large" if self._whole else "incomplete"
         self._on_read(self, body.as_sent if is_whole else None)
+
+    def _share_tools(self) -> None:
+        """Calls under way mostly offer the same, and then hold one copy."""
+        own = self.asked.tools_json
+        recent = (
+            call.asked.tools_json for call in islice(reversed(self._flight.calls), 16) if call is not self
+        )
+        self.asked.tools_json = next((each for each in recent if each == own), own)
 
     def _place_earlier_calls(self) -> None:
         for call in list(takewhile(lambda call: call is not self, self._flight.calls)):
@@ -191,7 +203,9 @@ class ModelCall:
         self._over, calls = True, self._flight.calls
         try:
             self.read_request()
-            self.reply = self._reader.finish(with_tools=self.asked.has_tools) if self._reader else self.reply
+            if self._reader:
+                was_given_up = how == CANCELLED or self._hung_up_at is not None
+                self.reply = self._reader.finish(with_tools=self.asked.has_tools, was_given_up=was_given_up)
             self.reply.accepted = self.sent is not None and self.row.status in (None, 200)
             self.row.error = self._error(how)
             if self.row.error == CANCELLED:
@@ -202,7 +216,8 @@ class ModelCall:
         finally:
             calls.pop(self, None)
             self._on_ended(self)
-            self._reader = None
+            self._reader = self.asked.tools_json = None
+            self.reply.text, self.reply.reasoning, self.reply.tool_calls = "", "", []
 
     def _note_ahead(self, other: "ModelCall", now: float) -> None:
         """An earlier call has ended."""
@@ -252,18 +267,19 @@ class ModelCall:
         row.server_wait_s = figures.server_wait_s(reply) if reply.server_total_s else None
         row.flaw = self._flaw()
         if self._placed:
-            delegates, response = (reader.draft.delegates, reader.response) if reader else (False, None)
-            self._placed.end(now, asked, reply, delegates=delegates, response=response)
+            delegates = any(DELEGATING_TOOL.search(call.name) for call in reply.tool_calls)
+            self._placed.end(now, asked, reply, delegates=delegates, response=reader and reader.response)
 
     def _flaw(self) -> str | None:
-        reply, reader = self.reply, self._reader
-        if mistake := next((x for x in (self.row.error, reply.finish_reason) if x in MODELS_MISTAKES), None):
-            return mistake
-        if self.row.error or not reader or not reader.complete or reader.skipped or not self.asked.words:
+        reply, reader, asked = self.reply, self._reader, self.asked
+        if not reader or reader.skipped or not self.route.read or asked.words == 0:
             return None
-        if reply.finish_reason in OUTPUT_CAP_ENDINGS:
-            return "token_limit"
-        return None if reply.text or reply.tool_calls or self.row.route == "responses" else "empty"
+        if self.row.error or not reader.complete:
+            reply = replace(reply, error=CallError(self.row.error or "cut_stream", ""))
+        if not reader.draft.has_whole_calls:
+            reply = replace(reply, tool_calls=[ToolCall()])
+        tools = offered_tools(parsed(asked.tools_json)) if asked.tools_json else None
+        return flaw_of(tools, reply, max_tokens=asked.max_tokens, may_be_silent=asked.may_be_silent)
 
     def _servers_own_tps(self) -> float | None:
         """For a reply that could not be timed as it came."""

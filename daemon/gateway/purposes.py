@@ -32,6 +32,11 @@ _AFTER_COMPACTION = re.compile(
 _AGENTS_OWN = re.compile(
     r"\s*(\[System:|Continue if you have next steps|<tool_res|Observation:|\[[^\]]{1,200}\] Result:)"
 )
+_INVITES_SILENCE = re.compile(r"NO_REPLY|HEARTBEAT_OK|\[SILENT\]|(?i:(say|reply with) nothing|stay silent)")
+_DELIVERS = re.compile(
+    r'(?i)(\[|"name":)"(\w{0,40}_)?(message|send|reply|notify|react|tts|yield)(_(message|user))?"'
+)
+_TIDIES_UP = re.compile(r'(?i)(\[|"name":)"(memory|todo_?(write)?|skill_manage)"')
 
 
 def agent_of(prompt: AgentPrompt) -> KnownAgent | None:
@@ -59,6 +64,17 @@ def side_purpose(prompt: AgentPrompt, *, has_usual_system: bool) -> str | None:
         return None
     start = f"{prompt.system[:_START]}\n{last}".strip()
     return "summary" if _SUMMARY.search(start) else "title" if _TITLE.search(start) else None
+
+
+def may_be_silent(prompt: AgentPrompt) -> bool:
+    """Whether an empty reply is an answer: the model has had its say, or was told that it need have none."""
+    tail = prompt.tail
+    if not tail or any(x.role == "user" and _INVITES_SILENCE.search(x.text[-5 * _START :]) for x in tail):
+        return True
+    if tail[0].role != "tool" or not prompt.has_replies:
+        return False
+    last = prompt.history[-len(tail) - 1]
+    return bool(_DELIVERS.search(last.other) or (last.text.strip() and _TIDIES_UP.search(last.other)))
 
 
 def starts_with_summary(prompt: AgentPrompt) -> bool:

@@ -1,4 +1,4 @@
-"""Reads the figures out of a reply as it goes by. It keeps no text, and skips what it cannot read."""
+"""Reads the figures out of a reply as it goes by. It skips what it cannot read."""
 
 from typing import Any
 
@@ -6,69 +6,84 @@ from pydantic import ValidationError
 
 from soakd.common.units import MIB
 from soakd.daemon.gateway.decoder import Decoder
-from soakd.daemon.gateway.purposes import DELEGATING_TOOL
 from soakd.daemon.gateway.request_reader import parsed
 from soakd.daemon.gateway.routes import Route
-from soakd.daemon.providers.chat import Reply, ToolCall
+from soakd.daemon.providers.chat import Reply
 from soakd.daemon.providers.dialect import Draft
 from soakd.daemon.providers.errors import REPEAT_LIMIT, classify, error_in
+from soakd.daemon.providers.flaws import TEXT_END_CHARACTERS
 
 MAX_FRAME_BYTES = 2 * MIB
 _ERROR_BODY_BYTES = 16 * 1024
-_MOST_TOOL_CALLS = 1000
+_MOST_TOOL_CALLS, _MOST_CALL_CHARACTERS = 1000, MIB // 2
 _FAILED_ENDINGS = ("error", "abort")
 
 
-class _TextlessDraft(Draft):
-    """Counts and times the pieces. Of the text it keeps one character, which says whether it is all ASCII."""
+class _TextEnds:
+    """The start and the end of a text of any length."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+
+    def add(self, text: str) -> None:
+        self._kept += text.encode()
+        if len(self._kept) > 4 * TEXT_END_CHARACTERS:
+            del self._kept[TEXT_END_CHARACTERS:-TEXT_END_CHARACTERS]
+
+    def take(self) -> str:
+        kept, self._kept = self._kept, bytearray()
+        return kept.decode(errors="ignore")
+
+
+class _BoundedDraft(Draft):
+    """Counts and times the pieces, and keeps as much of them as it takes to find a flaw."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._call_indexes: set[int] = set()
-        self.delegates = False  # to a sub-agent
+        self.text, self.reasoning = _TextEnds(), _TextEnds()
+        self.has_whole_calls = True
+        self._call_characters = 0
 
     def add_text(self, text: str | None) -> None:
         if text:
             self._count(text)
-            self.reply.text = max(self.reply.text, "a" if text.isascii() else "é")
-            self.reply.first_answer_s = self.reply.first_answer_s or self.now
+            self.text.add(text)
+            self.has_text, self.reply.first_answer_s = True, self.reply.first_answer_s or self.now
 
     def add_reasoning(self, text: str | None) -> None:
         if text:
             self._count(text)
-            self.reply.reasoning = max(self.reply.reasoning, "a" if text.isascii() else "é")
+            self.reasoning.add(text)
 
     def add_tool_call(
         self, index: int | None, call_id: str | None, name: str | None, arguments: str | None
     ) -> None:
-        if piece := f"{call_id or ''}{name or ''}{arguments or ''}":
+        piece = f"{call_id or ''}{name or ''}{arguments or ''}"
+        self._call_characters += len(piece)
+        has_room = max(len(self._calls), len(self._places)) < _MOST_TOOL_CALLS
+        self.has_whole_calls &= has_room and self._call_characters <= _MOST_CALL_CHARACTERS
+        if self.has_whole_calls:
+            super().add_tool_call(index, call_id, name, arguments)
+        elif has_room and (call_id or name):
+            super().add_tool_call(index, call_id and call_id[:100], name and name[:100], None)
+        elif piece:
             self._count(piece)
-            self.reply.first_answer_s = self.reply.first_answer_s or self.now
-            self.delegates |= bool(name and DELEGATING_TOOL.search(name))
-            index = len(self._call_indexes) if index is None else index
-            if (
-                (call_id or name)
-                and index not in self._call_indexes
-                and len(self._call_indexes) < _MOST_TOOL_CALLS
-            ):
-                self._call_indexes.add(index)
-                self.reply.tool_calls.append(ToolCall())
+
+    def sign_tool_call(self, index: int | None, signature: Any) -> None:
+        """Only the agent needs it."""
 
     def add_logprobs(self, tokens: Any) -> None:
-        """They are text."""
+        """Nor these."""
 
     def keep_thought(self, key: object, fields: Any, growing: tuple[str, ...] = ()) -> None:
-        """So is this."""
-
-    def has_tool_call(self, index: int) -> bool:
-        return index in self._call_indexes
+        """Nor this."""
 
 
 class ReplyReader:
     """For NDJSON, server-sent events or one JSON value. Any split of the bytes gives the same figures."""
 
     def __init__(self, route: Route, status: int, encoding: bytes | None = None) -> None:
-        self.draft = _TextlessDraft()
+        self.draft = _BoundedDraft()
         self.frames = 0  # that were understood
         self.response: int | None = None  # a hash of the id that a later request may follow
         self.skipped = False  # something was too long, or compressed in a way that it cannot undo
@@ -99,7 +114,7 @@ class ReplyReader:
             self._end_line()
         self._extend(rest)
 
-    def finish(self, *, with_tools: bool = False) -> Reply:
+    def finish(self, *, with_tools: bool = False, was_given_up: bool = False) -> Reply:
         draft, reply = self.draft, self.draft.reply
         if self._status != 200:
             reply.error = classify(
@@ -111,9 +126,11 @@ class ReplyReader:
                 self._read_frame(frame)
             if self._error_frame:
                 reply.error = error_in(self._error_frame, with_tools=with_tools)
-        if not self.complete and not reply.error and draft.is_looping:
+        if not self.complete and not reply.error and not was_given_up and draft.is_looping:
             reply.finish_reason = REPEAT_LIMIT
         self._whole = bytearray()
+        reply.text, reply.reasoning = draft.text.take(), draft.reasoning.take()
+        reply.tool_calls = draft.tool_calls()
         reply.pieces, reply.characters = draft.pieces, draft.characters
         return reply
 

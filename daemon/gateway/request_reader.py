@@ -1,14 +1,16 @@
-"""What a request says of itself: its model, its limits and its length. No text is kept."""
+"""What a request says of itself: its model, its limits and its length."""
 
 import re
 import string
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from soakd.common.terminal import printable
+from soakd.common.units import MIB
 from soakd.daemon.gateway.prompt import AgentPrompt, read_prompt
+from soakd.daemon.gateway.purposes import may_be_silent
 from soakd.daemon.gateway.routes import Route
 
 _LONGEST_NAME = 200
@@ -16,6 +18,7 @@ _OF_WORDS = (string.ascii_letters + string.digits + "_'").encode()
 _WORD_BYTES = bytes(ord("a" if byte in _OF_WORDS or byte > 127 else " ") for byte in range(256))
 _LARGEST_COUNT = 10**9
 _TOKENS_A_FILE = 4096
+_MOST_TOOLS_BYTES = MIB // 2
 _DESCRIPTION = re.compile(r'"description":"([^"]*)')
 _PROVIDERS_TOOLS = re.compile(r"web_|file_search|code_(interpreter|execution)|image_generation|mcp$")
 
@@ -27,6 +30,8 @@ class RequestFacts:
     max_tokens: int | None = None
     window: int | None = None
     has_tools: bool = False
+    tools_json: bytes | None = None  # to check the reply against; None if they are unknown
+    may_be_silent: bool = False
     runs_tools: bool = False  # the server does, and reads their results within the same call
     has_format: bool = False
     words: int | None = None  # no tokenizer makes fewer tokens
@@ -87,4 +92,12 @@ def read_request(
     prompt = read_prompt(request)
     asked.words = _words(prompt.system) + sum(_words(message.text) for message in prompt.history)
     asked.tool_words = _words(" ".join(_DESCRIPTION.findall("".join(prompt.tools))))
+    # A stored prompt or conversation may bring tools of its own.
+    is_stored = (
+        asked.follows_response or request.get("conversation") or isinstance(request.get("prompt"), dict)
+    )
+    if len(tools_json := to_json(tools)) <= _MOST_TOOLS_BYTES and (tools or not is_stored):
+        asked.tools_json = tools_json
+    is_not_chat = not route.is_chat or any(request.get(key) for key in ("suffix", "raw", "modalities"))
+    asked.may_be_silent = is_not_chat or may_be_silent(prompt)
     return asked, prompt

@@ -49,7 +49,8 @@ def _read_completion(frame: Json, draft: Draft) -> None:
     """OpenAI's older form, or llama-server's own."""
     choices = frame.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
-    ending = choice.get("finish_reason") or ("stop" if frame.get("stop") is True else None)
+    own_ending = "length" if frame.get("stop_type") == "limit" else "stop"
+    ending = choice.get("finish_reason") or (own_ending if frame.get("stop") is True else None)
     as_chat = {"delta": {"content": choice.get("text", frame.get("content"))}, "finish_reason": ending}
     _OPENAI.read(frame | {"choices": [as_chat]}, draft)
 

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import json
 from itertools import groupby
 
 from soakd.daemon.providers.chat import Message, Reply, Request
@@ -42,6 +43,7 @@ class _Block(Wire):
     signature: str | None = None
     data: str | None = None  # of redacted thinking
     partial_json: str | None = None
+    input: object = None  # of a tool call that comes whole
     stop_reason: str | None = None
 
 
@@ -132,8 +134,11 @@ class Anthropic:
                 fields = block.model_dump(include={"id", "data", *_GROWING})
                 kind = block.type if parsed.content_block else None
                 draft.keep_thought(parsed.index, {"type": kind, **fields}, growing=_GROWING)
-            if block.type in ("tool_use", "input_json_delta"):
-                draft.add_tool_call(parsed.index, block.id, block.name, block.partial_json)
+            if block.type == "tool_use":
+                whole = json.dumps(block.input) if block.input else None
+                draft.add_tool_call(parsed.index, block.id, block.name, whole)
+            elif block.type == "input_json_delta" and draft.has_tool_call(parsed.index):  # not the server's
+                draft.add_tool_call(parsed.index, None, None, block.partial_json)
             reply.finish_reason = block.stop_reason or reply.finish_reason
         if usage := parsed.usage:
             _read_input(usage, reply)

@@ -58,13 +58,15 @@ class Draft:
         self.pieces = 0  # each holds at least one token
         self.thought_pieces = 0  # those up to the end of its reasoning, where a dialect notes that
         self.characters = 0
+        self.has_text = False
         self.ended = False  # the protocol's last frame has come
         self.streamed = True
         self._last_piece, self._repeats = "", 0
         self._thoughts: dict[object, Json] = {}
         self._text: list[tuple[float, str]] = []
         self._reasoning: list[str] = []
-        self._calls: dict[int, tuple[ToolCall, list[str]]] = {}
+        self._calls: list[tuple[ToolCall, bytearray]] = []  # each with its arguments
+        self._places: dict[int, int] = {}  # in that list, by the server's index
 
     @property
     def is_looping(self) -> bool:
@@ -79,18 +81,28 @@ class Draft:
             elif value is not None:
                 part[name] = value
 
-    def has_tool_call(self, index: int) -> bool:
-        return index in self._calls
+    def has_tool_call(self, index: int | None) -> bool:
+        return index in self._places or (index is None and bool(self._calls))
+
+    def settle_tool_calls(self, calls: list[ToolCall]) -> None:
+        """Takes the whole calls with which a stream ends, in place of their pieces."""
+        if len(calls) > len(self._calls):
+            self.streamed = False
+        if len(calls) >= len(self._calls):
+            streamed = {call.id: arguments for call, arguments in self._calls}
+            self._calls = [
+                (call, bytearray(call.arguments.encode()) or streamed.get(call.id, bytearray()))
+                for call in calls
+            ]
 
     def sign_tool_call(self, index: int | None, signature: Json) -> None:
         if self._calls:
-            self._calls.get(len(self._calls) - 1 if index is None else index, (ToolCall(), []))[
-                0
-            ].signature = signature
+            self._calls[-1 if index is None else self._places.get(index, -1)][0].signature = signature
 
     def add_text(self, text: str | None) -> None:
         if text:
             self._count(text)
+            self.has_text = True
             self._text.append((self.now, text))
 
     def add_reasoning(self, text: str | None) -> None:
@@ -101,13 +113,22 @@ class Draft:
     def add_tool_call(
         self, index: int | None, call_id: str | None, name: str | None, arguments: str | None
     ) -> None:
-        """Pieces with one index belong to one call; one with no index is a call of its own."""
+        """Pieces with one index belong to one call, but some servers give every call the same, or none."""
         if not (call_id or name or arguments):
             return
-        index = len(self._calls) if index is None else index
-        call, pieces = self._calls.setdefault(index, (ToolCall(id=f"call_{index}"), []))
+        place = self._places.get(index) if index is not None else None
+        if index is None and self._calls and not (call_id or name):
+            place = len(self._calls) - 1
+        elif place is not None and name and call_id and call_id != self._calls[place][0].id:
+            place = None if self._calls[place][1] else place
+        if place is None:
+            place = len(self._calls)
+            self._calls.append((ToolCall(id=f"call_{place if index is None else index}"), bytearray()))
+        if index is not None:
+            self._places[index] = place
+        call, written = self._calls[place]
         call.id, call.name = call_id or call.id, name or call.name
-        pieces.append(arguments or "")
+        written += (arguments or "").encode()
         self._count(f"{call_id or ''}{name or ''}{arguments or ''}")
         if self.reply.first_answer_s is None:
             self.reply.first_answer_s = self.now
@@ -132,6 +153,11 @@ class Draft:
         if self.now - self.reply.ttft_s < TOGETHER_S:
             self.reply.first_pieces += 1
 
+    def tool_calls(self) -> list[ToolCall]:
+        for call, written in self._calls:
+            call.arguments = written.decode()
+        return [call for call, _ in self._calls]
+
     def finish(self) -> Reply:
         reply, text = self.reply, "".join(piece for _, piece in self._text)
         thoughts, reply.text = split_thoughts(text)
@@ -142,9 +168,7 @@ class Draft:
             if answer_start < 0:
                 reply.first_answer_s = min(arrival, reply.first_answer_s or arrival)
                 break
-        for call, pieces in self._calls.values():
-            call.arguments = "".join(pieces)
-        reply.tool_calls = [call for call, _ in self._calls.values()]
+        reply.tool_calls = self.tool_calls()
         reply.thoughts = list(self._thoughts.values())
         reply.pieces, reply.characters = self.pieces, self.characters
         if not self.streamed:

@@ -1,6 +1,6 @@
 """OpenAI's Responses API, which its newest models need for tools. Nothing is stored on its side."""
 
-from soakd.daemon.providers.chat import Message, Request
+from soakd.daemon.providers.chat import Message, Request, ToolCall
 from soakd.daemon.providers.dialect import Count, Draft, Target, Wire, bearer, present
 from soakd.daemon.providers.errors import classify
 from soakd.storage.records import Json
@@ -23,10 +23,17 @@ class _ResponseUsage(Wire):
     output_tokens_details: _ResponseDetails | None = None
 
 
+class _OutputPart(Wire):
+    text: str | None = None
+    refusal: str | None = None
+
+
 class _OutputItem(Wire):
     type: str = ""
     call_id: str | None = None
     name: str | None = None
+    arguments: object = None
+    content: list[_OutputPart] | None = None
 
 
 class _Response(Wire):
@@ -72,6 +79,20 @@ def _read_whole(response: _Response, draft: Draft) -> None:
         reply.reasoning_tokens = (usage.output_tokens_details or _ResponseDetails()).reasoning_tokens
 
 
+def _read_output(output: list[_OutputItem], draft: Draft) -> None:
+    """A reply that was not streamed has its text and its calls only here."""
+    parts = [part for item in output if item.type == "message" for part in item.content or ()]
+    if not draft.has_text and (text := "".join(part.text or part.refusal or "" for part in parts)):
+        draft.streamed = False
+        draft.add_text(text)
+    calls = [
+        ToolCall(x.call_id or x.type, x.name or "", x.arguments if isinstance(x.arguments, str) else "")
+        for x in output
+        if x.type.endswith("_call")
+    ]
+    draft.settle_tool_calls(calls)
+
+
 class Responses:
     path = "/responses"
 
@@ -110,7 +131,4 @@ class Responses:
         elif kind in _ENDINGS or frame.get("object") == "response":
             response = _Response.model_validate(frame.get("response") if kind in _ENDINGS else frame)
             _read_whole(response, draft)
-            for number, each in enumerate(response.output or ()):
-                if each.type.endswith("_call") and not draft.has_tool_call(number):
-                    draft.streamed = False
-                    draft.add_tool_call(number, each.call_id or each.type, each.name, None)
+            _read_output(response.output or [], draft)
