@@ -268,7 +268,8 @@ class ModelCall:
         row.flaw = self._flaw()
         if self._placed:
             delegates = any(DELEGATING_TOOL.search(call.name) for call in reply.tool_calls)
-            self._placed.end(now, asked, reply, delegates=delegates, response=reader and reader.response)
+            response = reader.response if reader else None
+            self._placed.end(now, asked, reply, delegates=delegates, response=response)
 
     def _flaw(self) -> str | None:
         reply, reader, asked = self.reply, self._reader, self.asked
