@@ -19,11 +19,8 @@ _OUTAGES = {
     "bad_request": ("refuses every request", "Run `soakd check`, and correct the setting that it names."),
 }
 
-_KEEP_IT_UP = (
-    "To keep it up without the daemon, start `soakd gateway {name}` before `soakd run`, "
-    "or use `soakd service install`."
-)
-WILL_END_WITH_THE_RUN = f"Your agent calls {{address}}, which will stop when this run stops. {_KEEP_IT_UP}"
+KEEP_IT_UP = "To keep it up, install the service with `soakd service install`, or run `soakd gateway {name}`."
+WILL_END_WITH_THE_RUN = f"Your agent calls {{address}}, which will stop when this run stops. {KEEP_IT_UP}"
 ENDS_WITH_THE_RUN = (
     "The gateway at {address} stops with this run, and your agent has been using it. Calls in flight will "
     "finish, and new ones will fail. Run `soakd gateway {name}` now, or point your agent back at {url}."

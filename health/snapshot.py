@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from soakd.common.formatting import moment
+from soakd.health.arrivals import Arrivals, arrivals, owners_next_step
 from soakd.health.caveats import Caveats, caveats
 from soakd.health.state import HealthNow, present_time, stored_health
 from soakd.health.waits.suggestions import Suggestion, suggestions
@@ -75,6 +76,8 @@ class Snapshot:
     host: HostSample | None
     processes: list[ProcessSample]
     gateways: list[overview.GatewayDay]
+    arrivals: list[Arrivals]
+    next_step: str | None  # toward having the agent measured
     traffic: list[TrafficDay]
     suggestions: list[Suggestion]
     failures: list[Task]
@@ -90,6 +93,7 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
     """`unsaved` is what a daemon holds in memory: `incidents`, and the `host`'s last sample."""
     ts, health = present_time(connection), stored_health(connection, running, unsaved)
     tasks, held_host = overview.latest_tasks(connection), (unsaved or {}).get("host")
+    traffic, arriving = latest_day(connection), arrivals(connection, ts)
     return Snapshot(
         ts=ts,
         simulated=queries.is_simulated(connection),
@@ -107,7 +111,9 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
         else next(iter(queries.newest(connection, HostSample)), None),
         processes=overview.latest_processes(connection),
         gateways=overview.gateways(connection),
-        traffic=latest_day(connection),
+        arrivals=arriving,
+        next_step=owners_next_step(arriving, running=running, was_ever_called=bool(traffic)),
+        traffic=traffic,
         suggestions=suggestions(connection, ts),
         failures=[task for task in tasks if task.outcome in ("fail", "error")][:_LISTED],
         events=overview.latest_events(connection)[:_LISTED],

@@ -15,7 +15,8 @@ from tests.support.scripted import ScriptedServer
 
 REAL_MODELS = os.environ.get("SOAKD_MODELS") or str(platformdirs.user_cache_path("soakd") / "models")
 _FOREIGN = re.compile(
-    r"(SOAKD|OLLAMA|LLAMA_ARG|WATCHDOG|SUDO)_.*|.*_API_KEY|.*_DIRECTORY|NOTIFY_SOCKET|(FORCE|NO)_COLOR"
+    r"(SOAKD|OLLAMA|LLAMA_ARG|WATCHDOG|SUDO|OPENCLAW|OPENCODE)_.*|.*_(API_KEY|BASE_URL)|"
+    r".*_DIRECTORY|NOTIFY_SOCKET|(FORCE|NO)_COLOR"
 )
 _LONGEST_FIRST = (
     "/test_backfilled_month.py",
@@ -64,6 +65,8 @@ def _isolate(patch, home):
         patch.delenv(name)
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
         patch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    patch.setenv("HERMES_HOME", str(home / "hermes"))
+    patch.setenv("OPENCLAW_STATE_DIR", str(home / "openclaw"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,6 +18,7 @@ from soakd.daemon.config.model import WatchConfig
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.execution.tiers.pool import finder
 from soakd.daemon.execution.tiers.speed import Speed
+from soakd.daemon.install.arrival_check import check_arrivals
 from soakd.daemon.install.check_budget import CheckBudget
 from soakd.daemon.install.tier_check import SampleCheck, TierCheck, TierTrial
 from soakd.daemon.runtime.control.channel import borrowed_lease
@@ -41,12 +42,13 @@ def check(
     ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Validate the config and task files, have each tier generate, and list the readable counters."""
+    """Validate the config and task files, try each tier and counter, and see if your agent's calls arrive."""
     plan = Plan.load(existing_config(config)[0])
     say(f"Config:   {plan.path} is valid.\nDatabase: {plan.config.database}")
     stored_revision(plan.config.database)
     with verbatim_errors() if traces else nullcontext():
         failed = anyio.run(_check, plan)
+    _check_agents(plan.config)
     if failed:
         if not traces:
             say("With --traces, a server's errors are printed word for word.")
@@ -55,6 +57,16 @@ def check(
 
 def _line(mark: str, name: str, text: str) -> None:
     say(f"  {mark:<5} {name:<14} {one_line(scrub(text), 600)}")
+
+
+def _check_agents(config: Config) -> None:
+    if lines := list(check_arrivals(config)):
+        say("\nYour agents")
+    for mark, name, text in lines:
+        first, *others = text.splitlines()
+        _line(mark, name, first)
+        for line in others:
+            say(f"{'':<23}{line}")
 
 
 async def _check(plan: Plan) -> list[str]:

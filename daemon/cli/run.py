@@ -1,6 +1,8 @@
 """`soakd run`."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import anyio
@@ -8,7 +10,7 @@ import typer
 
 from soakd.common.errors import SoakdError
 from soakd.daemon.cli.options import ConfigOption, duration
-from soakd.daemon.config import find_config
+from soakd.daemon.config import find_config, load_config
 from soakd.daemon.config.loading import user_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.runtime.gateways.children import GatewayChildren
@@ -31,9 +33,7 @@ def run(
     if config and not path.exists():
         raise SoakdError(f"There is no config at {path}. `soakd init --config {config}` writes one.")
     if not path.exists():
-        from soakd.daemon.install.first_config import write_first_config  # most runs never need its memory
-
-        anyio.run(partial(write_first_config, path, embedded=False, say=partial(display.say, "init")))
+        _first_run(path, partial(display.say, "init"))
     plan = Plan.load(path)
     plan.require_secrets()
     database = plan.config.database
@@ -43,3 +43,13 @@ def run(
             files = {"config": str(path), "database": str(database)}
             display.say("files", f"Config:   {path}\nDatabase: {database}", **files)
             anyio.run(Daemon(plan, writer, display, gateways).run, for_s)
+
+
+def _first_run(path: Path, say: Callable[[str], None]) -> None:
+    # Most runs never need their memory.
+    from soakd.daemon.install.first_config import write_first_config
+    from soakd.daemon.install.first_gateways import first_steps
+
+    anyio.run(partial(write_first_config, path, embedded=False, say=say))
+    if gateways := load_config(path).gateways:
+        say(first_steps(gateways, None))

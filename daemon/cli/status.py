@@ -66,6 +66,8 @@ def _document(now: Snapshot, database: Path) -> Json:
         "suggestions": now.suggestions,
         "investigations": now.investigations,
         "gateways": now.gateways,
+        "arrivals": now.arrivals,
+        "next_step": now.next_step,
         "covers_a_day": now.covers_a_day,
         "database": str(database),
         "running": now.running,

@@ -39,12 +39,7 @@ def show_status(now: Snapshot) -> None:
         _item("?", line)
     for line in now.caveats.lines:
         _item("!", line)
-    for each in now.suggestions[:_MOST_SUGGESTIONS]:
-        _item("*", f"{'Mended' if each.mended else 'Suggestion'}: {each.text}")
-        if each.advice:
-            _item("", each.advice)
-    if left_out := len(now.suggestions[_MOST_SUGGESTIONS:]):
-        _item("", f"And {left_out} more. `soakd why` shows where the wait went.")
+    _show_advice(now)
     _show_tiers(now)
     _show_gateways(now)
     _show_machine(now)
@@ -55,6 +50,17 @@ def show_status(now: Snapshot) -> None:
     states = ", ".join(f"{number} {state}" for state, number in sorted(tally.items())) or "none yet"
     closed = len(health.past)
     say(f"Verdicts (--verdicts): {states}" + (f"; {count(closed, 'past incident')}" if closed else ""))
+
+
+def _show_advice(now: Snapshot) -> None:
+    for each in now.suggestions[:_MOST_SUGGESTIONS]:
+        _item("*", f"{'Mended' if each.mended else 'Suggestion'}: {each.text}")
+        if each.advice:
+            _item("", each.advice)
+    if left_out := len(now.suggestions[_MOST_SUGGESTIONS:]):
+        _item("", f"And {left_out} more. `soakd why` shows where the wait went.")
+    if now.next_step:
+        _item(">", f"Next: {now.next_step}")
 
 
 def _item(mark: str, text: str) -> None:
@@ -112,6 +118,9 @@ def _show_gateways(now: Snapshot) -> None:
                 + f", {gateway.errors:,} failed" * bool(gateway.errors)
             )
         )
+        for each in now.arrivals:
+            if each.gateway == gateway.gateway and each.around_text:
+                say(f"  {one_line(each.around_text, 300)}")
         shown = [day for day in now.traffic if day.gateway == gateway.gateway][:_MOST_MODELS]
         for day in shown:
             say(f"  {one_line(_traffic_line(day, period, ts), 300)}")

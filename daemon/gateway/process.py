@@ -26,6 +26,7 @@ from soakd.daemon.support.systemd import notify
 from soakd.storage.records import Json
 
 _FLUSH_LIMIT_S = 2
+_HEAD_START_S = 0.01  # for the link, so that the daemon hears the start of the call that woke this process
 _MOST_MODELS = 12
 _FIRST_ACTIVATED = 3  # the descriptor of a socket that systemd hands over
 
@@ -109,12 +110,13 @@ async def serve(settings: GatewaySettings) -> None:
     gateway, stop = Gateway(settings), _stop_signal(settings)
     prepare_readers()
     gc.freeze()  # later collections are then too short to show in a timing
+    background = [asyncio.create_task(work) for work in (gateway.link.run(), gateway.show_life())]
+    await asyncio.sleep(_HEAD_START_S)
     await gateway.listener.start(listening)
     if settings.inherited_socket is None:
         with suppress(OSError):
             print(f"Gateway {settings.name}: http://{address_text(host, port)} -> {settings.url}", flush=True)
     notify("READY=1")
-    background = [asyncio.create_task(work) for work in (gateway.link.run(), gateway.show_life())]
     await stop.wait()
     notify("STOPPING=1", "STATUS=Letting the calls in flight finish")
     await gateway.listener.drain(successor_waits=activated is not None)
@@ -141,14 +143,13 @@ def _activated_socket() -> socket.socket | None:
 
 
 def _own_socket(settings: GatewaySettings) -> socket.socket:
-    if settings.inherited_socket is not None:
-        return socket.socket(fileno=settings.inherited_socket)
+    for descriptor in (settings.inherited_socket, settings.given_socket):
+        if descriptor is not None:
+            return socket.socket(fileno=descriptor)
     try:
         return listen_on(settings.host, settings.port)
     except OSError as error:
-        raise SoakdError(
-            f"{cannot_listen(settings, error)}. If soakd is running, it has started this gateway already."
-        ) from None
+        raise SoakdError(f"{cannot_listen(settings, error)}.") from None
 
 
 def _allow_descriptors() -> None:

@@ -27,6 +27,7 @@ class GatewaySettings:
     rewarm: bool
     page_url: str | None = None  # whose host is one of the gateway's names too
     inherited_socket: int | None = None  # from a daemon, whose child it then is
+    given_socket: int | None = None  # from `soakd gateway`, which has become this process
 
     def as_argument(self) -> str:
         return json.dumps(asdict(self))

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from soakd.daemon.config.gateway import GatewayConfig
 from soakd.daemon.providers import addresses
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.dialect import Target
@@ -39,6 +40,7 @@ class FoundModel(ChatModel):
 
 @dataclass
 class Discovery:
+    servers: list[FoundServer] = field(default_factory=list)
     models: list[FoundModel] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -99,7 +101,9 @@ def running_servers(table: ProcessTable) -> Iterator[FoundServer]:
             yield FoundServer(kind, url, _watch(process, kind, url))
 
 
-def _named_ollama(running: list[FoundServer], discovery: Discovery) -> FoundServer | None:
+def _named_ollama(
+    running: list[FoundServer], gateways: Iterable[GatewayConfig], discovery: Discovery
+) -> FoundServer | None:
     if not (named := os.environ.get(HOST_VARIABLE, "").strip()):
         return None
     try:
@@ -107,6 +111,7 @@ def _named_ollama(running: list[FoundServer], discovery: Discovery) -> FoundServ
     except ValueError as error:
         discovery.remarks.append(f"OLLAMA_HOST {error}.")
         return None
+    url = next((each.url for each in gateways if each.answers_at(url)), url)
     if not addresses.is_private(host := urlsplit(url).hostname or ""):
         discovery.remarks.append(
             f"OLLAMA_HOST is {url}, a public address. soakd picks no remote model by itself."
@@ -143,11 +148,14 @@ async def _usable(
     return usable
 
 
-async def discover(table: ProcessTable, room_bytes: float) -> Discovery:
-    """Up to two local chat models that fit, the smallest first."""
+async def discover(
+    table: ProcessTable, room_bytes: float, gateways: Iterable[GatewayConfig] = ()
+) -> Discovery:
+    """Up to two local chat models that fit, the smallest first. OLLAMA_HOST may name one of `gateways`."""
     discovery = Discovery()
     running = list(running_servers(table))
-    named = _named_ollama(running, discovery)
+    named = _named_ollama(running, gateways, discovery)
+    discovery.servers = [*filter(None, [named]), *running]
     models = await _usable([named] if named else [], room_bytes, discovery)
     models = models or await _usable((server for server in running if server != named), room_bytes, discovery)
     # Two tags of the same weights have the same size, and are one tier.

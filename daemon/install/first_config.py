@@ -3,15 +3,12 @@
 import ipaddress
 import json
 import secrets
-import shlex
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import SubprocessError
-from urllib.parse import urlsplit
 
 import platformdirs
 import psutil
@@ -21,9 +18,12 @@ from soakd.daemon.config.loading import user_config
 from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.engine.models import DEFAULT_MODELS
 from soakd.daemon.execution.tiers.speed import Speed, guess_speed
+from soakd.daemon.gateway.settings import address_text
+from soakd.daemon.install.agents.installed import installed_agents
+from soakd.daemon.install.agents.pointing import GatewayTables
 from soakd.daemon.install.discovery import Discovery, FoundModel, discover
+from soakd.daemon.install.first_gateways import choose_gateways, program
 from soakd.daemon.install.tier_check import quick_speed
-from soakd.daemon.providers.table import APIS
 from soakd.daemon.samplers.files import REAL_ROOT
 from soakd.daemon.samplers.gpu import Gpu
 from soakd.daemon.samplers.processes import ProcessTable
@@ -65,7 +65,7 @@ every = "30s"
 """
 
 _NEXT_STEPS = """\
-# Three steps make the most of a long run.
+# Two steps make the most of a long run.
 #
 # 1. Keep it running, across reboots too:  sudo {program} service install
 #
@@ -75,9 +75,13 @@ _NEXT_STEPS = """\
 # urls = ["ntfy://soakd-{topic}"]
 #    For its links to open there, set listen = "0.0.0.0:9730" above, and:
 # page_url = "http://{address}:9730"
-#
-# 3. Measure your own agent, by pointing it at the gateway: {pointer}
-{gateway}"""
+"""
+
+_GATEWAYS = """\
+# A gateway passes your agent's calls to a server, and records their figures. Until its first call it only
+# holds its port. Keep it up with the service or `soakd gateway`. `soakd check` prints the line to change.
+"""
+_EXAMPLE_GATEWAY = {"listen": "127.0.0.1:9731", "url": "http://127.0.0.1:11434"}
 
 _EXAMPLES = """\
 # Your own tasks. A line of the file: {{"prompt": "What is 8 + 9?", "expect": "17"}}
@@ -157,24 +161,24 @@ def _own_address() -> str:
     return next(is_home, socket.gethostname())
 
 
-def _next_steps(tiers: dict[str, Json]) -> str:
-    """With no server found, the gateway is written for an Ollama."""
-    tier = next(
-        (each for each in tiers.values() if "url" in each),
-        {"api": "ollama", "url": APIS["ollama"].base_url("127.0.0.1")},
-    )
-    url = tier["url"].removesuffix("/v1")
-    listen = f"127.0.0.1:{(urlsplit(url).port or 8080) % 65535 + 1}"
-    return _NEXT_STEPS.format(
-        program=shlex.quote(str(Path(sys.executable).with_name("soakd"))),
-        topic=secrets.token_hex(8),
-        address=_own_address(),
-        pointer=f"OLLAMA_HOST={listen}" if tier["api"] == "ollama" else f"OPENAI_BASE_URL=http://{listen}/v1",
-        gateway=_table("gateways.home", {"listen": listen, "url": url}, "# "),
-    )
+def _gateways(gateways: GatewayTables) -> str:
+    tables = [
+        _table(
+            f"gateways.{name if name.isascii() and '.' not in name else _toml(name)}",
+            each.model_dump(exclude_defaults=True) | {"listen": address_text(*each.listen)},
+        )
+        for name, each in gateways.items()
+    ]
+    return _GATEWAYS + ("\n".join(tables) or _table("gateways.to-ollama", _EXAMPLE_GATEWAY, "# "))
 
 
-def render(database: Path, tiers: dict[str, Json], watches: dict[str, Json], speeds: dict[str, Speed]) -> str:
+def render(
+    database: Path,
+    tiers: dict[str, Json],
+    watches: dict[str, Json],
+    speeds: dict[str, Speed],
+    gateways: GatewayTables | None = None,
+) -> str:
     price = (
         "# price = { watts = 40, per_kwh = 0.25 }  # for cost per task; no price means unknown, not free\n"
     )
@@ -187,7 +191,8 @@ def render(database: Path, tiers: dict[str, Json], watches: dict[str, Json], spe
                 f"# The server's processes, whose memory is followed.\n{_table(f'watch.{n}', k)}"
                 for n, k in watches.items()
             ),
-            _next_steps(tiers),
+            _gateways(gateways or {}),
+            _NEXT_STEPS.format(program=program(), topic=secrets.token_hex(8), address=_own_address()),
             *(_schedule(default, speeds, embedded=embedded) for default in _SCHEDULES),
             _EXAMPLES.format(tiers=_toml(list(tiers))),
         ]
@@ -201,9 +206,12 @@ def _room_bytes() -> float:
     return psutil.virtual_memory().available + video
 
 
-async def write_first_config(path: Path, *, embedded: bool, say: Callable[[str], None]) -> dict[str, Speed]:
-    """Returns the speeds that it measured on the way."""
-    found = Discovery() if embedded else await discover(ProcessTable(REAL_ROOT), _room_bytes())
+async def write_first_config(
+    path: Path, *, embedded: bool, say: Callable[[str], None], kept: GatewayTables | None = None
+) -> dict[str, Speed]:
+    """Returns the speeds that it measured on the way. `kept` are the gateways of an old config."""
+    kept = kept or {}
+    found = Discovery() if embedded else await discover(ProcessTable(REAL_ROOT), _room_bytes(), kept.values())
     for remark in found.remarks:
         say(remark)
     tiers: dict[str, Json] = {}
@@ -229,7 +237,10 @@ async def write_first_config(path: Path, *, embedded: bool, say: Callable[[str],
     database = (
         platformdirs.user_data_path("soakd") / "soakd.db" if path == user_config() else Path("soakd.db")
     )
+    gateways = choose_gateways(found.servers, [] if embedded else installed_agents(), kept)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(render(database, tiers, watches, speeds), "utf-8")
+    path.write_text(render(database, tiers, watches, speeds, gateways), "utf-8")
     say(f"Wrote a commented config to {path}")
+    for name, each in gateways.items():
+        say(f"Its gateway {name} listens on {address_text(*each.listen)}, for {each.url}.")
     return measured

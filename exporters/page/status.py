@@ -34,6 +34,8 @@ def status(now: Snapshot, span: TimeRange, totals: list[WorkTotals]) -> Json:
         "last_measured_ts": now.last_measured_ts,
         "last_sampled_ts": now.host and now.host.ts,
         "has_traffic": bool(now.traffic),
+        "arrivals": [each.text for each in now.arrivals],
+        "next_step": now.next_step,
         "range": asdict(span),
         "incident_records": [_record(each) for each in (*health.open, *past[:_MOST_PAST])],
         "unknown": [asdict(gap) for gap in health.gaps],

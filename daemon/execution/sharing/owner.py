@@ -32,6 +32,9 @@ class Owner:
         self.visited_models: dict[str, str] = {}
         self.visits = deque[tuple[float, str]](maxlen=64)  # when each of its calls ended, and the model
         self.stalled_gateways: set[str] = set()  # whose calls hang, and no call of soakd's has finished since
+        self.last_announced = -math.inf  # when a gateway last told of a call
+        self.shows_use = False  # whether the server's status has been seen to tell of calls
+        self.sightings = deque[float](maxlen=64)  # each a look after which somebody else ended a call
         self._calls: set[Hashable] = set()
         self._own_work: set[anyio.CancelScope] = set()
 
@@ -47,14 +50,14 @@ class Owner:
     def call_began(self, call: Hashable) -> None:
         """soakd's own calls to the server are cut off at once."""
         self._calls.add(call)
-        self.last_used = time.monotonic()
+        self.last_used = self.last_announced = time.monotonic()
         for scope in self._own_work:
             scope.cancel()
 
     def call_ended(self, call: Hashable) -> None:
         """Also for a call whose start was never told."""
         self._calls.discard(call)
-        self.last_used = time.monotonic()
+        self.last_used = self.last_announced = time.monotonic()
 
     @contextmanager
     def after_each_visit(self, work: AfterVisit) -> Iterator[None]:
@@ -146,7 +149,7 @@ class OwnerUse:
 
     def see(self, facts: Facts, *, trust_busy: bool = True) -> set[str]:
         """A look between soakd's calls. Returns the models that the owner has used since the last."""
-        now = time.monotonic()
+        now, looked_before = time.monotonic(), self._looked_at
         if not (facts.busy and trust_busy):
             self._busy_since = None
         elif self._busy_since is None or self.unwatched_s > _SAME_SPELL_S:
@@ -159,6 +162,7 @@ class OwnerUse:
         used, self._forgiven = moved - self._forgiven, self._forgiven - moved
         if used:
             self._owner.last_used = now
+            self._owner.sightings.append(looked_before)
         return used
 
     def see_own(self, facts: Facts, *, of_any_model: bool = False) -> set[str]:
@@ -179,6 +183,7 @@ class OwnerUse:
         self._looked_at = time.monotonic()
         if facts.use_marks is None:
             return set()
+        self._owner.shows_use = True
         digests = {name: model.digest for name, model in (facts.residents or {}).items()}
         before, marks = self._marks, {(name, digests.get(name)): m for name, m in facts.use_marks.items()}
         # Replaced weights show again, with their old mark, whenever the new ones are unloaded.

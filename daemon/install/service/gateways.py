@@ -46,17 +46,17 @@ def write_units(layout: Layout, settings: GatewaySettings) -> None:
         module=MODULE,
         settings=quoted(settings.as_argument()).replace("$", "$$"),
         hardening="" if layout.user else bundled("soakd-gateway.hardening"),
-        target="default.target" if layout.user else "multi-user.target",
     )
     service.write_text(f"{text}\n{_RECORD}{settings.as_argument()}\n", "utf-8")
 
 
 def start(layout: Layout, manager: Manager, settings: GatewaySettings) -> None:
-    """One that runs lets its calls finish first, while systemd keeps its port open."""
+    """Only the socket: a call starts the service. One that runs lets its calls finish, and restarts."""
     socket, service = (file.name for file in _files(layout, settings))
-    manager.systemctl("enable", socket, service)
+    manager.systemctl("disable", service)  # an earlier release started it at boot
+    manager.systemctl("enable", socket)
     manager.systemctl("start", socket)
-    manager.systemctl("restart", "--no-block", service)
+    manager.systemctl("try-restart", "--no-block", service)
 
 
 def remove(layout: Layout, manager: Manager | None, settings: GatewaySettings) -> None:

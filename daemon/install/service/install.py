@@ -19,6 +19,7 @@ from soakd.daemon.config import find_config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.gateway.settings import GatewaySettings
 from soakd.daemon.install.first_config import write_first_config
+from soakd.daemon.install.first_gateways import lines_to_change
 from soakd.daemon.install.service import environment, gateways, polkit
 from soakd.daemon.install.service.carry import Carried, carry
 from soakd.daemon.install.service.keys import gather_keys, write_keys
@@ -70,6 +71,9 @@ def install(layout: Layout, given: Path | None, say: Say) -> None:
     if manager:
         manager.start()
         _report(layout, carried, say)
+        if new_gateways:
+            say("Now point your agent at its gateway, and restart the agent:")
+            say(lines_to_change(carried.config.gateways))
     else:
         say(f"Wrote {layout.on_disk(layout.unit)} and the service's files. Nothing was started.")
 
@@ -150,7 +154,7 @@ def _require_free(host: str, port: int) -> None:
     except OSError as error:
         raise SoakdError(
             f"The service cannot listen on {host}:{port} ({os.strerror(abs(error.errno or 0))}). "
-            "If `soakd run` is still running, stop it first; otherwise change `listen`."
+            "If `soakd run` or `soakd gateway` is still running, stop it first; otherwise change `listen`."
         ) from None
 
 

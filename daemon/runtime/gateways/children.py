@@ -1,8 +1,10 @@
 """Runs the gateways that neither systemd nor `soakd gateway` runs. It needs no database, and starts first."""
 
 import os
+import select
 import socket
 import subprocess
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
@@ -23,15 +25,61 @@ Child = subprocess.Popen[bytes]
 _Address = tuple[str, int]
 
 
+class _OnFirstCall:
+    """Starts a child at the first connection. It waits in a thread, since the daemon may be migrating."""
+
+    def __init__(self, settings: GatewaySettings, listening: socket.socket) -> None:
+        self.settings, self._listening = settings, listening
+        self.child: Child | None = None
+        self._error: OSError | None = None
+        self._cancelled, self._cancel = os.pipe()
+        self._thread = threading.Thread(target=self._wait, daemon=True)
+        self._thread.start()
+
+    def _wait(self) -> None:
+        if self._cancelled not in _readable(self._listening.fileno(), self._cancelled, limit_ms=None):
+            try:
+                self.child = _start(self.settings, self._listening)
+            except OSError as error:
+                self._error = error
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self.child and not _readable(self._listening.fileno(), limit_ms=0)
+
+    @property
+    def failure(self) -> str | None:
+        if self.child and self.child.poll() is not None:
+            return f"Its process ended with status {self.child.returncode}"
+        return f"Its process cannot be started ({self._error.strerror})" if self._error else None
+
+    def end(self) -> Child | None:
+        """Returns the child, which goes on until its calls have finished."""
+        os.write(self._cancel, b".")
+        self._thread.join()
+        os.close(self._cancel)
+        os.close(self._cancelled)
+        if self.child and self.child.stdin:
+            self.child.stdin.close()
+        return self.child
+
+
+def _readable(*descriptors: int, limit_ms: int | None) -> list[int]:
+    watch = select.poll()
+    for descriptor in descriptors:
+        watch.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in watch.poll(limit_ms)]
+
+
 class GatewayChildren:
-    """The daemon holds each port, so that calls wait while a child is replaced."""
+    """The daemon holds each port, so that calls wait while a child starts or is replaced."""
 
     def __init__(self) -> None:
         self.units = os.environ.get(UNITS_VARIABLE, "").split()
         self.problems: dict[str, str] = {}
         self._ports: dict[_Address, socket.socket] = {}
         # By name, URL and address. A running gateway is told of any other setting.
-        self._running: dict[tuple[str, str, _Address], Child] = {}
+        self._running: dict[tuple[str, str, _Address], _OnFirstCall] = {}
         self._leaving: list[Child] = []
         self._is_closed = False
 
@@ -45,20 +93,28 @@ class GatewayChildren:
     def runs(self, name: str) -> bool:
         return any(name == key[0] for key in self._running)
 
+    def awaits_a_call(self, name: str) -> bool:
+        return any(name == key[0] and each.is_waiting for key, each in self._running.items())
+
+    def give_up(self, address: _Address) -> socket.socket | None:
+        """For `soakd gateway`. The daemon takes the port again once that has ended."""
+        for key in [key for key in self._running if key[2] == address]:
+            self._let_go(self._running.pop(key))
+        return self._ports.pop(address, None)
+
     def match(self, config: Config) -> None:
         if self._is_closed:
             return
         every = (gateway_settings(config, name) for name in config.gateways if name not in self.units)
         self._keep_only(wanted := {(each.name, each.url, (each.host, each.port)): each for each in every})
         for key, settings in wanted.items():
-            if (child := self._running.get(key)) and child.poll() is not None:
-                self.problems[settings.name] = f"Its process ended with status {child.returncode}"
+            if (running := self._running.get(key)) and (failure := running.failure):
+                self.problems[settings.name] = failure
                 self._let_go(self._running.pop(key))
-            if key not in self._running and (listening := self._port(settings)):
-                try:
-                    self._running[key] = _start(settings, listening)
-                except OSError as error:
-                    self.problems[settings.name] = f"Its process cannot be started ({error.strerror})"
+            if key in self._running:
+                self._running[key].settings = settings
+            elif listening := self._port(settings):
+                self._running[key] = _OnFirstCall(settings, listening)
 
     async def keep_up(self, config: Callable[[], Config]) -> None:
         while True:
@@ -78,10 +134,9 @@ class GatewayChildren:
         for address in self._ports.keys() - {address for *_, address in wanted}:
             self._ports.pop(address).close()
 
-    def _let_go(self, child: Child) -> None:
-        assert child.stdin
-        child.stdin.close()
-        self._leaving.append(child)
+    def _let_go(self, running: _OnFirstCall) -> None:
+        if child := running.end():
+            self._leaving.append(child)
 
     def _port(self, settings: GatewaySettings) -> socket.socket | None:
         if (address := (settings.host, settings.port)) not in self._ports:

@@ -6,14 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing, suppress
 
 import anyio
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketListener, SocketStream, UNIXSocketStream
 
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.sharing.owner import Owners
 from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text, unstored_folder
 from soakd.daemon.runtime.current_plan import CurrentPlan
+from soakd.daemon.runtime.gateways.bypassing import calls_around
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.line import HUNG_UP, GatewayLine, messages
+from soakd.daemon.runtime.gateways.ports import WANTS_PORT, waiting_connections
 from soakd.daemon.runtime.gateways.rows import GatewayMemory, RowStore, tier_speeds
 from soakd.daemon.runtime.gateways.settings import gateway_settings, unit_name
 from soakd.daemon.runtime.output.display import Display
@@ -21,11 +23,13 @@ from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.unix_sockets import short_address
 from soakd.health import facts as wording
 from soakd.health.tracker import Problem
+from soakd.storage.arrivals import USE_PREFIX
 from soakd.storage.files import beside
-from soakd.storage.records import Call, Decision, Json, Record
+from soakd.storage.records import Call, Decision, Json, Record, State
 
 DEAD_AFTER_S = 20  # of silence; a gateway speaks every five
 _CHECK_S = 5
+_MOST_AROUND = 200
 
 
 class Gateways:
@@ -77,6 +81,7 @@ class Gateways:
                 while True:
                     await self._take_saved_rows()
                     await self._count_lost_rows()
+                    self._note_use()
                     self._warn_of_stop(wording.WILL_END_WITH_THE_RUN, spared=self._warned)
                     await anyio.sleep(_CHECK_S)
             finally:
@@ -84,6 +89,38 @@ class Gateways:
                 await self._children.hand_over()
                 listening.cancel()
                 self._link.unlink(missing_ok=True)
+
+    def _note_use(self) -> None:
+        """What `soakd.health.arrivals` cannot read from the calls themselves."""
+        owners = {each: self._owners.of(each.url) for each in self._wanted()}
+        around = calls_around(set(owners.values()))
+        for each, owner in owners.items():
+            saved = self._recorder.state(key := f"{USE_PREFIX}{each.name}")
+            seen = saved.get("around", []) if saved.get("url") == each.url else []
+            use = {
+                "url": each.url,
+                "address": f"http://{address_text(each.host, each.port)}",
+                "lasts": self._lasts(each),
+                "shows_use": owner.shows_use,
+                "around": [*seen, *[round(time.time())] * around[owner]][-_MOST_AROUND:],
+            }
+            if use != saved:
+                self._recorder.add(State(key=key, value=use))
+
+    def _lasts(self, settings: GatewaySettings) -> bool | None:
+        """Whether it goes on without the daemon. None while nothing is known to answer."""
+        if self._children.runs(settings.name):
+            return False
+        return self._is_heard(settings.name) or self._awaits_a_call(settings) or None
+
+    def _is_heard(self, name: str) -> bool:
+        return any(line.rows.name == name for line in self._lines)
+
+    def _awaits_a_call(self, settings: GatewaySettings) -> bool:
+        """Its port is held, and its process is not needed yet."""
+        if settings.name not in self._children.units:
+            return self._children.awaits_a_call(settings.name)
+        return not self._is_heard(settings.name) and waiting_connections(settings) == 0
 
     def _warn_of_stop(self, warning: str, spared: set[str]) -> None:
         used = {line.rows.name for line in self._lines if line.was_used} | self._warned
@@ -114,7 +151,10 @@ class Gateways:
     async def _follow(self, stream: SocketStream) -> None:
         with self._guard, suppress(*HUNG_UP):
             async with stream, aclosing(messages(stream)) as incoming:
-                rows = self._row_store(hello := await anext(incoming))
+                if WANTS_PORT in (hello := await anext(incoming)):
+                    await self._hand_over_port(stream, *hello[WANTS_PORT])
+                    return
+                rows = self._row_store(hello)
                 line = GatewayLine(stream, hello, self._current, self._owners.of(hello["url"]), rows)
                 self._lines.add(line)
                 self._gone.pop(rows.run, None)
@@ -124,6 +164,11 @@ class Gateways:
                     self._lines.remove(line)
                     if all(other.rows.run != rows.run for other in self._lines):
                         self._gone[rows.run] = rows, time.perf_counter()
+
+    async def _hand_over_port(self, stream: SocketStream, host: str, port: int) -> None:
+        if isinstance(stream, UNIXSocketStream) and (listening := self._children.give_up((host, port))):
+            with listening:
+                await stream.send_fds(b"port", [listening.fileno()])
 
     def _notice(self, records: Sequence[Record]) -> None:
         for record in records:
@@ -154,6 +199,7 @@ class Gateways:
         for settings in self._wanted():
             name, own = settings.name, (settings.name, settings.url, settings.port)
             heard = [line.heard_at for line in self._lines if line.identity == own]
+            heard += [now] * self._awaits_a_call(settings)
             self._heard_at[own] = last = max([heard_before.get(own, now), *heard])
             if now - last > DEAD_AFTER_S:
                 yield wording.dead_gateway(
@@ -162,6 +208,6 @@ class Gateways:
                     f"http://{address_text(settings.host, settings.port)}",
                     settings.url,
                     problem=self._children.problems.get(name),
-                    is_outdated=not heard and any(line.rows.name == name for line in self._lines),
+                    is_outdated=not heard and self._is_heard(name),
                     unit=unit_name(name) if name in self._children.units else None,
                 )

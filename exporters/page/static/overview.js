@@ -63,12 +63,14 @@ export function overview(status) {
   const evidence = (incident, text) => link({ incident: incident.id }, text);
   const open = status.incident_records.filter((incident) => incident.closed_ts == null);
   const past = status.incident_records.filter((incident) => incident.closed_ts != null);
+  const agent = [...status.arrivals, status.next_step && `Next: ${status.next_step}`].filter(Boolean);
   return {
     lead: [
       open.map((incident) =>
         element("article", { class: "panel conclusion" }, heading(incident, status), evidence(incident, `Why, and the evidence for incident ${incident.id}`)),
       ),
       element("ul", { class: "panel brief" }, status.warnings.map((text) => element("li", { class: "warning" }, element("span", {}, withCode(text))))),
+      element("ul", { class: "panel brief" }, agent.map((text) => element("li", { class: "plain" }, element("span", {}, withCode(text))))),
     ],
     range: status.range,
     body: [

@@ -48,6 +48,6 @@ def test_the_next_steps_work_once_they_are_uncommented(tmp_path):
 
     config = load_config(path)
 
-    assert config.gateways["home"].url == "http://127.0.0.1:8080" and "=http://127.0.0.1:8081/v1" in text
+    assert config.gateways["to-ollama"].url == "http://127.0.0.1:11434"
     assert config.notify.urls[0] not in render(path, tiers, {}, {"small": Speed(1000, 100)})
     assert re.fullmatch(r"http://[\w.-]+:9730", config.notify.page_url)

@@ -14,8 +14,10 @@ import pytest
 from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
 from soakd.daemon.execution.sharing.owner import Owner
+from soakd.daemon.gateway.settings import GatewaySettings
 from soakd.daemon.providers.inspection import Facts, LoadedModel
 from soakd.daemon.runtime.gateways.line import is_ready_for
+from soakd.daemon.runtime.gateways.ports import waiting_connections
 from tests.support import owner
 from tests.support.daemon import SOAKD, gone
 from tests.support.daemon_configs import one_canary, tier
@@ -72,6 +74,38 @@ def test_a_gateway_of_its_own_outlasts_the_daemon_and_loses_no_row(daemon, scrip
         finally:
             gateway.terminate()
     assert len(daemon.rows("traffic")) == 3 and not daemon.rows("incidents")
+
+
+def test_a_gateway_is_no_process_until_it_is_called_and_soakd_gateway_takes_it_over(daemon, scripted):
+    table, url = owner.gateway_table(scripted())
+    quick = "import soakd.daemon.runtime.gateways.service as s; s.DEAD_AFTER_S, s._CHECK_S = 0, 0.1"
+    daemon.configure(gateways={"home": table}, host={"every": "1s"}).start(prelude=quick)
+
+    def next_step():
+        return json.loads(daemon.command("status", "--json").stdout)["next_step"] or ""
+
+    assert "`soakd gateway home`" in daemon.wait_until(next_step)
+    daemon.wait_for("host_samples", 3)
+    assert not daemon.inspected.children() and not daemon.rows("incidents")
+    with subprocess.Popen([SOAKD, "gateway", "--config", daemon.config], stdout=subprocess.PIPE) as gateway:
+        try:
+            assert url.encode() in gateway.stdout.readline()
+            daemon.wait_until(lambda: next_step().startswith(f"Point your agent at {url}"))
+            assert "running it already" in daemon.command("gateway").stderr
+            stop(daemon)
+            assert owner.chat(url).is_success
+        finally:
+            gateway.terminate()
+
+
+def test_a_port_that_systemd_holds_is_told_from_a_dead_one_without_a_connection():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        host, port = held.getsockname()
+        settings = GatewaySettings(name="a", host=host, port=port, url="", link="", rewarm=False)
+        assert [waiting_connections(settings), waiting_connections(settings)] == [0, 0]
+        with socket.create_connection((host, port)):
+            assert waiting_connections(settings) == 1
+    assert waiting_connections(settings) is None
 
 
 def test_a_child_that_is_killed_is_replaced_and_a_reload_spares_it(daemon, scripted):
