@@ -8,10 +8,12 @@ import numpy as np
 
 from soakd.analysis.stats.arrays import latest
 from soakd.analysis.stats.shares import Share, share
+from soakd.common.note_ages import NOTE_AGES
 from soakd.common.units import DAY, HOUR, MINUTE
-from soakd.storage.columns import Floats, Indices
+from soakd.storage.columns import Flags, Floats, Indices
+from soakd.storage.connection import Connection
 from soakd.storage.history import Recalls
-from soakd.storage.records import GRADED
+from soakd.storage.records import GRADED, NOTE_QUESTION
 
 AGE_EDGES_S = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY)
 _AGES = ("under 10 min", "10–60 min", "1–6 h", "6–24 h", "1–3 d", "3–7 d", "7–14 d", "over 14 d")
@@ -19,6 +21,7 @@ POSITIONS = ("start", "middle", "end")
 
 _SIZE_GROUPS = 6
 FEWEST_PROBES = 40
+_NOTE_SIZE_STEP = 1.25
 _DECAY_EVIDENCE = 8.0  # in log-likelihood; far above the usual 1.92, as facts are asked about more than once
 _INTERVAL_EVIDENCE = 1.92
 
@@ -31,6 +34,12 @@ class AgeBand:
     @property
     def name(self) -> str:
         return _AGES[(0, *AGE_EDGES_S).index(self.from_s)]
+
+
+class NoteAgeBand(AgeBand):
+    @property
+    def name(self) -> str:
+        return NOTE_AGES[self.from_s].replace("-", "–")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +91,7 @@ class StoreSummary:
     by_age: list[AgeBand]  # in the last third of the run, so at about one store size
     by_size: list[SizeBand]  # of facts young enough to have existed at each size
     readers: list[Reader]
+    is_notes: bool = False  # its items are the agent's own notes, and its sizes have notes of every age
 
     @property
     def by_age_series(self) -> str:
@@ -120,6 +130,7 @@ def describe(schedule: str, store: str, every: Recalls) -> StoreSummary:
     recent = slice(2 * len(rows) // 3 if len(rows) >= 3 * FEWEST_PROBES else 0, None)
     items = latest(every.store_items)
     asked = every[every.has("outcome", *GRADED)]
+    is_notes = bool(every.has("kind", NOTE_QUESTION).any())
     return StoreSummary(
         schedule=schedule,
         store=store,
@@ -127,11 +138,43 @@ def describe(schedule: str, store: str, every: Recalls) -> StoreSummary:
         items=None if items is None else int(items),
         errors=int((~every.has("error", "")).sum()),
         is_opaque=len(rows) > 0 and is_opaque(rows),
-        half_life=half_life(rows.fact_age_s, found, _size_groups(rows)),
-        by_age=_by_age(rows[recent], found[recent]),
-        by_size=_by_size(rows, found),
+        half_life=None if is_notes else half_life(rows.fact_age_s, found, _size_groups(rows)),
+        by_age=(_notes_by_age if is_notes else _by_age)(rows[recent], found[recent]),
+        by_size=(_notes_by_size if is_notes else _by_size)(rows, found),
         readers=[_reader(tier, tasks) for tier, tasks in asked.by("tier")],
+        is_notes=is_notes,
     )
+
+
+def of_notes(connection: Connection, span: tuple[float, float]) -> list[StoreSummary]:
+    """Of each folder of notes that was asked about in that time."""
+    rows = Recalls.read(connection, span[0], f"r.kind = '{NOTE_QUESTION}'").between(*span)
+    return [describe(*each) for each in stores(rows)]
+
+
+def _of_questions(rows: Recalls, found: Floats, which: Flags) -> Share | None:
+    """The same questions come again and again, so their repeats hardly narrow the interval."""
+    return share(found[which] > 0, rows.packed("item")[which])
+
+
+def _notes_by_age(rows: Recalls, found: Floats) -> list[AgeBand]:
+    bands = np.searchsorted(list(NOTE_AGES), rows.fact_age_s, side="right") - 1
+    shares = {start_s: _of_questions(rows, found, bands == band) for band, start_s in enumerate(NOTE_AGES)}
+    return [NoteAgeBand(start_s, own) for start_s, own in shares.items() if own]
+
+
+def _notes_by_size(rows: Recalls, found: Floats) -> list[SizeBand]:
+    """A folder that has hardly grown has one band."""
+    if not len(sizes := rows.store_items):
+        return []
+    growth = np.log(np.maximum(sizes, 1) / max(sizes.min(), 1))
+    count = int(np.clip(growth.max() // math.log(_NOTE_SIZE_STEP), 1, _SIZE_GROUPS))
+    groups = np.minimum(count * growth // max(growth.max(), 1e-9), count - 1)
+    return [
+        SizeBand(float(sizes[which].min()), float(sizes[which].max()), own)
+        for which in (groups == group for group in range(count))
+        if (own := _of_questions(rows, found, which))
+    ]
 
 
 def _shares(bands: Indices, successes: Floats) -> list[tuple[int, Share]]:

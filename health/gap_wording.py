@@ -37,6 +37,17 @@ _REASONS = {
     "no_credit": ("its account has no credit", "Add credit, then reload soakd"),
     "no_sandbox": ("tasks are skipped for want of a sandbox", "Install bubblewrap, or remove the schedule"),
     "disk_full": ("tasks are skipped because the disk is full", "Free some space"),
+    "no_notes": (
+        "its folder is missing or unreadable, or has no notes to ask about",
+        "`soakd check` says which",
+    ),
+    "too_many_notes": ("its folder is over the limit for notes", "Name a smaller folder, or archive some"),
+    "search_writes": (
+        "its search changes your notes, so soakd has stopped searching",
+        "Use a search that soakd starts itself, with bubblewrap installed, or the built-in index",
+    ),
+    "store_error": ("its memory store fails", "`soakd check` shows the error"),
+    "store_timeout": ("its memory store times out", "Prune the store, or raise `timeout`"),
     "no_process": ("no process matches its watch", "Start it, or correct the watch; `soakd check` tries it"),
     "unreadable": ("soakd cannot read it", "Check its path and permissions with `soakd check`"),
     "not_analysed": ("the first analysis is still to come", "`soakd report` judges what there is"),

@@ -152,6 +152,25 @@ class Recalls(ColumnTable):
     error = Label()
 
 
+class NoteSamples(ColumnTable):
+    source = "note_samples"
+
+    schedule = Label()
+    store = Label()
+    notes = Number()
+    old_notes = Number()
+    found_ratio = Number()
+    found_once = Number()
+    crowded_out = Number()
+    dropped = Number()
+    deleted = Number()
+    rewritten = Number()
+    fresh_s = Number()
+    waiting_s = Number()
+    search_s = Number()
+    limit_s = Number()
+
+
 class HostSamples(ColumnTable):
     source = "host_samples"
 
@@ -224,6 +243,7 @@ class History:
     calls: Calls
     traffic: OwnerCalls
     recalls: Recalls
+    notes: NoteSamples
     host: HostSamples
     probes: Probes
     trees: Trees
@@ -294,6 +314,7 @@ def read(connection: sa.Connection, since: float = -math.inf) -> History:
         calls=Calls.read(connection, since),
         traffic=OwnerCalls.read(connection, since, _traffic_thinning(connection)),
         recalls=Recalls.read(connection, since),
+        notes=NoteSamples.read(connection, since),
         host=HostSamples.read(connection, since, f"{kept} OR rowid = 1"),
         probes=Probes.read(connection, since),
         trees=Trees.read(connection, since, f"{kept} OR restarts"),

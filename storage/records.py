@@ -211,14 +211,43 @@ class Recall:
     arm: str | None = None  # probe, reader, or control (the right fact was handed over)
     store: str
     store_owner: str | None = None  # soakd or user
-    kind: str | None = None  # plain, paraphrase, updated, order, two_facts, absent or own
+    kind: str | None = None  # plain, paraphrase, updated, order, two_facts, absent, own or note
     fact_age_s: float | None = None  # None for a fact that soakd never told
     store_items: int | None = None
     position: float | None = None  # in the prompt: 0 is the first memory, 1 the last
     retrieved: bool | None = None  # None for absent facts, controls, opaque stores and errors
     assemble_s: float | None = None
     error: str | None = None  # store_timeout or store_error
-    item: str | None = None  # the name of a question of the user's own
+    item: str | None = None  # the name of a question of the user's own, or of one about a note
+    lost: str | None = None  # why one about a note, once found, was missed: crowded_out or dropped
+
+
+NOTE_QUESTION = "note"  # a `Recall.kind`. Its `store_items` counts the folder's notes
+UNSEARCHED = ("no_notes", "too_many_notes", "search_writes")  # as a `Recall.error`, no fault of the store's
+
+
+@dataclass(slots=True, kw_only=True)
+class NoteSample:
+    """The agent's folder of notes, and the questions about it, after one round. It holds no text."""
+
+    ts: float
+    schedule: str
+    store: str
+    notes: int | None = None
+    old_notes: int | None = None  # over 90 days old
+    size_bytes: int | None = None
+    skipped: int | None = None  # files that could not be read as notes
+    questions: int | None = None
+    found_ratio: float | None = None  # of those asked so far, when each was last asked
+    found_once: int | None = None  # the next two are those of them that are lost now
+    crowded_out: int | None = None  # a search for the passage's own words still finds it
+    dropped: int | None = None  # not even that does
+    deleted: int | None = None  # questions that the owner's edits have ended since the round before
+    rewritten: int | None = None
+    fresh_s: float | None = None  # a new note was found, at most this long after it was written
+    waiting_s: float | None = None  # a new note has not been found for this long; 0 if none waits
+    search_s: float | None = None  # the round's median
+    limit_s: float | None = None  # the schedule's `timeout`
 
 
 @dataclass(slots=True, kw_only=True)
@@ -469,6 +498,7 @@ Record = (
     | WaitHour
     | Passage
     | Recall
+    | NoteSample
     | ConversationTurn
     | HostSample
     | ProbeSample

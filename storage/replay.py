@@ -14,7 +14,7 @@ from soakd.storage.records import Record, State, Task
 OF_A_TASK = (records.Call, records.Recall, records.ConversationTurn)
 SAMPLES = (records.HostSample, records.ProbeSample, records.ProcessSample, records.FolderSample)
 # A rowid marks a place in these: their newest rows are never deleted, as verdicts may be.
-APPEND_ONLY = (Task, *OF_A_TASK, *SAMPLES, records.Event, records.Traffic)
+APPEND_ONLY = (Task, *OF_A_TASK, *SAMPLES, records.NoteSample, records.Event, records.Traffic)
 FROM_THE_START = (*APPEND_ONLY, records.TrafficHour)  # the hours hold calls that were counted as they came
 # A task is committed when it ends.
 _TASK_END = schema.tasks.c.ts + sa.func.coalesce(schema.tasks.c.duration_s, 0)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from soakd.common.units import DAY
 from soakd.storage import history, schema, speed, traffic
 from soakd.storage.columns import Column, ColumnTable
-from soakd.storage.records import GRADED, Json
+from soakd.storage.records import GRADED, NOTE_QUESTION, Json
 
 _MANY_SAMPLES, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
 _MOST_TRAFFIC_ROWS = 20_000
@@ -87,7 +87,28 @@ RECALLS = Source(
     subject=vars(history.Recalls)["schedule"].sql,
     figures={"answered": "r.error IS NULL"},
 )
-SOURCES = (SERIES_OF_TASKS, TASKS, CALLS, CALLS_BY_MODEL, TRAFFIC, TREES, HOST, PROBES, FOLDERS, RECALLS)
+RECALLS_BY_NOTE_AGE = Source(
+    table=history.Recalls,
+    subject=RECALLS.subject,
+    where=f"r.kind = '{NOTE_QUESTION}' AND r.retrieved IS NOT NULL",
+    split=f"""CASE WHEN r.fact_age_s < {7 * DAY} THEN 'under 7 d' WHEN r.fact_age_s < {30 * DAY} THEN '7-30 d'
+        ELSE 'over 30 d' END""",
+)
+NOTES = Source(table=history.NoteSamples, subject="schedule")
+SOURCES = (
+    SERIES_OF_TASKS,
+    TASKS,
+    CALLS,
+    CALLS_BY_MODEL,
+    TRAFFIC,
+    TREES,
+    HOST,
+    PROBES,
+    FOLDERS,
+    RECALLS,
+    RECALLS_BY_NOTE_AGE,
+    NOTES,
+)
 
 
 def read(

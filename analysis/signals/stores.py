@@ -20,6 +20,7 @@ from soakd.common.units import HOUR, MIB
 from soakd.storage import series as sources
 from soakd.storage.columns import Flags, Floats
 from soakd.storage.history import History, Recalls
+from soakd.storage.records import NOTE_QUESTION, UNSEARCHED
 from soakd.storage.scope import schedule_of
 
 
@@ -86,11 +87,15 @@ _FRESH_S = HOUR
 _UNNOTICED_S = 0.1  # a growing store slows by design, and below this nobody waits for it
 _LEAST_LOSS = 0.10
 _FEWEST_IN_A_BAND = 20
+_REPEATED = ("own", NOTE_QUESTION)  # the same questions, again and again
+_ALMOST_NONE = 0.05
 
 
 def findings(look: Look) -> Iterator[Finding]:
     history = look.history
-    for schedule, store, every in retrieval.stores(history.recalls):
+    for schedule, store, every in retrieval.stores(
+        history.recalls[~history.recalls.has("error", *UNSEARCHED)]
+    ):
         start = max(like.baseline_start(history, schedule), like.workload_start(history, schedule))
         if len(rows := every.between(start)):
             look.stores.append(retrieval.describe(schedule, store, rows))
@@ -98,7 +103,7 @@ def findings(look: Look) -> Iterator[Finding]:
 
 
 def _of_store(history: History, store: StoreSummary, rows: Recalls) -> list[Finding]:
-    found = [_over_time(store, rows), *([] if rows.has("kind", "own").any() else [_by_age(store)])]
+    found = [_over_time(store, rows), *([] if rows.has("kind", *_REPEATED).any() else [_by_age(store)])]
     if np.isfinite(rows.assemble_s).any() or store.errors:
         found.append(_search_time(history, store, rows))
     for finding in found:
@@ -113,6 +118,8 @@ def _of_store(history: History, store: StoreSummary, rows: Recalls) -> list[Find
 
 
 def owner_of(store: StoreSummary) -> str | None:
+    if store.owner == "soakd" and store.is_notes:
+        return "soakd's built-in index of the folder stands in for your agent's own search"
     if store.owner == "soakd":
         return "This is soakd's built-in store, which says nothing about your own agent's"
     return "This is your own store" if store.owner == "user" else None
@@ -122,6 +129,8 @@ def _growth(rows: Recalls, since: float | None) -> str | None:
     before, now = median(rows.between(0, since or 0).store_items), latest(rows.store_items)
     if before is None or now is None or now <= before:
         return None
+    if rows.has("kind", NOTE_QUESTION).any():
+        return f"The folder grew from about {before:,.0f} to {now:,.0f} notes meanwhile"
     return f"The store grew from about {before:,.0f} to {now:,.0f} items meanwhile"
 
 
@@ -143,11 +152,11 @@ def _only_kind(rows: Recalls, found: Floats, since: float) -> str | None:
 def _over_time(store: StoreSummary, every: Recalls) -> Finding:
     rows, found = retrieval.searches(every)
     alike = strata(retrieval.age_band(rows.fact_age_s), rows.packed("kind"))
-    if rows.has("kind", "own").any():  # the same questions, again and again
+    if is_repeated := rows.has("kind", *_REPEATED).any():
         drift, kind = judge_rate(rows.ts, found, items=rows.packed("item")), RECALL
     else:
         drift, kind = judge_rate(rows.ts, found, strata=alike), RECALL
-    if drift.state != "degrading":
+    if drift.state != "degrading" and not store.is_notes:
         # An index that lags loses only the newest facts, too few to show in the whole.
         fresh = rows.fact_age_s < _FRESH_S
         lagging = judge_rate(rows.ts[fresh], found[fresh], strata=alike[fresh])
@@ -156,9 +165,9 @@ def _over_time(store: StoreSummary, every: Recalls) -> Finding:
             rows, found = rows[fresh], found[fresh]
     finding = drifting.finding(kind, store.schedule, store.store, drift, rows.ts)
     if finding.state == "degrading":
-        is_own = rows.has("kind", "own").any()
         finding.note(
-            None if is_own else "Facts are compared at equal age", _only_kind(rows, found, drift.since or 0)
+            None if is_repeated else "Facts are compared at equal age",
+            _only_kind(rows, found, drift.since or 0),
         )
         finding.note(
             _growth(rows, drift.since),
@@ -166,6 +175,14 @@ def _over_time(store: StoreSummary, every: Recalls) -> Finding:
             if store.is_opaque
             else "The search itself misses these facts; the model is not involved",
         )
+    elif store.is_notes and len(found) >= retrieval.FEWEST_PROBES and found.mean() < _ALMOST_NONE:
+        finding.drift = Drift(state="too_early", samples=len(found))
+        finding.retell(
+            f"{store.store} finds almost none of the questions about the notes, so no fall could be seen",
+            "`soakd check` shows whether it searches that folder",
+        )
+    if store.is_notes and finding.state != "too_early":
+        finding.note("The questions are made from your notes, so this shows change, and not true recall")
     return finding
 
 
@@ -242,7 +259,7 @@ def _is_write(rows: Recalls) -> Flags:
         ~rows.has("error", "")
         & np.isnan(rows.store_items)
         & np.isnan(rows.fact_age_s)
-        & ~rows.has("kind", "own")
+        & ~rows.has("kind", *_REPEATED)
     )
 
 
@@ -263,7 +280,7 @@ def _errors(history: History, store: StoreSummary, every: Recalls) -> Finding | 
     if (count := trailing(~rows.has("error", ""))) >= _IN_A_ROW:
         found, errors = _in_a_row(store, rows[-count:], len(rows)), rows[-_IN_A_ROW:]
     else:
-        rounds = rows[~rows.has("arm", "probe")]
+        rounds = rows if store.is_notes else rows[~rows.has("arm", "probe")]
         worked = rounds.has("error", "").astype(float)
         if len(rounds) - worked.sum() < _FEWEST_FOR_A_RATE:
             return None
@@ -273,7 +290,8 @@ def _errors(history: History, store: StoreSummary, every: Recalls) -> Finding | 
         if found.state != "degrading":
             return None
         errors = rounds[worked == 0][-_FEWEST_FOR_A_RATE:]
-    found.advice = f"Read the store's error for {store.schedule} in `soakd trace`, and repair the store"
+    where = "`soakd check`" if store.is_notes else "`soakd trace`"
+    found.advice = f"Read the store's error for {store.schedule} in {where}, and repair the store"
     if _is_embedders(errors):
         found.cause = "embedder"
         found.advice = f"Restart the embedder of {store.schedule}, and check that it returns real vectors"

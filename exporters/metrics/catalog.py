@@ -122,6 +122,33 @@ READINGS_BY_POSITION = _counter(
 )
 ASSEMBLY = _summary("store_assemble_seconds", "Time that a store took to assemble a context.", *_STORE)
 STORE_ITEMS = _gauge("store_items", "Items in a memory store.", *_STORE, sparse=True)
+NOTES = {
+    field: _gauge(name, help, *_STORE, sparse=True)
+    for field, name, help in (
+        ("notes", "notes_files", "Notes in the agent's folder."),
+        ("size_bytes", "notes_bytes", "Their size."),
+        ("skipped", "notes_skipped_files", "Files there that could not be read as notes."),
+        ("questions", "notes_questions", "Questions that are asked about the notes."),
+        ("found_ratio", "notes_found_ratio", "Share of them that were found when last asked."),
+        ("waiting_s", "notes_waiting_seconds", "How long a new note has not been found; 0 if none waits."),
+        ("search_s", "notes_search_seconds", "Median time of the latest round's searches."),
+        ("limit_s", "notes_search_limit_seconds", "The schedule's `timeout`."),
+    )
+}
+NOTES_LOST = _gauge(
+    "notes_lost_questions",
+    "Questions once found and now lost; `reason` is crowded_out or dropped.",
+    *_STORE,
+    "reason",
+    sparse=True,
+)
+NOTES_EDITED = _counter(
+    "notes_edited_questions",
+    "Questions that the owner's edits ended, which is no decay; `reason` is deleted or rewritten.",
+    *_STORE,
+    "reason",
+)
+NOTES_FRESH = _summary("notes_fresh_seconds", "Time until a new note was found, at most.", *_STORE)
 CONTEXT = _gauge("conversation_context_tokens", "Size of the long conversation.", "schedule", "tier")
 
 # Gauges of samples, by the record's field.

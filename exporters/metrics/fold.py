@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from types import SimpleNamespace
 
+from soakd.common.note_ages import NOTE_AGES, band_start_s
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry, patience_s
 from soakd.exporters.metrics.traffic import fold_traffic
 from soakd.storage import records
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.queries import SIMULATED_KEY
-from soakd.storage.records import GRADED, OUTCOMES, Record, Task
+from soakd.storage.records import GRADED, NOTE_QUESTION, OUTCOMES, Record, Task
 from soakd.storage.speed import CallSpeed, speed_of
 from soakd.storage.traits import ORDINARY, traits_of
 
@@ -29,6 +30,9 @@ FACT_AGES = {
     "7-14d": 14 * DAY_S,
     "14d+": math.inf,
 }
+NOTE_AGE_LABELS = dict(
+    zip(NOTE_AGES, ("0-1d", "1-3d", "3-7d", "7-14d", "14-30d", "30-90d", "90d+"), strict=True)
+)
 POSITIONS = {"start": 1 / 3, "middle": 2 / 3, "end": math.inf}
 CONDITIONS = ("warm", "cold", "contended", "error")
 CACHE_MISS_ARM = "miss"  # the one that the dashboards chart
@@ -47,6 +51,8 @@ def fold(registry: MetricRegistry, record: Record, task: Task | None = None) -> 
             fold_traffic(registry, record)
         case records.Recall():
             _recall(registry, record, task)
+        case records.NoteSample():
+            _notes(registry, record)
         case records.ConversationTurn() if task and not task.study:
             registry.read(record, {"context_tokens": catalog.CONTEXT}, task.ts, task.schedule, task.tier)
         case records.Verdict():
@@ -146,7 +152,7 @@ def _recall(registry: MetricRegistry, recall: records.Recall, task: Task | None)
     if recall.store_items is not None:
         registry.set(catalog.STORE_ITEMS, recall.store_items, *store)
     if recall.retrieved is not None and (recall.fact_age_s is not None or recall.item):
-        age = "unknown" if recall.fact_age_s is None else _bin(FACT_AGES, recall.fact_age_s)
+        age = _age(recall)
         registry.add(catalog.RETRIEVALS, bool(recall.retrieved), *store, age, "found")
         registry.add(catalog.RETRIEVALS, not recall.retrieved, *store, age, "missed")
     if task is None or task.outcome not in GRADED:
@@ -156,6 +162,26 @@ def _recall(registry: MetricRegistry, recall: records.Recall, task: Task | None)
         if recall.position is not None:
             position = _bin(POSITIONS, recall.position)
             registry.add(catalog.READINGS_BY_POSITION, amount, task.tier, position, result)
+
+
+def _age(recall: records.Recall) -> str:
+    if recall.fact_age_s is None:
+        return "unknown"
+    if recall.kind == NOTE_QUESTION:
+        return NOTE_AGE_LABELS[band_start_s(recall.fact_age_s)]
+    return _bin(FACT_AGES, recall.fact_age_s)
+
+
+def _notes(registry: MetricRegistry, sample: records.NoteSample) -> None:
+    """Rounds are hours apart, so a gauge holds until the next."""
+    store = (sample.schedule, sample.store)
+    for field, family in catalog.NOTES.items():
+        registry.set(family, getattr(sample, field), *store)
+    for reason in ("crowded_out", "dropped"):
+        registry.set(catalog.NOTES_LOST, getattr(sample, reason), *store, reason)
+    for reason in ("deleted", "rewritten"):
+        registry.add(catalog.NOTES_EDITED, getattr(sample, reason), *store, reason)
+    registry.add(catalog.NOTES_FRESH, sample.fresh_s, *store)
 
 
 def _bin(bounds: dict[str, float], value: float) -> str:

@@ -276,8 +276,12 @@ def store_summary(store: StoreSummary) -> str:
         life = f"Half-life {middle} ({low} to {high})"
         life += ", extrapolated beyond the oldest fact" if half.seconds > half.oldest_s else ""
     return sentences(
-        life,
-        None if store.items is None else f"It holds {count(store.items, 'item')}",
+        "The questions are made from your notes, so they show change, and not true recall"
+        if store.is_notes
+        else life,
+        None
+        if store.items is None
+        else f"It holds {count(store.items, 'note' if store.is_notes else 'item')}",
         f"{count(store.errors, 'search', 'searches')} failed or timed out" if store.errors else None,
         "It shows only its answers, so store and reader cannot be told apart" if store.is_opaque else None,
         owner_of(store),

@@ -39,6 +39,7 @@ def history(events=(), **tables):
         "calls": stored.Calls,
         "traffic": stored.OwnerCalls,
         "recalls": stored.Recalls,
+        "notes": stored.NoteSamples,
         "host": stored.HostSamples,
         "probes": stored.Probes,
         "trees": stored.Trees,

@@ -15,7 +15,7 @@ from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.health.not_judged import REASONS, not_judged
 from soakd.health.signal_traits import JUDGED_COLUMNS
 from soakd.storage import schema
-from soakd.storage.records import FolderSample, ProcessSample, Recall, Traffic
+from soakd.storage.records import FolderSample, NoteSample, ProcessSample, Recall, Traffic
 from soakd.storage.restarts import HOLDINGS
 from tests.support.runs import GIB, Run, times
 from tests.support.signal_tables import GENERATED, ROOT
@@ -107,6 +107,7 @@ def test_every_signal_that_is_named_is_produced(tmp_path):
             Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens),
             Traffic(ts=ts + 1, gateway="home", total_s=2.0, output_tokens=9, **tokens),
             FolderSample(ts=ts, name="notes", files=3, size_bytes=900, scan_s=0.01),
+            NoteSample(ts=ts, schedule="notes", store="command", waiting_s=0),
             Recall(
                 ts=ts, store="files", arm="probe", kind="plain", fact_age_s=60, retrieved=True, assemble_s=0.2
             ),
