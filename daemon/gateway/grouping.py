@@ -12,6 +12,7 @@ from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.gateway import purposes
 from soakd.daemon.gateway.changes import Outline, PromptChange, compare
 from soakd.daemon.gateway.counts import TokenFloor
+from soakd.daemon.gateway.loops import Cycles
 from soakd.daemon.gateway.prompt import AgentPrompt
 from soakd.daemon.gateway.turns import AgentTurn
 
@@ -47,6 +48,8 @@ class Thread:
     response: int | None = None  # a hash of the id by which its next call may name it
     tokens_a_character: float | None = None
     floor: TokenFloor = field(default_factory=TokenFloor)
+    cycles: Cycles | None = None  # of this turn
+    last_calls: int | None = None  # a hash of the tool calls in its latest reply
 
     def idle_s(self, now: float) -> float:
         return 0 if self.ended is None else now - self.ended
@@ -192,7 +195,7 @@ class Grouper:
         if goes_on or thread.parent:
             thread.kind = "tool"
         else:
-            thread.kind, thread.turn = "turn", self._new_turn(call)
+            thread.kind, thread.turn, thread.cycles = "turn", self._new_turn(call), None
 
     def _remember(self, thread: Thread, call: Arrival, outline: Outline) -> None:
         thread.outline, thread.lasting = outline, _lasting(call.prompt)

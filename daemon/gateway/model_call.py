@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -140,7 +141,8 @@ class ModelCall:
                 prompt=prompt,
                 follows_response=self.asked.follows_response,
             )
-            self._placed = PlacedCall(self.row, arrival, self._flight.history, is_chat=self.route.is_chat)
+            history, is_chat = self._flight.history, self.route.is_chat
+            self._placed = PlacedCall(self.row, arrival, history, is_chat=is_chat, body=zlib.crc32(text))
         else:
             self.row.unread = "not_json" if is_whole else "too_large" if self._whole else "incomplete"
         self._on_read(self, body.as_sent if is_whole else None)

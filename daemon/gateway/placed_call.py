@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from soakd.daemon.gateway.counts import RecentPrompts, chunks_of, was_cut
+from soakd.daemon.gateway.counts import RecentPrompts, chunks_of, is_cut_to_a_usual_window, was_cut
 from soakd.daemon.gateway.grouping import Arrival, Grouper, Placing, Thread
+from soakd.daemon.gateway.loops import Cycles, LastRequests, last_step
 from soakd.daemon.gateway.request_reader import RequestFacts
 from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.providers.chat import Reply
@@ -16,12 +17,15 @@ _MOST_MODELS, _MOST_TOOLS = 32, 128
 class CallHistory:
     grouper: Grouper = field(default_factory=Grouper)
     prompts: RecentPrompts = field(default_factory=RecentPrompts)
+    requests: LastRequests = field(default_factory=LastRequests)
     last_caller: dict[str | None, tuple[float, str]] = field(default_factory=dict)  # by model, with when
 
 
 class PlacedCall:
-    def __init__(self, row: SeenCall, arrival: Arrival, history: CallHistory, *, is_chat: bool) -> None:
-        """It keeps none of the prompt's text."""
+    def __init__(
+        self, row: SeenCall, arrival: Arrival, history: CallHistory, *, is_chat: bool, body: int
+    ) -> None:
+        """It keeps none of the prompt's text. `body` is a hash of the whole request."""
         prompt, self._row, self._history, self._began = arrival.prompt, row, history, arrival.now
         self._model, self._chunks = arrival.model, chunks_of(prompt.as_text())
         self._is_in_full = arrival.follows_response is None
@@ -45,11 +49,22 @@ class PlacedCall:
             row.gap_s, row.turn, row.step = self.turn.begin(arrival.now), self.turn.id, self.turn.calls
             row.side_s, row.follows_failure = min(row.gap_s, self.turn.side_s), self.turn.has_failed
             self.turn.side_s = 0
+        self._count_repeats(arrival, body)
         at, caller = history.last_caller.pop(arrival.model, (0, ""))
         row.between = caller if placing.earlier and at > placing.earlier.ts else None
         history.last_caller[arrival.model] = arrival.ts, self.caller
         if len(history.last_caller) > _MOST_MODELS:
             del history.last_caller[next(iter(history.last_caller))]
+
+    def _count_repeats(self, arrival: Arrival, body: int) -> None:
+        row, thread, prompt = self._row, self._thread, arrival.prompt
+        asks = (arrival.model, arrival.follows_response, prompt.system, *prompt.tools, *prompt.history)
+        # A retry may differ in its settings, or carry an id of its own.
+        request = hash(asks) if prompt.history and row.route != "infill" else body
+        row.resent = self._history.requests.resent((arrival.user_agent, row.client), request)
+        if thread and (step := last_step(prompt, thread.last_calls)) is not None:
+            thread.cycles = thread.cycles or Cycles()
+            row.repeats = thread.cycles.repeats(step, is_retry=row.follows_failure or bool(row.resent))
 
     def end(
         self, now: float, asked: RequestFacts, reply: Reply, *, delegates: bool, response: int | None
@@ -64,6 +79,8 @@ class PlacedCall:
             self._compare(thread, read)
             thread.ended, thread.has_failed, thread.response = now, row.error is not None, response
             thread.awaits_tools, thread.awaits_agent = bool(reply.tool_calls), delegates
+            if reply.tool_calls and not row.error:
+                thread.last_calls = hash(tuple((call.name, call.arguments) for call in reply.tool_calls))
             thread.delegated_at = now if delegates else thread.delegated_at
             thread.last_read = thread.last_read if row.error else thread.outline
         elif about := self._placing.thread:
@@ -81,9 +98,12 @@ class PlacedCall:
             thread.floor.lower(max(0, removed))
             fewest = thread.floor.fewest_tokens(fewest, asked.most_tokens, read)
         # Some servers drop tools, which is no cut for the window.
-        row.sent_tokens = max(fewest, (asked.words or 0) + asked.tool_words)
+        row.sent_tokens = max(fewest, asked.low_tokens + asked.tool_words)
+        if thread:
+            row.sent_tokens = max(row.sent_tokens, thread.floor.close_estimate(asked.low_tokens, read))
         if read:
-            row.truncated = was_cut(fewest, read) or read == asked.window
+            row.truncated = was_cut(fewest, read) or is_cut_to_a_usual_window(row.sent_tokens, read)
+            row.truncated |= read == asked.window
         if row.status == 200 and self._chunks:
             row.repeated_share, row.has_better_match = self._history.prompts.repeated_share(
                 self._model, self._chunks

@@ -16,6 +16,18 @@ from soakd.daemon.gateway.routes import Route
 _LONGEST_NAME = 200
 _OF_WORDS = (string.ascii_letters + string.digits + "_'").encode()
 _WORD_BYTES = bytes(ord("a" if byte in _OF_WORDS or byte > 127 else " ") for byte in range(256))
+# A letter, a digit, the first byte of an East Asian character, a blank, a line end, or else a mark.
+_KINDS = {
+    "d": string.digits.encode(),
+    "c": range(0xE3, 0xEE),
+    "a": [*_OF_WORDS, *range(128, 256)],
+    " ": b" \t\r",
+    "n": b"\n",
+}
+_KIND_BYTES = bytes(
+    ord(next((kind for kind, of in _KINDS.items() if byte in of), "m")) for byte in range(256)
+)
+_OWN_TOKENS = (b"m ", b"mn", b"md", b"mma", b"an", b"dn", b"dddd", b"caacaa")
 _LARGEST_COUNT = 10**9
 _TOKENS_A_FILE = 4096
 _MOST_TOOLS_BYTES = MIB // 2
@@ -35,6 +47,7 @@ class RequestFacts:
     runs_tools: bool = False  # the server does, and reads their results within the same call
     has_format: bool = False
     words: int | None = None  # no tokenizer makes fewer tokens
+    low_tokens: int = 0  # a closer estimate, with marks and past tool calls, but without the tools
     tool_words: int = 0
     most_tokens: int = 0  # nor more than one of a byte
     follows_response: int | None = None  # a hash of its id
@@ -52,6 +65,12 @@ def _count(value: Any) -> int | None:
 def _words(text: str) -> int:
     # A regular expression would hold up other streams for 20 ms on a long prompt.
     return f" {text}".encode().translate(_WORD_BYTES).count(b" a")
+
+
+def _tokens_between_words(text: str) -> int:
+    """Those that tokenizers do not join to a word."""
+    kinds = text.encode().translate(_KIND_BYTES)
+    return sum(map(kinds.count, _OWN_TOKENS))
 
 
 def parsed(body: bytes | bytearray, *, whole: bool = True) -> Any:
@@ -91,6 +110,9 @@ def read_request(
         return asked, AgentPrompt()
     prompt = read_prompt(request)
     asked.words = _words(prompt.system) + sum(_words(message.text) for message in prompt.history)
+    calls = " ".join(message.other for message in prompt.history if message.role == "assistant")
+    texts = " ".join([prompt.system, *(message.text for message in prompt.history)])
+    asked.low_tokens = asked.words + _tokens_between_words(texts) + _words(calls)
     asked.tool_words = _words(" ".join(_DESCRIPTION.findall("".join(prompt.tools))))
     # A stored prompt or conversation may bring tools of its own.
     is_stored = (

@@ -32,7 +32,12 @@ _UNPARSED_OUTPUT = re.compile(
     r"|invalid tool call|does not match the expected [\w -]+ format"
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit.balance|(usage|spend)_limit_|specified api usage limit")
-_OVERFLOW = re.compile(r"context.(size|length|window)|prompt is too long")
+_OVERFLOW = re.compile(
+    r"context.(size|length|window|limit|overflow)|(prompt|input)( \w+)? (is )?too long"
+    r"|reduce the length of the messages"
+    r"|max(imum)?.(model|prompt|input|allowed|sequence).len|max_(num|prompt|input)_tokens|model token limit"
+    r"|(input|prompt) token count.{0,40} exceeds|range of input length|`inputs` (tokens \+|must have less)"
+)
 _BY_STATUS = {401: "unauthorized", 402: "no_credit", 403: "unauthorized", 429: "rate_limited"}
 _NO_NATIVE_TOOLS = 'set protocol = "json" on a `tools` schedule.'
 _HINTS_BY_SETTING = {

@@ -106,8 +106,8 @@ class GatewayLine:
         after = (await self._residents.next() if known else None) or {}
 
         def with_loads(number: int, row: SeenCall) -> None:
-            for before in known.get(number, ()):
-                self._residents.fill_in(row, before, after)
+            if number in known:
+                self._residents.fill_in(row, next(iter(known[number]), None), after)
 
         await self._say({"stored": await self.rows.store(batch["first"], batch["rows"], with_loads)})
 

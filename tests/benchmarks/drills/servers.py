@@ -108,14 +108,15 @@ class RealOllama(RealServer):
             "OLLAMA_CONTEXT_LENGTH": str(WINDOW),
         }
 
-    def start(self):
+    def start(self, **settings):
         # The port in its name tells it from the Ollamas of other drills.
-        self._serve(self.supplies.ollama, [f"{self.port}/ollama", "serve"], self._environment)
+        self._serve(self.supplies.ollama, [f"{self.port}/ollama", "serve"], self._environment | settings)
         if not (self.folder / "Modelfile").exists():
             self.create(self.supplies.model)
 
-    def create(self, weights, *parameters):
+    def create(self, weights, *parameters, template=None):
         lines = [f"FROM {weights}", *(f"PARAMETER {each}" for each in ("num_thread 1", *parameters))]
+        lines += [f'TEMPLATE """{template}"""', "PARAMETER stop <|end_of_text|>"] if template else []
         (modelfile := self.folder / "Modelfile").write_text("\n".join(lines) + "\n")
         create = [self.supplies.ollama, "create", MODEL, "-f", modelfile]
         subprocess.run(create, env=self._environment, check=True, capture_output=True)

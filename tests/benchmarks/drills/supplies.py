@@ -9,6 +9,9 @@ from soakd.daemon.engine.fetch import fetch
 from soakd.daemon.engine.models import DEFAULT_MODELS, HubModel
 
 LARGER_OF_THE_SAME_FAMILY = "HuggingFaceTB/SmolLM2-360M-Instruct"  # so that only the weights change
+GRANITE = "ibm-granite/granite-4.0-350m"  # the smallest that calls tools
+# IBM's chat template for it (Apache-2.0), put into Go's language for Ollama.
+GRANITE_TEMPLATE = Path(__file__).with_name("granite.gotmpl").read_text()
 PACKAGES = {  # a prefix each, as in the Makefile
     "ollama": "ollama=*=cpu*",
     "llama.cpp": "llama.cpp=*=cpu*",
@@ -24,6 +27,11 @@ class Supplies:
     model: Path
     coarser_model: Path
     larger_model: Path
+
+
+def granite() -> Path:
+    fetch(model := HubModel(GRANITE, None))
+    return model.path
 
 
 def gather(prefixes: Path) -> Supplies:
