@@ -84,6 +84,12 @@ def second_look_s(run_s: float, *, is_alone: bool = False) -> float:
     return min(SECOND_LOOK_S, run_s / 8)
 
 
+def _lacks_support(findings: list[Finding]) -> bool:
+    """One of soakd's own lesser schedules opens no incident alone. A `command` is the owner's agent."""
+    is_lesser = all(finding.is_alone and finding.signal != "duration" for finding in findings)
+    return is_lesser and len({schedule_of(finding.series) for finding in findings}) < 2
+
+
 def confirmation(history: History) -> Callable[[Iterable[Finding]], bool]:
     """The test of a group. It judges the history again, but only if it has to."""
     start, end = history.span or (0, 0)
@@ -95,6 +101,8 @@ def confirmation(history: History) -> Callable[[Iterable[Finding]], bool]:
 
     def is_confirmed(findings: Iterable[Finding]) -> bool:
         findings = [finding for finding in findings if not finding.may_be_spell]
+        if _lacks_support(findings):
+            return False
         return any(
             is_seen_directly(f) or is_beyond_doubt(f.drift, is_alone=f.is_alone) for f in findings
         ) or any(
@@ -139,6 +147,9 @@ class _Rules:
 
     def _on_one_subject(self, a: Finding, b: Finding) -> bool:
         group = a.kind.group if a.kind.group == b.kind.group else None
+        if a.kind.subject == b.kind.subject == "gateway":
+            is_related = a.client == b.client or not (a.client and b.client) or a.cause == b.cause != "agent"
+            return bool(group) or (is_related and self._began_together(a, b))
         particular = [f.cause in _PARTICULAR for f in (a, b)]
         if group and (group != "speed" or particular[0] == particular[1]):
             return True

@@ -10,7 +10,7 @@ _OTHERS_WORK = "It follows other work, and not the server's health"
 _COST = "It follows tokens and time, and is reported as cost"
 _PART_OF_SPEED = "It is a part or a sum of the first token and decoding, which are judged"
 _MODELS_CHOICE = "The length of a reply is the model's choice"
-_WAIT = "It goes into `soakd why` and the suggestions, which open no incident"
+_WAIT = "It sums up the waits for `soakd why`; those of each turn are judged"
 _SWAP = "Swap in use is no sign of pressure; it only sets the time until memory runs out"
 _MAPPED = "The kernel can drop mapped files, and weights being paged in are no leak"
 
@@ -38,11 +38,9 @@ _TABLES: dict[str, dict[str, str]] = {
     },
     "traffic": {
         "ts id conversation turn step": _LABEL,
-        "idle_s read_tokens new_tokens waited_s repeats resent system_chars tools_chars history_chars": _WAIT,
         "cache_written_tokens": _COST,
         "load_s server_decode_s": _PART_OF_SPEED,
-        "tool_calls output_tokens reasoning_tokens": _MODELS_CHOICE,
-        "cost_usd": _COST,
+        "tool_calls reasoning_tokens": _MODELS_CHOICE,
     },
     "wait_hours": {
         "ts": _LABEL,
@@ -50,7 +48,7 @@ _TABLES: dict[str, dict[str, str]] = {
     },
     "traffic_hours": {
         "ts status": _LABEL,
-        "calls truncated prompt_tokens cached_tokens output_tokens cost_usd": (
+        "truncated cached_tokens": (
             "It totals old calls, of which a sample stays in `traffic` and is judged"
         ),
     },

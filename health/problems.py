@@ -62,6 +62,8 @@ def _evidence(finding: Finding, hold_s: float) -> Json:
             "hold_s": hold_s,
             "change": _number(finding.drift.change) if finding.drift.change_low else None,
         }
+    if finding.joins:
+        piece["joins"] = [evidence_key(finding.subject, *each) for each in finding.joins]
     return piece | ({"stand_in": True} if finding.is_stand_in else {})
 
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from soakd.storage import queries, schema, speed, traffic
+from soakd.storage import owner_calls, queries, schema, speed, waits
 from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Flags, Label, Number
+from soakd.storage.owner_calls import OwnerCalls, OwnerUse
 from soakd.storage.records import GRADED, Decision, Event, Investigation, Json, Runner
 
 _RECENT_SAMPLES = 10_000  # three and a half days at the default pace
 _OLDER_SAMPLES = 30_000
-_RECENT_CALLS = 2000
 _STRIDES = (11, 31, 101, 307)
 
 
@@ -105,30 +105,6 @@ class Calls(ColumnTable):
     gpu_ratio = Number()
     context_tokens = Number()
     in_study = Flag("task_id IN (SELECT id FROM tasks WHERE study IS NOT NULL)")
-
-
-class OwnerCalls(ColumnTable):
-    source = "traffic"
-
-    gateway = Label()
-    model = Label(traffic.MODEL)
-    route = Label()
-    total_s = Number()
-    output_tokens = Number()
-    tier = Label()
-    error = Label()
-    status = Number()
-    failed = Flag(traffic.FAILED)
-    timed = Flag(traffic.TIMED)
-    truncated = Number()
-    context_tokens = Number()
-    ttft_s = Number()
-    decode_tps = Number()
-    sent_tokens = Number()
-    prompt_tokens = Number()
-    cached_tokens = Number()
-    repeated_tokens = Number()
-    server_prefill_s = Number()
 
 
 class Recalls(ColumnTable):
@@ -242,6 +218,7 @@ class History:
     bursts: Attempts  # those that investigations added
     calls: Calls
     traffic: OwnerCalls
+    use: OwnerUse
     recalls: Recalls
     notes: NoteSamples
     host: HostSamples
@@ -255,6 +232,7 @@ class History:
     investigations: list[Investigation]
     tiers: dict[str, Json]
     schedules: dict[str, Json]
+    servers: dict[str, str]  # the product behind each gateway
     simulated: bool
 
     @cached_property
@@ -300,19 +278,14 @@ def _thinning(connection: sa.Connection) -> str:
     return f"ts >= {recent} OR CAST(ts AS INTEGER) % {stride} = 0"
 
 
-def _traffic_thinning(connection: sa.Connection) -> str:
-    rows = connection.scalar(sa.text("SELECT max(rowid) FROM traffic")) or 0
-    stride = 2 ** math.ceil(math.log2(max(1, rows / _OLDER_SAMPLES)))
-    return f"rowid > {rows - _RECENT_CALLS} OR {traffic.one_in(stride)}"
-
-
 def read(connection: sa.Connection, since: float = -math.inf) -> History:
     kept = _thinning(connection)
     return History(
         attempts=Attempts.read(connection, since, speed.IS_SCHEDULED),
         bursts=Attempts.read(connection, since, f"NOT {speed.IS_SCHEDULED}"),
         calls=Calls.read(connection, since),
-        traffic=OwnerCalls.read(connection, since, _traffic_thinning(connection)),
+        traffic=OwnerCalls.read(connection, since, owner_calls.thinning(connection)),
+        use=OwnerUse.read(connection, since),
         recalls=Recalls.read(connection, since),
         notes=NoteSamples.read(connection, since),
         host=HostSamples.read(connection, since, f"{kept} OR rowid = 1"),
@@ -326,5 +299,6 @@ def read(connection: sa.Connection, since: float = -math.inf) -> History:
         investigations=list(queries.read(connection, Investigation, schema.investigations.c.since >= since)),
         tiers=queries.states(connection, "tier/"),
         schedules=queries.states(connection, "schedule/"),
+        servers=waits.products(connection),
         simulated=bool(queries.state(connection, queries.SIMULATED_KEY)),
     )

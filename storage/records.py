@@ -91,6 +91,7 @@ class Call:
 # Among the values of `Traffic.error`.
 CANCELLED = "cancelled"  # by its client, which is no failure
 ABANDONED = "abandoned"  # by its client, once it was overdue
+OVERFLOW = "context_overflow"  # the server refused a prompt that is longer than its window
 MODELS_MISTAKES = ("repeat_limit", "bad_tool_call")  # a server reports them as errors, but it did generate
 USUAL_TAG = ":latest"  # Ollama takes a model's name with or without it
 

@@ -9,11 +9,14 @@ import sqlalchemy as sa
 from soakd.common.units import DAY
 from soakd.storage import history, schema, speed, traffic
 from soakd.storage.columns import Column, ColumnTable
+from soakd.storage.owner_calls import OwnerCalls, OwnerUse
 from soakd.storage.records import GRADED, NOTE_QUESTION, Json
 
 _MANY_SAMPLES, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
 _MOST_TRAFFIC_ROWS = 20_000
 _LATEST_HOST_ROWS, _LATEST_TREE_ROWS = 20, 200
+
+_SAMPLED = "$sampled"  # in a source's rows: where its thinning goes, if not at the end
 
 Values = dict[str, list[tuple[float, float]]]  # by figure: the times and values that are known, in order
 
@@ -65,7 +68,7 @@ CALLS_BY_MODEL = Source(
     table=history.Calls, subject="tier", where=f"{CALLS.where} AND error IS NULL", split=CALLS.sql("model")
 )
 TRAFFIC = Source(
-    table=history.OwnerCalls,
+    table=OwnerCalls,
     subject="gateway",
     split=traffic.MODEL,
     figures={
@@ -73,10 +76,34 @@ TRAFFIC = Source(
         "timed_decode_tps": f"iif({traffic.TIMED}, decode_tps, NULL)",
         "timed_total_s": f"iif({traffic.TIMED}, total_s, NULL)",
         "prompt_size": "max(prompt_tokens, iif(truncated, coalesce(sent_tokens, 0), 0))",
-        "reused": f"""iif({traffic.TIMED} AND 2 * repeated_tokens > prompt_tokens,
-            min(1, 1.0 * cached_tokens / repeated_tokens), NULL)""",
         "finished": f"CASE WHEN {traffic.FINISHED} THEN 1 WHEN {traffic.FAILED} THEN 0 END",
     },
+)
+_CLIENT_ON_MODEL = f"coalesce(client, 'your agent') || ' on ' || coalesce({traffic.MODEL}, 'its model')"
+_IN_RANGE = "traffic WHERE ts BETWEEN :since AND :until"
+TURNS = Source(
+    table=OwnerCalls,
+    rows=f"""(SELECT min(ts) AS ts, gateway, client, model, sum(waited_s) AS waited_s,
+            max(repeats) AS repeats, max(2 * step + (error IS NULL)) % 2 AS finished
+        FROM {_IN_RANGE} AND turn IS NOT NULL AND {_SAMPLED} GROUP BY turn, gateway, client, model)""",
+    subject="gateway",
+    split=_CLIENT_ON_MODEL,
+)
+CLIENT_CALLS = Source(
+    table=OwnerCalls,
+    subject="gateway",
+    where="turn IS NOT NULL AND (error IS NULL OR flaw IS NOT NULL)",
+    split=_CLIENT_ON_MODEL,
+    figures={"flawed": "flaw IS NOT NULL"},
+)
+CLIENT_HOURS = Source(
+    table=OwnerUse,
+    rows=f"""(SELECT min(ts) AS ts, gateway, client, model, sum(calls) AS calls
+        FROM (SELECT ts, gateway, client, model, 1 AS calls FROM {_IN_RANGE}
+            UNION ALL SELECT ts, gateway, client, model, calls FROM traffic_hours)
+        GROUP BY CAST(ts / 3600 AS INTEGER), 2, 3, 4)""",
+    subject="gateway",
+    split=_CLIENT_ON_MODEL,
 )
 TREES = Source(table=history.Trees, subject="name", is_sampled=True)
 HOST = Source(table=history.HostSamples, subject="'host'", is_sampled=True)
@@ -100,6 +127,9 @@ SOURCES = (
     TASKS,
     CALLS,
     CALLS_BY_MODEL,
+    TURNS,
+    CLIENT_CALLS,
+    CLIENT_HOURS,
     TRAFFIC,
     TREES,
     HOST,
@@ -124,7 +154,8 @@ def read(
     """By subject, and then by the value of `split`. A schedule's name stands for all of its series."""
     ts, figures = source.sql("ts"), list(dict.fromkeys(figures))
     columns = [ts, *map(source.sql, figures)]
-    conditions = [f"{ts} BETWEEN :since AND :until", source.where, _thinning(connection, source, span)]
+    rows, sampled = source.rows or source.table.source, _thinning(connection, source, span)
+    conditions = [f"{ts} BETWEEN :since AND :until", source.where, *[sampled] * (_SAMPLED not in rows)]
     if subject is not None:
         conditions.append(f"{source.subject} = :subject")
     schedule, _, arm = (series or "").partition("/")
@@ -135,7 +166,7 @@ def read(
     if mean_over_s:
         columns = [f"avg({column})" for column in columns]
     query = f"""SELECT {source.subject}, {source.split or "NULL"}, {", ".join(columns)}
-        FROM {source.rows or source.table.source} WHERE {" AND ".join(conditions)}
+        FROM {rows.replace(_SAMPLED, sampled)} WHERE {" AND ".join(conditions)}
         {f"GROUP BY CAST({step} AS INTEGER), 1, 2" if mean_over_s else ""} ORDER BY 3"""
     values = {"since": span[0], "until": span[1], "subject": subject, "step": mean_over_s}
     values |= {"schedule": schedule, "arm": arm}
@@ -150,7 +181,7 @@ def read(
 
 def _thinning(connection: sa.Connection, source: Source, span: tuple[float, float]) -> str:
     """Of very many rows, an even share is enough."""
-    if source is TRAFFIC:
+    if source.table is OwnerCalls:
         query = "SELECT count(*) FROM traffic WHERE ts BETWEEN ? AND ?"
         calls = connection.exec_driver_sql(query, span).scalar_one()
         return traffic.one_in(1 << (calls // _MOST_TRAFFIC_ROWS).bit_length())

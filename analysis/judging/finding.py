@@ -27,6 +27,9 @@ Cause = Literal[
     "swap",
     "throttling",
     "heat",
+    "prompt",
+    "reloads",
+    "queue",
 ]
 Sign = Literal[
     "swapping",
@@ -81,6 +84,9 @@ class Finding:
     is_alone: bool = False  # one of a tier's many lesser series, while its canary has not moved
     episodes: list[PastEpisode] = field(default_factory=list)
     control_tier: str | None = None  # for traffic: the tier whose canary uses the same server and model
+    client: str | None = None  # for traffic: the agent that it is about
+    # Signals of its subject, with their series, that are the same incident. The daemon may have opened it.
+    joins: list[tuple[str, str | None]] = field(default_factory=list)
     is_stand_in: bool = False  # about a store that soakd brought along, and nothing of the user's
 
     @property

@@ -25,6 +25,7 @@ from soakd.analysis.signals import (
     speed,
     stores,
     traffic,
+    turns,
 )
 
 
@@ -41,7 +42,18 @@ class RunFamily(Protocol):
 
 
 OF_EACH_TIER: tuple[TierFamily, ...] = (speed, failures, quality, server, neighbour, agent, served_model)
-OF_THE_RUN: tuple[RunFamily, ...] = (memory, pressure, gpu, processes, folders, heat, probe, traffic, stores)
+OF_THE_RUN: tuple[RunFamily, ...] = (
+    memory,
+    pressure,
+    gpu,
+    processes,
+    folders,
+    heat,
+    probe,
+    turns,
+    traffic,
+    stores,
+)
 
 _FAMILIES: tuple[TierFamily | RunFamily, ...] = (*OF_EACH_TIER, *OF_THE_RUN)
 SIGNALS = {signal.name: signal for family in _FAMILIES for signal in family.SIGNALS}

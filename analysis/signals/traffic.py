@@ -9,8 +9,8 @@ import numpy as np
 from soakd.analysis import Drift, judge, judge_rate
 from soakd.analysis.judging import cause, drifting
 from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.clients import by_model, canaries, consult_canary, still_stands, tier_of
 from soakd.analysis.judging.finding import Finding, without_baseline
-from soakd.analysis.judging.like_for_like import baseline_start, control_series
 from soakd.analysis.judging.look import Look
 from soakd.analysis.judging.signal import Signal
 from soakd.analysis.stats.arrays import latest, quantile, strata, trailing
@@ -18,8 +18,11 @@ from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR
 from soakd.storage import series as sources
 from soakd.storage.columns import Flags, Floats, Indices
-from soakd.storage.history import History, OwnerCalls
-from soakd.storage.records import ABANDONED, CANCELLED
+from soakd.storage.history import History
+from soakd.storage.owner_calls import OwnerCalls
+from soakd.storage.records import ABANDONED, CANCELLED, OVERFLOW
+
+_SUPPORTING = 1100  # what the agent's turns show leads an incident
 
 # The calls as they came. Verdicts compare like with like, so their baselines do not belong in these charts.
 TRAFFIC_TTFT_CHART = Chart(
@@ -34,14 +37,14 @@ TTFT = Signal(
     subject="gateway",
     degrading_when="the first token is 25% slower at equal uncached tokens. "
     "Where the server does not count those, they are estimated from what the prompt repeats",
-    columns="traffic.ttft_s traffic.server_prefill_s",
+    columns="traffic.ttft_s traffic.server_prefill_s traffic.cached_tokens traffic.repeated_tokens",
     noun="first token",
     unit=say.seconds,
     label="the first token",
     advice="Look at what changed then in how your agent calls {model}: its options, tools or images",
     group="calls",
     echoes=("speed", "cache_reuse"),
-    is_telling=True,
+    rank=_SUPPORTING,
     charts=(TRAFFIC_TTFT_CHART,),
     place_in_report=1,
 )
@@ -65,6 +68,7 @@ DECODE = Signal(
     advice=TTFT.advice,
     group="calls",
     echoes=("speed",),
+    rank=_SUPPORTING,
     charts=(TRAFFIC_DECODE_CHART,),
     place_in_report=2,
 )
@@ -84,6 +88,7 @@ DURATION = Signal(
     advice=TTFT.advice,
     group="calls",
     echoes=("speed",),
+    rank=_SUPPORTING,
     charts=(TRAFFIC_DURATION_CHART,),
     place_in_report=3,
 )
@@ -98,8 +103,7 @@ ERRORS = Signal(
     name="traffic_errors",
     subject="gateway",
     degrading_when="the last five calls failed, the last 20 were given up before any token, or failures have "
-    "become more common. A tool call that the server cannot parse (`bad_tool_call`) is the model's mistake, "
-    "and no failure",
+    "become more common. A flaw or a prompt that is too long is no failure of the server",
     columns="traffic.status",
     noun="the share of calls that finish",
     unit=say.percent,
@@ -107,24 +111,8 @@ ERRORS = Signal(
     label="the failed calls",
     advice="Check that the server of {model} is running, and read its log",
     echoes=("availability",),
+    rank=_SUPPORTING,
     charts=(TRAFFIC_ERRORS_CHART,),
-)
-
-TRAFFIC_CACHE_CHART = Chart(
-    title="your agent's cache reuse", unit="ratio", source=sources.TRAFFIC, lines={"reused": "reused"}
-)
-CACHE = Signal(
-    name="traffic_cache",
-    subject="gateway",
-    degrading_when="the server reuses less of what a prompt repeats",
-    columns="traffic.cached_tokens traffic.repeated_tokens",
-    noun="cache reuse",
-    unit=say.percent,
-    worse="down",
-    label="the cache reuse",
-    advice="Check the prompt cache settings of the server of {model}, and which other clients use it",
-    echoes=("cache_reuse",),
-    charts=(TRAFFIC_CACHE_CHART, TRAFFIC_TTFT_CHART),
 )
 
 TRAFFIC_PROMPT_CHART = Chart(
@@ -134,17 +122,6 @@ TRAFFIC_PROMPT_CHART = Chart(
     lines={"median": "prompt_size"},
     is_routine=True,
 )
-TRUNCATION = Signal(
-    name="traffic_truncation",
-    subject="gateway",
-    degrading_when="the server silently cut three prompts of the last day's latest 100",
-    noun="prompts that were cut",
-    label="the prompts that were cut",
-    advice="Raise the context window of {model}, or have your agent send less",
-    group="prompts",
-    charts=(TRAFFIC_PROMPT_CHART,),
-)
-
 CONTEXT = Signal(
     name="traffic_context",
     subject="gateway",
@@ -155,36 +132,27 @@ CONTEXT = Signal(
     label="the size of prompts",
     advice="Compact or prune what your agent sends to {model}, or raise its context window",
     group="prompts",
+    rank=_SUPPORTING,
     charts=(TRAFFIC_PROMPT_CHART,),
     place_in_report=4,
 )
 
-SIGNALS: tuple[Signal, ...] = (TTFT, DECODE, DURATION, ERRORS, CACHE, TRUNCATION, CONTEXT)
+SIGNALS: tuple[Signal, ...] = (TTFT, DECODE, DURATION, ERRORS, CONTEXT)
 _ON_THE_CANARY = {TTFT: ("ttft",), DECODE: ("decode",), DURATION: ("ttft", "decode")}
 
-_MOST_MODELS, _FEWEST_CALLS = 6, 5
-_STALE_S, _SILENT_S = 12 * HOUR, 2 * DAY
+_FEWEST_CALLS = 5
 # Calls within a step of each other count as alike, so a change must be well beyond one.
 _FRESH_STEP, _CONTEXT_STEP, _MIN_CHANGE = 1.15, 1.25, 0.25
 _FEWEST_FRESH = 32  # below this, a call's overhead outweighs its tokens
-_MOSTLY_REPEATED = 0.5
 _FAILING_CALLS, _UNANSWERED_CALLS = 5, 20
-_LATEST_PROMPTS, _FEWEST_CUT = 100, 3
 _MIN_GROWTH, _LARGE_PROMPTS = 0.5, 0.9
 _SHORTEST_GROWTH_S, _HORIZON_S = 2 * DAY, 30 * DAY
 
 
 def findings(look: Look) -> Iterator[Finding]:
-    history = look.history
-    controls = control_series(history)
-    canaries = {(f.subject, f.signal): f for f in look.findings if f.series in controls}
-    for gateway, every in history.traffic.by("gateway"):
-        models = every.between(baseline_start(history, gateway)).by("model")
-        for model, rows in sorted(models, key=lambda each: -len(each[1]))[:_MOST_MODELS]:
-            if len(rows) >= _FEWEST_CALLS:
-                tier = next((name for name in rows.tier[::-1] if name), None)
-                own = {signal: finding for (name, signal), finding in canaries.items() if name == tier}
-                yield from _ModelTraffic(history, gateway, model or None, tier, rows, own).findings()
+    for gateway, model, rows in by_model(look.history):
+        if len(rows) >= _FEWEST_CALLS:
+            yield from _ModelTraffic(look, gateway, model, tier_of(rows), rows).findings()
 
 
 def _steps(values: Floats, step: float) -> Floats:
@@ -193,12 +161,15 @@ def _steps(values: Floats, step: float) -> Floats:
 
 @dataclass(frozen=True)
 class _ModelTraffic:
-    history: History
+    look: Look
     gateway: str
     model: str | None
     tier: str | None
     rows: OwnerCalls
-    canaries: dict[str, Finding]  # by signal
+
+    @property
+    def history(self) -> History:
+        return self.look.history
 
     @property
     def _name(self) -> str:
@@ -206,13 +177,9 @@ class _ModelTraffic:
 
     def findings(self) -> Iterator[Finding]:
         speeds = [each for each in (self._first_token(), self._decoding(), self._duration()) if each]
-        found = [*speeds, self._errors(), self._cache(), self._truncation(), self._prompt_size(speeds)]
-        silence_s = self.history.end - (last := float(self.rows.ts[-1]))
-        for finding in filter(None, found):
+        for finding in filter(None, [*speeds, self._errors(), self._prompt_size(speeds)]):
             finding.control_tier = self.tier
-            finding.note(drifting.last_measured(last) if silence_s > _STALE_S else None)
-            # Nothing is claimed for a model that is out of use, and that is no recovery either.
-            if silence_s <= _SILENT_S or finding.state == "degrading":
+            if still_stands(finding, float(self.rows.ts[-1]), self.history.end):
                 yield finding
 
     def _first_token(self) -> Finding | None:
@@ -260,23 +227,7 @@ class _ModelTraffic:
         finding.note(f"Your agent's calls are compared at equal {at_equal}")
         if finding.state != "degrading":
             return finding
-        own = [self.canaries[signal] for signal in _ON_THE_CANARY[kind] if signal in self.canaries]
-        canary = max(own, key=lambda each: each.state == "degrading", default=None)
-        if canary and canary.state == "degrading":
-            finding.cause, finding.advice = canary.cause, canary.advice
-            finding.note(f"The canary on {self.tier} has slowed too")
-        elif canary and canary.state == "stable":
-            finding.note(f"The canary on {self.tier} is unchanged")
-        elif canary and canary.state == "improving":
-            finding.note(f"The canary on {self.tier} has become faster")
-        elif self.canaries:
-            finding.advice = f"Restart the server of {self._name}, and see whether the speed comes back"
-            finding.note(f"The canary on {self.tier} has no verdict yet, so no cause can be named")
-        else:
-            finding.advice = (
-                f"Restart the server of {self._name}, and schedule a canary on it to find the cause next time"
-            )
-            finding.note("No canary on this model has a verdict, so no cause can be named")
+        consult_canary(finding, self.look, self.tier, self.model, _ON_THE_CANARY[kind])
         cause.note_coincidences(finding, self.history, {self.tier, self.gateway}, rows.ts)
         return finding
 
@@ -301,44 +252,12 @@ class _ModelTraffic:
     def _ended(self) -> tuple[OwnerCalls, Flags]:
         """With which of them failed. A cancelled call counts only in a long run that got no token."""
         rows = self.rows
-        counts = ~rows.has("error", CANCELLED)
+        counts = ~rows.has("error", CANCELLED, OVERFLOW)
         unanswered = trailing(rows.has("error", CANCELLED, ABANDONED) & np.isnan(rows.ttft_s))
         if unanswered >= _UNANSWERED_CALLS:
             run = rows[-unanswered:]
             counts[-unanswered:] |= run.ts[-1] - run.ts[0] > _FAILING_CALLS * np.fmax.reduce(run.total_s)
         return rows[counts], (rows.failed | rows.has("error", CANCELLED))[counts]
-
-    def _cache(self) -> Finding | None:
-        """Of what a prompt repeats, so that a new mix of prompts does not move it."""
-        rows = self.rows[self.rows.timed & np.isfinite(self.rows.cached_tokens)]
-        rows = rows[rows.repeated_tokens > _MOSTLY_REPEATED * rows.prompt_tokens]
-        reuse = np.minimum(1, rows.cached_tokens / rows.repeated_tokens)
-        if not (reuse > _MOSTLY_REPEATED).any():
-            return None
-        drift = judge(rows.ts, reuse, worse="down", min_change=_MIN_CHANGE)
-        finding = drifting.finding(CACHE, self.gateway, self.model, drift, rows.ts)
-        if finding.state == "degrading":
-            finding.cause = "cache"
-        return finding
-
-    def _truncation(self) -> Finding | None:
-        rows = self.rows[np.isfinite(self.rows.truncated)]
-        if not len(rows):
-            return None
-        lately = rows.between(rows.ts[-1] - DAY)[-_LATEST_PROMPTS:]
-        cut = lately[lately.truncated > 0]
-        is_bad, window = len(cut) >= _FEWEST_CUT, latest(lately.context_tokens)
-        prompts = f"{say.count(len(lately), 'prompt')} to {self._name}"
-        to_fit = f", to fit its window of {int(window):,} tokens" if window and len(cut) else ""
-        return Finding(
-            kind=TRUNCATION,
-            subject=self.gateway,
-            series=self.model,
-            drift=without_baseline(is_bad, len(lately), _first_of_spell(rows.ts[rows.truncated > 0])),
-            summary=f"the server silently cut {len(cut) or 'none'} of the last {prompts}{to_fit}",
-            cause="context" if is_bad else None,
-            is_confirmed=is_bad,
-        )
 
     def _prompt_size(self, speeds: list[Finding]) -> Finding | None:
         """A step is a new mix of prompts, and is only described. Growth day by day is a fault."""
@@ -360,10 +279,7 @@ class _ModelTraffic:
                 f"and at this rate fill the window of {int(window):,} by {say.date(full_ts)}"
             )
         is_fault = is_growing and (full_ts - now < _HORIZON_S if full_ts else (drift.change or 0) >= 1)
-        controls = [
-            *speeds,
-            *(self.canaries[signal] for signal in ("ttft", "decode") if signal in self.canaries),
-        ]
+        controls = [*speeds, *canaries(self.look, self.tier, ("ttft", "decode"))]
         states = {each.state for each in controls}
         return Finding(
             subject=self.gateway,
@@ -388,8 +304,3 @@ class _ModelTraffic:
         server = "; the server is as fast as ever" if is_server_steady and ratio > 1 else ""
         moved = f"{'grown' if ratio > 1 else 'shrunk'} {by}{say.since(drift.since)}"
         return f"{prompts} have {moved}, {sizes}{server}"
-
-
-def _first_of_spell(times: Floats) -> float | None:
-    """Of the latest times that are no more than a day apart."""
-    return float(times[-1 - trailing(np.diff(times) <= DAY)]) if len(times) else None

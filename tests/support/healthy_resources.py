@@ -38,6 +38,7 @@ def history(events=(), **tables):
         "bursts": stored.Attempts,
         "calls": stored.Calls,
         "traffic": stored.OwnerCalls,
+        "use": stored.OwnerUse,
         "recalls": stored.Recalls,
         "notes": stored.NoteSamples,
         "host": stored.HostSamples,
@@ -47,7 +48,7 @@ def history(events=(), **tables):
         "runner_samples": stored.RunnerSamples,
     }
     tables = {name: table(kind) for name, kind in kinds.items()} | tables
-    rest = {"runners": [], "decisions": [], "tiers": {}, "schedules": {}, "simulated": True}
+    rest = {"runners": [], "decisions": [], "tiers": {}, "schedules": {}, "servers": {}, "simulated": True}
     return stored.History(events=list(events), investigations=[], **tables, **rest)
 
 

@@ -98,13 +98,14 @@ def test_every_signal_that_is_named_is_produced(tmp_path):
     tree = {"anon_bytes": GIB, "processes": 2, "threads": 9, "descriptors": 12, "restarts": 0}
     tokens = {"prompt_tokens": 99, "cached_tokens": 90, "repeated_tokens": 90}
     for ts in times(2):
+        turn = {"turn": round(ts), "step": 1, "resent": 0, "waited_s": 1.0}
         run.task(ts, call={"gpu_ratio": 1.0})
         run.task(ts + 1, arm="hit", call={"cached_tokens": 199, "ttft_s": 0.05})
         run.task(ts + 2, schedule="agent", workload="command", item="one", duration_s=3.0)
         run.host(ts, gpu_used_bytes=GIB, gpu_total_bytes=8 * GIB, disk_free_bytes=90 * GIB, hot_gpus=0)
         run.add(
             ProcessSample(ts=ts, name="server", runners=1, loaded_models=1, server_vram_bytes=GIB, **tree),
-            Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens),
+            Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens | turn),
             Traffic(ts=ts + 1, gateway="home", total_s=2.0, output_tokens=9, **tokens),
             FolderSample(ts=ts, name="notes", files=3, size_bytes=900, scan_s=0.01),
             NoteSample(ts=ts, schedule="notes", store="command", waiting_s=0),

@@ -148,12 +148,12 @@ def slower_traffic(run):
     [
         (
             [],
-            "No canary on this model has a verdict, so no cause can be named",
+            "No canary on this model has a verdict, so what slowed it cannot be named",
             "Restart the server of tiny, and schedule a canary on it to find the cause next time",
         ),
         (
             times(10, 1800)[-3:],
-            "The canary on small has no verdict yet, so no cause can be named",
+            "The canary on small has no verdict yet, so what slowed it cannot be named",
             "Restart the server of tiny, and see whether the speed comes back",
         ),
         (

@@ -73,8 +73,7 @@ def test_a_slowdown_that_the_canary_lacks_gets_no_cause(tmp_path):
 
 
 def test_a_lost_cache_is_not_a_slower_server(tmp_path):
-    found = own(report_of(tmp_path, lambda _: {"cache": "lost"}), "degrading")
-    assert {signal: verdict.cause for signal, verdict in found.items()} == {"traffic_cache": "cache"}
+    assert own(report_of(tmp_path, lambda _: {"cache": "lost"}))["traffic_ttft"].state == "stable"
 
 
 def test_context_that_grows_day_by_day_gets_a_date_for_the_window(tmp_path):
@@ -105,7 +104,7 @@ def test_calls_that_the_agent_cancels_are_no_errors(tmp_path):
 
 
 def test_nothing_is_claimed_for_a_model_that_is_out_of_use(tmp_path):
-    assert not own(report_of(tmp_path, dict, until=ONSET))
+    assert own(report_of(tmp_path, dict, until=ONSET)).keys() == {"agent_silent"}
 
 
 def test_a_long_run_of_cancelled_calls_that_got_no_token_has_failed(tmp_path):

@@ -1,0 +1,134 @@
+"""The seconds of each call that its work does not account for, going by the client's usual calls."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.stats.arrays import quantile
+from soakd.storage.columns import Flags, Floats
+from soakd.storage.owner_calls import OwnerCalls
+
+SERVER, SETUP = "server", "setup"  # beside the causes of `soakd why`
+OWN_CACHE = "own_cache"  # its own conversations take the cache from each other
+_LOST_CACHE = ("system_changed", "tools_changed", "history_changed", "compacted", "displaced", "not_reused")
+WASTES = (*_LOST_CACHE, "load", "queue", "abandoned", "unexplained")
+_READ_AGAIN = (*_LOST_CACHE, OWN_CACHE)
+_AFTER_A_PAUSE = ("load", "not_reused", "displaced")  # more likely, the longer the model was idle
+_OVERHEAD_TOKENS = 32
+_FEWEST_CALLS, _NEIGHBOURS = 5, 7
+_LIKE_PAUSE = 1.5  # times as long as any that was seen
+_NOTABLE_SHARE = 0.1
+_USUAL_SETUP = 0.9  # a quantile
+
+
+@dataclass(frozen=True)
+class _Pace:
+    """Seconds for so many tokens at such a context. Beyond the sizes seen, it gives an upper bound."""
+
+    low: Floats
+    high: Floats
+    middle: Floats
+    slopes: Floats
+    level: float
+
+    @classmethod
+    def of(cls, seconds: Floats, tokens: Floats, context: Floats) -> "_Pace":
+        sizes, each = np.log([tokens, context]).T, np.log(seconds / tokens)
+        middle, (low, high) = sizes.mean(axis=0), np.quantile(sizes, [0.02, 0.98], axis=0)
+        x, y = sizes - middle, np.clip(each, *np.quantile(each, [0.02, 0.98]))
+        slopes = np.linalg.solve(x.T @ x + 0.1 * np.eye(2), x.T @ (y - y.mean()))
+        return cls(low, high, middle, slopes, float(np.median(each - x @ slopes)))
+
+    def seconds(self, tokens: Floats, context: Floats) -> Floats:
+        sizes = np.log(np.maximum([tokens, context], 1)).T
+        seen = np.clip(sizes, self.low, self.high)
+        beyond = np.maximum(sizes - seen, 0).sum(axis=1)
+        return np.asarray(np.exp(self.level + (seen - self.middle) @ self.slopes + seen[:, 0] + beyond))
+
+
+def by_itself(calls: OwnerCalls, cause: str, client: str | None) -> Flags:
+    """Where another of the client's own conversations was the cause."""
+    return calls.has(f"{cause}_detail", f"client:{client or ''}")
+
+
+def excess_s(calls: OwnerCalls, usual: Flags, client: str | None) -> dict[str, Floats]:
+    """By cause, for each call."""
+    size = _SetupGrowth.of(calls, usual)
+    reading = _work(
+        calls, usual, "reading", calls.new_tokens + _OVERHEAD_TOKENS, size.new_tokens, size.tokens
+    )
+    writing = _work(calls, usual, "writing", calls.output_tokens, 0, size.tokens)
+    found = {name: calls.seconds(name) for name in WASTES}
+    found["queue"] = found["queue"] * ~by_itself(calls, "queue", client)
+    found[OWN_CACHE] = found["displaced"] * by_itself(calls, "displaced", client)
+    found["displaced"] = found["displaced"] - found[OWN_CACHE]
+    found |= {cause: reading[cause] + writing[cause] for cause in (SERVER, SETUP)}
+    # What is read again has become slower, and longer, with the rest.
+    again_s, read_s = np.sum([found[name] for name in _READ_AGAIN], axis=0), calls.seconds("reading")
+    read_again_s = np.nan_to_num(read_s * (calls.read_tokens / np.maximum(calls.new_tokens, 1) - 1))
+    after_load_s = np.clip(read_again_s - again_s, 0, found["load"])
+    by_server, by_setup = (reading[cause] / np.maximum(read_s, 1e-9) for cause in (SERVER, SETUP))
+    by_setup += (1 - by_server - by_setup) * size.share_of_read_again
+    found[SERVER] += (again_s + after_load_s) * by_server
+    found[SETUP] += (again_s + after_load_s) * by_setup
+    found["load"] = found["load"] - after_load_s * (by_server + by_setup)
+    for name in _READ_AGAIN:
+        found[name] = found[name] * (1 - by_server - by_setup)
+    for name in _AFTER_A_PAUSE:
+        details, usual_s = calls.details(name), np.zeros(len(calls))
+        for detail in set(details[usual & (found[name] > 0)]):
+            seconds = found[name] * (details == detail)
+            usual_s += seconds * _chance_at_such_a_pause(calls, seconds, usual)
+        found[name] = found[name] - usual_s
+    return found
+
+
+def _chance_at_such_a_pause(calls: OwnerCalls, seconds: Floats, usual: Flags) -> Floats:
+    """A model that was always unloaded over lunch is no news, however many lunches there are."""
+    idle_s = calls.idle_s
+    known = usual & np.isfinite(idle_s) & calls.has("error", "")
+    if not known.any():
+        return np.ones(len(calls))
+    order = np.argsort(idle_s[known])
+    pauses, hits = idle_s[known][order], (seconds > _NOTABLE_SHARE * calls.total_s)[known][order]
+    width = min(_NEIGHBOURS, len(hits))
+    shares = np.convolve(hits, np.ones(width) / width, "valid")
+    chance = shares[np.clip(np.searchsorted(pauses, idle_s) - width // 2, 0, len(shares) - 1)]
+    return np.where(idle_s <= _LIKE_PAUSE * pauses[-1] + 1, chance, 1)
+
+
+@dataclass(frozen=True)
+class _SetupGrowth:
+    """By how much each call's system prompt and tools are longer than usual."""
+
+    tokens: Floats
+    new_tokens: Floats
+    share_of_read_again: Floats
+
+    @classmethod
+    def of(cls, calls: OwnerCalls, usual: Flags) -> "_SetupGrowth":
+        prompt, setup = calls.prompt_tokens, calls.system_chars + calls.tools_chars
+        characters = np.maximum(setup - (quantile(setup[usual], _USUAL_SETUP) or np.inf), 0)
+        tokens = np.nan_to_num(prompt * characters / np.maximum(setup + calls.history_chars, 1))
+        # They come first, so they are read only when nearly everything is.
+        read, new = (
+            np.nan_to_num(x - prompt + tokens).clip(0) for x in (calls.read_tokens, calls.new_tokens)
+        )
+        again = np.fmax(calls.read_tokens - calls.new_tokens, 1)
+        return cls(tokens, new, ((read - new) / again).clip(0, 1))
+
+
+def _work(
+    calls: OwnerCalls, usual: Flags, cause: str, tokens: Floats, more: Floats | int, more_context: Floats
+) -> dict[str, Floats]:
+    """What a slower server has added to the seconds of `cause`, and what `more` tokens and context have."""
+    seconds, context = calls.seconds(cause), calls.prompt_tokens
+    # A call that ran beside another shares the server, and may have only a part of its time counted.
+    is_plain = calls.has("error", "") & ~(calls.contended & (calls.seconds("queue") == 0))
+    known = is_plain & (seconds > 0) & (tokens * context > 0)
+    if (known & usual).sum() < _FEWEST_CALLS:
+        return dict.fromkeys((SERVER, SETUP), np.zeros(len(calls)))
+    pace = _Pace.of(*(each[known & usual] for each in (seconds, tokens, context)))
+    as_usual = np.where(known, np.minimum(seconds, pace.seconds(tokens, context)), seconds)
+    without = np.where(known, pace.seconds(tokens - more, context - more_context), seconds)
+    return {SERVER: seconds - as_usual, SETUP: np.maximum(as_usual - without, 0)}

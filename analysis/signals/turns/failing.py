@@ -1,0 +1,269 @@
+"""The agent's turns go wrong: they do not finish, their tool calls break, or they loop."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.finding import Finding
+from soakd.analysis.judging.signal import Signal
+from soakd.analysis.signals.turns.client import LATEST_TURNS, TURNS_TO_JUDGE, ClientTurns
+from soakd.analysis.stats.arrays import median, trailing
+from soakd.analysis.stats.rise import lasting_rise
+from soakd.common import formatting as say
+from soakd.common.known_agents import KNOWN_AGENTS
+from soakd.common.units import DAY, HOUR
+from soakd.storage import series as sources
+from soakd.storage.columns import Flags, Floats
+from soakd.storage.records import ABANDONED, CANCELLED, MODELS_MISTAKES, OVERFLOW
+
+UNFINISHED = Signal(
+    name="agent_unfinished",
+    subject="gateway",
+    degrading_when="the share of turns that fail or are given up has doubled, by 20 points or more; "
+    "or most of the latest did",
+    noun="the unfinished turns",
+    unit=say.percent,
+    preposition="of",
+    label="the unfinished turns",
+    advice="Read the server's log for why calls fail",
+    echoes=("availability",),
+    rank=1030,
+    is_seen_directly=True,
+    charts=(
+        Chart(
+            title="your agent's turns that finish",
+            unit="ratio",
+            source=sources.TURNS,
+            lines={"finished": "finished"},
+            is_routine=True,
+        ),
+    ),
+)
+FLAWS = Signal(
+    name="agent_flaws",
+    subject="gateway",
+    degrading_when="the share of replies with a `flaw` has doubled, by 10 points or more; "
+    "or half of the latest have one",
+    noun="the flawed replies",
+    unit=say.percent,
+    preposition="of",
+    label="the flawed replies",
+    advice="Check the model's chat template and the server's tool-call parser",
+    echoes=("answers", "served_model"),
+    rank=1020,
+    is_seen_directly=True,
+    charts=(
+        Chart(
+            title="your agent's replies with a flaw",
+            unit="ratio",
+            source=sources.CLIENT_CALLS,
+            lines={"flawed": "flawed"},
+        ),
+    ),
+)
+LOOP = Signal(
+    name="agent_loop",
+    subject="gateway",
+    degrading_when="three of the last 20 turns had the same tool, arguments and result 6 times in a row, "
+    "one of the last 5 had them 25 times, or one request was sent 20 times without a pause",
+    columns="traffic.repeats traffic.resent",
+    noun="the loops",
+    preposition="of",
+    label="the loops",
+    advice="Stop that turn, and limit the tool calls of a turn in your agent's settings",
+    rank=1010,
+    is_seen_directly=True,
+    charts=(
+        Chart(
+            title="repeats of one call in a turn",
+            unit="count",
+            source=sources.TURNS,
+            lines={"median": "repeats"},
+        ),
+    ),
+)
+
+_TEMPLATE = "Check the chat template of {model}, and that the server parses its tool calls"
+_WEAK_MODEL = "Go back to the model, quantization and temperature that worked, or offer fewer tools"
+_FLAWS = {
+    "tool_as_text": ("tool calls come back as plain text", _TEMPLATE),
+    "bad_tool_call": ("tool calls have broken JSON", _TEMPLATE),
+    "unknown_tool": ("it calls tools that do not exist", _WEAK_MODEL),
+    "bad_arguments": ("tool calls have arguments that their tools do not take", _WEAK_MODEL),
+    "empty": ("replies are empty, with neither text nor a tool call", _TEMPLATE),
+    "token_limit": (
+        "replies and tool calls are cut at the token limit",
+        "Raise the agent's limit on output tokens, or turn thinking off",
+    ),
+    "repeat_limit": (
+        "replies repeat themselves without end",
+        "Check the chat template and the stop tokens of {model}, and its repeat penalty",
+    ),
+}
+_PARSER = {"Ollama": " (TEMPLATE in its Modelfile)", "llama-server": " (--jinja, --chat-template)"}
+_FEWEST_GOOD_TURNS, _FEWEST_BAD_TURNS = 3, 5
+_LATEST = 8  # turns, in which what is plainly wrong needs no baseline
+_MOST_FLAWS_A_TURN = 2  # that count, since an agent may retry the same mistake
+_MORE_OF_ITS_CALLS, _MANY_OF_ITS_CALLS = 3, 0.1
+_LOOP, _LONG_LOOP, _RESENT = 6, 25, 20
+_MOSTLY_TOOLS = 0.8  # a turn that waits in its tools is polling
+
+
+@dataclass(frozen=True)
+class _Trouble:
+    onset: int
+    now: float
+    before: float | None  # None if it was never well
+
+    def told(self, turns: ClientTurns) -> str:
+        if self.before is None:
+            return f"from its first turn on {say.moment(turns.first.ts[0])}"
+        return f"up from {say.percent(self.before)}{say.since(turns.first.ts[self.onset])}"
+
+
+def _trouble(shares: Floats, weights: Floats, least: float, plainly: float) -> _Trouble | None:
+    """A rise, or a share of the latest turns that is `plainly` wrong, whatever came before."""
+
+    def mean(part: slice) -> float:
+        return float(np.average(shares[part], weights=weights[part]))
+
+    rise = lasting_rise(shares, least, weights)
+    if rise and np.count_nonzero(shares[rise.onset :]) >= _FEWEST_BAD_TURNS:
+        return _Trouble(rise.onset, rise.now, rise.before)
+    if np.count_nonzero(shares[-_LATEST:]) < _FEWEST_BAD_TURNS or mean(slice(-_LATEST, None)) < plainly:
+        return None
+    onset = len(shares) - 1 - int(np.cumsum(((shares - plainly / 2) * weights)[::-1]).argmax())
+    if onset < _FEWEST_GOOD_TURNS:
+        return _Trouble(0, mean(slice(None)), None)
+    return _Trouble(onset, mean(slice(onset, None)), mean(slice(onset)))
+
+
+def _steady(kind: Signal, turns: ClientTurns, shares: Floats, weights: Floats, of: str) -> Finding:
+    if len(shares) < TURNS_TO_JUDGE:
+        return turns.too_early(kind)
+    usual, now = (float(np.average(shares[-n:], weights=weights[-n:])) for n in (len(shares), LATEST_TURNS))
+    drift = turns.drift("stable", baseline=usual, current=now)
+    return turns.finding(kind, drift, f"{say.percent(now)} of the latest {of}")
+
+
+def _troubled(kind: Signal, turns: ClientTurns, trouble: _Trouble, summary: str) -> Finding:
+    drift = turns.drift("degrading", trouble.onset, baseline=trouble.before, current=trouble.now)
+    finding = turns.finding(kind, drift, summary)
+    turns.note_changes(finding, trouble.onset)
+    return finding
+
+
+def unfinished(turns: ClientTurns) -> Finding | None:
+    last = turns.last
+    failed = ~last.has("error", "", OVERFLOW, *MODELS_MISTAKES)
+    ones, advice = np.ones(len(turns)), UNFINISHED.advice
+    trouble = _trouble(failed * ones, ones, 0.2, 0.75)
+    if trouble and _is_not_by_length(turns, failed, trouble.onset):
+        error = Counter(last.error[trouble.onset :][failed[trouble.onset :]]).most_common(1)[0][0]
+        how, is_given_up = f"fail ({error})", error in (CANCELLED, ABANDONED)
+        if is_given_up:
+            agent = KNOWN_AGENTS.get(turns.client or "")
+            setting = f" ({agent.timeout})" if agent and agent.timeout else ""
+            how, advice = "are given up", f"Run `soakd why`, and raise the agent's timeout{setting}"
+    elif trouble := _left_open(turns):
+        how, advice = (
+            "stop at a tool call",
+            f"Look in the log of {turns.name} for a tool that hangs or crashes",
+        )
+    else:
+        return _steady(UNFINISHED, turns, failed * ones, ones, f"turns of {turns.series} did not finish")
+    summary = f"{turns.series} does not finish: {say.percent(trouble.now)} of its turns {how}"
+    finding = _troubled(UNFINISHED, turns, trouble, f"{summary}, {trouble.told(turns)}")
+    finding.advice, finding.joins = advice, [("hung", turns.model), ("traffic_errors", turns.model)]
+    return finding
+
+
+def _is_not_by_length(turns: ClientTurns, failed: Flags, onset: int) -> bool:
+    """A turn of a hundred calls has a hundred chances to fail."""
+    calls = turns.total(np.ones(len(turns.calls)))
+    before, now = (
+        failed[part].sum() / max(1, calls[part].sum()) for part in (slice(onset), slice(onset, None))
+    )
+    return bool(now >= _MORE_OF_ITS_CALLS * before if onset >= TURNS_TO_JUDGE else now >= _MANY_OF_ITS_CALLS)
+
+
+def _left_open(turns: ClientTurns) -> _Trouble | None:
+    """Some agents end a turn with a tool, and people interrupt, so only a large rise counts."""
+    start, end = turns.history.span or (0, 0)
+    is_old = turns.last.ts < end - min(HOUR, (end - start) / 10)
+    left = ((turns.last.tool_calls > 0) & is_old)[: len(turns) - trailing(~is_old)]
+    rise = lasting_rise(left.astype(np.float64), 0.5)
+    if not rise or len(left) - rise.onset < min(LATEST_TURNS // 2, rise.onset // 2):
+        return None
+    return _Trouble(rise.onset, rise.now, rise.before)
+
+
+def flaws(turns: ClientTurns) -> Finding | None:
+    calls = turns.calls
+    is_flawed = ~calls.has("flaw", "")
+    replies = turns.total(is_flawed | calls.has("error", ""))
+    if not replies.any():
+        return None
+    flawed = turns.total(is_flawed)
+    shares = flawed / np.maximum(replies, 1)
+    weights = np.maximum(replies / np.maximum(flawed / _MOST_FLAWS_A_TURN, 1), 1e-6)
+    if not (trouble := _trouble(shares, weights, 0.1, 0.5)):
+        return _steady(FLAWS, turns, shares, weights, f"replies to {turns.series} had a flaw")
+    kinds = Counter(calls.flaw[is_flawed & (turns.turn_of_call >= trouble.onset)]).most_common()
+    what, advice = _FLAWS.get(kinds[0][0], ("replies are flawed", _TEMPLATE))
+    share = f"{say.percent(trouble.now)} of its replies have a flaw, {trouble.told(turns)}"
+    finding = _troubled(FLAWS, turns, trouble, f"for {turns.series}, {what}: {share}")
+    finding.notes.insert(0, f"The flaws: {say.listing([f'{count:,} {kind}' for kind, count in kinds])}")
+    setting = _PARSER.get(turns.history.servers.get(turns.gateway, ""), "") * (advice == _TEMPLATE)
+    finding.advice = advice.replace("{model}", turns.model or "the model") + setting
+    finding.cause = "model"
+    return finding
+
+
+def loops(turns: ClientTurns) -> Finding | None:
+    calls = turns.calls
+    if np.isnan(calls.repeats).all() and np.isnan(calls.resent).all():
+        return None
+    longest = np.zeros(len(turns))
+    np.fmax.at(longest, turns.turn_of_call, calls.repeats)
+    is_polling = turns.total(calls.seconds("tools")) > _MOSTLY_TOOLS * turns.total(calls.waited_s)
+    longest[is_polling] /= 4
+    looping = np.flatnonzero(longest >= _LOOP)
+    lately = looping[looping >= len(turns) - 20]
+    if (len(lately) >= 3 and lately[-1] >= len(turns) - 10) or longest[-5:].max() >= _LONG_LOOP:
+        onset = int(looping[-1 - trailing(np.diff(looping) <= 10)])
+        since = calls[turns.turn_of_call >= onset]
+        what = f"it repeated a tool call, with the same result, up to {np.nanmax(since.repeats):,.0f} times"
+        what += f" in a row, in {say.count(int((looping >= onset).sum()), 'turn')}"
+        advice, wasted = None, since[since.repeats > 1]
+    elif (resent := _resent_without_pause(turns)) >= _RESENT:
+        onset, wasted = int(turns.turn_of_call[-resent]), calls[-resent:]
+        what = f"it has sent the same request {resent:,} times in a row"
+        advice = f"Stop or restart {turns.name}, and read its log for why it does not accept the reply"
+    else:
+        return turns.finding(LOOP, turns.drift("stable"), f"{turns.series} is not looping")
+    drift = turns.drift("degrading", onset)
+    finding = turns.finding(LOOP, drift, f"{turns.series} loops: {what}{say.since(drift.since)}")
+    cost = np.nansum(wasted.cost_usd)
+    finding.note(
+        f"The repeats took {say.long_duration(float(np.nansum(wasted.total_s)))} of the server's time"
+        + (f", and cost {say.dollars(float(cost))}" if cost else "")
+    )
+    finding.cause, finding.advice = "agent", advice
+    turns.note_changes(finding, onset)
+    # With no turn since, a loop is over.
+    is_over = turns.history.end - calls.ts[-1] > DAY
+    return replace(finding, drift=turns.drift("stable"), notes=[], cause=None) if is_over else finding
+
+
+def _resent_without_pause(turns: ClientTurns) -> int:
+    """A timer may send the same request for ever, but it rests in between."""
+    calls = turns.calls
+    rests, took = np.diff(calls.ts) - calls.total_s[:-1], calls.total_s[:-1]
+    earlier = calls.ts[: len(calls) - trailing(calls.resent > 0)]
+    starts = turns.first.ts[turns.first.ts <= earlier[-1]] if len(earlier) else earlier
+    usual_s = (median(np.diff(starts)) or 0) if len(starts) > _FEWEST_BAD_TURNS else 0
+    is_hasty = (calls.resent[1:] > 0) & (rests <= np.maximum(took / 4, usual_s / 10))
+    return trailing(is_hasty) if len(is_hasty) else 0

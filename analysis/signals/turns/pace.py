@@ -1,0 +1,275 @@
+"""How much a client calls: far more than it ever did, or not at all where it had a steady beat."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from soakd.analysis.judging import cause
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.clients import MOST_JUDGED, named, series_name, still_stands
+from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.like_for_like import baseline_start
+from soakd.analysis.judging.look import Look
+from soakd.analysis.judging.signal import Signal
+from soakd.analysis.stats.arrays import median, runs
+from soakd.analysis.stats.drift.verdict import Drift
+from soakd.common import formatting as say
+from soakd.common.units import DAY, HOUR, MINUTE
+from soakd.storage import series as sources
+from soakd.storage.columns import Floats
+from soakd.storage.history import History
+from soakd.storage.owner_calls import OwnerCalls, OwnerUse
+
+CALLS_CHART = Chart(
+    title="your agent's calls an hour", unit="count", source=sources.CLIENT_HOURS, lines={"median": "calls"}
+)
+RUNAWAY = Signal(
+    name="agent_runaway",
+    subject="gateway",
+    degrading_when="calls, tokens or money have been 8 times those of its busiest hour for an hour, "
+    "6 times those of its busiest six hours, or 5 times those of its busiest day. "
+    "For a client whose use is steady, 3 times is enough",
+    columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "
+    "traffic_hours.cost_usd",
+    noun="the use",
+    preposition="of",
+    label="the use",
+    advice="Look in your agent's log for a job that repeats. If this is meant, "
+    "run `soakd decide {subject} 'More work' --rebaseline`",
+    rank=1040,
+    is_seen_directly=True,
+    explains=lambda own, other: own.subject == other.subject and other.cause in ("queue", "cache"),
+    charts=(CALLS_CHART,),
+)
+SILENT = Signal(
+    name="agent_silent",
+    subject="gateway",
+    degrading_when="a client with a steady beat has missed four, and has been silent for half as long again "
+    "as it ever was",
+    noun="the beat",
+    preposition="of",
+    label="the beat",
+    advice="Check that the agent is running, and read its log. If you stopped it, "
+    "run `soakd decide {subject} Stopped --rebaseline`",
+    rank=1060,
+    is_seen_directly=True,
+    charts=(CALLS_CHART,),
+)
+
+_FEWEST_STEPS = 20  # of an hour, or shorter ones in a young run
+_TIMES_BUSIEST = {1: 8, 6: 6, 24: 5}  # by the steps in a window
+_TIMES_STEADY, _STEADY_WITHIN = 3, 2.5
+_STEADY_HOURS, _STEADY_STEPS = 16, 6
+_FEWEST_CALLS, _FEWEST_DAYS, _ENOUGH_DAYS = 30, 3, 10
+
+_BEATS, _BEAT_WITHIN, _ON_THE_BEAT = 8, 0.2, 0.3
+_MISSED_BEATS, _LONGER_THAN_EVER = 4, 1.5
+_A_NIGHT_S = 16 * HOUR  # for a timer that may keep office hours, until a whole day has been seen
+_SHORTEST_OFFICE_BEAT_S = 5 * MINUTE
+
+
+def findings(look: Look) -> Iterator[Finding]:
+    history = look.history
+    for gateway, every in history.use.by("gateway"):
+        used = every.between(baseline_start(history, gateway))
+        pairs = [
+            (client, model, own) for client, rows in used.by("client") for model, own in rows.by("model")
+        ]
+        pairs.sort(key=lambda pair: -pair[2].between(history.end - DAY).calls.sum())
+        for client, model, own in pairs[:MOST_JUDGED]:
+            # Work that has moved from another model is no more work.
+            found = _runaway(
+                history, gateway, series_name(client, model), own, used[used.has("client", client)]
+            )
+            if found and still_stands(found, float(own.ts[-1]), history.end):
+                found.client = named(client)
+                yield found
+    for client, calls in sorted(history.traffic.by("client"), key=lambda each: -len(each[1]))[
+        : 2 * MOST_JUDGED
+    ]:
+        gateway = calls[-1:].gateway[0]
+        start, use = baseline_start(history, gateway), history.use[history.use.has("client", client)]
+        if found := _silence(history, gateway, named(client), calls.between(start), use.between(start)):
+            yield found
+
+
+@dataclass(frozen=True)
+class _Surge:
+    onset: int  # a step
+    busiest: float  # this and the next are for one step
+    now: float
+    steps: int
+
+
+def _runaway(history: History, gateway: str, series: str, own: OwnerUse, client: OwnerUse) -> Finding | None:
+    start, end = float(client.ts[0]), history.end
+    if client.calls.sum() < _FEWEST_CALLS or end <= start:
+        return None
+    step_s = min(HOUR, (end - start) / _FEWEST_STEPS)
+    edges = end - step_s * np.arange(math.floor((end - start) / step_s + 1e-6), -1, -1)
+
+    def by_step(rows: OwnerUse, name: str) -> Floats:
+        return np.histogram(rows.ts, edges, weights=np.nan_to_num(rows.column(name)))[0]
+
+    measures = {"cost_usd": "money", "calls": "calls", "tokens": "tokens"}
+    calls = by_step(own, "calls")
+    surges = {
+        name: surge
+        for name in measures
+        if (surge := _surge(by_step(own, name), by_step(client, name), calls, step_s))
+    }
+    if not surges:
+        summary = f"{series} made {say.count(own.between(end - DAY).calls.sum(), 'call')} in the last 24 h"
+        return Finding(
+            kind=RUNAWAY,
+            subject=gateway,
+            series=series,
+            drift=without_baseline(False, len(calls)),
+            summary=summary,
+        )
+    name = next(iter(surges))
+    surge, hourly = surges[name], HOUR / step_s
+    since = float(edges[surge.onset])
+    rate = say.dollars if name == "cost_usd" else lambda amount: f"{say.whole(amount)} {measures[name]}"
+    finding = Finding(
+        kind=RUNAWAY,
+        subject=gateway,
+        series=series,
+        drift=Drift(
+            state="degrading",
+            samples=len(calls),
+            provisional=False,
+            shape="step",
+            since=since,
+            since_earliest=since - step_s,
+            since_latest=since + surge.steps * step_s,
+            baseline=surge.busiest * hourly,
+            current=surge.now * hourly,
+            change=surge.now / surge.busiest - 1,
+        ),
+        summary=f"{series} is running away: {rate(surge.now * hourly)} an hour{say.since(since)}, "
+        f"{say.multiple(surge.now / surge.busiest)} as much as at its busiest before",
+        cause="agent",
+    )
+    finding.note(_cost_of_a_day(own.between(edges[-1 - surge.steps]), surge.steps * step_s))
+    cause.note_coincidences(finding, history, {gateway}, own.ts)
+    return finding
+
+
+def _cost_of_a_day(rows: OwnerUse, span_s: float) -> str:
+    calls, tokens, busy_s, usd = (
+        float(np.nansum(each)) * DAY / span_s
+        for each in (rows.calls, rows.tokens, rows.busy_s, rows.cost_usd)
+    )
+    parts = [say.count(calls, "call"), *[say.count(tokens, "token")] * bool(tokens)]
+    parts += [f"{say.long_duration(min(busy_s, DAY))} of the server's time"] * bool(busy_s)
+    price = f"{say.dollars(usd)}, for " if usd else ""
+    return f"A day of this costs {price}{say.listing(parts)}" + ("" if usd else ". The model has no price")
+
+
+def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float) -> _Surge | None:
+    """The one that is still under way. Those that are over do not count as its past."""
+    fewest_calls = _FEWEST_CALLS * min(1, step_s / MINUTE)
+    for steps in (steps for steps in _TIMES_BUSIEST if len(amounts) >= 4 * steps):
+        sums, usual, start = _sums(amounts, steps), past.copy(), 0
+        has_enough = _sums(calls, steps) >= fewest_calls * math.sqrt(steps)
+        while found := _first_surge(sums * has_enough, usual, steps, step_s, start):
+            at, busiest = found
+            onset = at - int(np.flatnonzero(amounts[at::-1][:steps] > sums[at] / steps / 2)[-1])
+            calm = np.flatnonzero(sums[at:] < _TIMES_STEADY / 2 * busiest)
+            if not len(calm):
+                lately = min(len(amounts) - onset, 6 * steps)
+                return _Surge(onset, busiest / steps, float(amounts[-lately:].mean()), lately)
+            start = at + int(calm[0])
+            usual[onset:start] = np.minimum(usual[onset:start], busiest / steps)
+    return None
+
+
+def _first_surge(
+    sums: Floats, usual: Floats, steps: int, step_s: float, start: int
+) -> tuple[int, float] | None:
+    """The step at which a window is far above the busiest that ended a window earlier, and that one's sum."""
+    busiest = np.r_[np.zeros(2 * steps), np.maximum.accumulate(_sums(usual, steps))][: len(sums)]
+    for at in np.flatnonzero((sums > _TIMES_STEADY * busiest) & (busiest > 0)):
+        if at >= start and sums[at] > _times_needed(usual[: at - 2 * steps + 1], steps, step_s) * busiest[at]:
+            return int(at), float(busiest[at])
+    return None
+
+
+def _sums(amounts: Floats, steps: int) -> Floats:
+    """Of the window that ends at each step."""
+    return np.convolve(amounts, np.ones(steps))[: len(amounts)]
+
+
+def _times_needed(past: Floats, steps: int, step_s: float) -> float:
+    """A person's first days say little of how busy they can be, and one long task can look steady."""
+    pairs = _sums(past, 2)[2:]
+    is_long = len(past) >= (_STEADY_HOURS if step_s >= HOUR else _STEADY_STEPS) * steps
+    if is_long and 0 < pairs.max() <= _STEADY_WITHIN * np.quantile(pairs, 0.2):
+        return _TIMES_STEADY
+    days = len(np.unique(np.flatnonzero(past) * step_s // DAY))
+    return _TIMES_BUSIEST[steps] * max(1, _ENOUGH_DAYS / days) if days >= _FEWEST_DAYS else math.inf
+
+
+def _silence(history: History, gateway: str, client: str, calls: OwnerCalls, use: OwnerUse) -> Finding | None:
+    starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
+    times, spacings = starts.ts, np.diff(starts.ts)
+    if not (beat := _beat(spacings, starts.total_s)):
+        return None
+    period_s, last_beat = beat[0], float(times[beat[1]])
+    before = use.between(-math.inf, last_beat + 1)
+    longest_s = float(np.max(before.ts[1:] - before.last_ts[:-1], initial=0))
+    patience_s = max((_MISSED_BEATS + 0.5) * period_s, _LONGER_THAN_EVER * longest_s)
+    if last_beat - times[0] < DAY and period_s >= _SHORTEST_OFFICE_BEAT_S:
+        patience_s = max(patience_s, _A_NIGHT_S)
+    # A person may go on chatting with an agent whose timer has stopped.
+    later = np.r_[calls.between(last_beat).ts, history.end]
+    quiet = [
+        at
+        for at in np.flatnonzero(np.diff(later) > patience_s)
+        if _watched_s(history, *later[at : at + 2]) > patience_s
+    ]
+    every = f"every {say.format_duration(period_s)}"
+    if not quiet or (len(later) - quiet[-1] > 2 and later[-1] - later[quiet[-1] + 1] > patience_s + DAY):
+        summary, drift = f"{client} calls {every}", without_baseline(False, len(times))
+    else:
+        since = float(later[quiet[0]])
+        summary = f"{client} has gone silent: it called {every}, and stopped on {say.moment(since)}"
+        drift = without_baseline(True, len(times), since)
+    finding = Finding(
+        kind=SILENT, subject=gateway, series=client, drift=drift, summary=summary, client=client
+    )
+    if finding.state == "degrading":
+        finding.cause, finding.joins = "agent", [("gateway", None)]
+        cause.note_coincidences(finding, history, {gateway, "host"}, np.r_[times, times[-1] + period_s])
+    return finding
+
+
+def _beat(spacings: Floats, took_s: Floats) -> tuple[float, int] | None:
+    """The period of the latest steady run of turns, and the last turn that kept to it."""
+    is_even = np.abs(np.diff(spacings)) <= _BEAT_WITHIN * spacings[1:]
+    for first, end in runs(is_even)[::-1]:
+        period_s = median(spacings[first : end + 1]) or 0
+        on_beat = np.abs(spacings - period_s) <= _BEAT_WITHIN * period_s
+        # A script that works through a list is as steady, but never rests.
+        if end - first < _BEATS - 2 or period_s < 2 * (median(took_s[first : end + 1]) or 0):
+            continue
+        in_step = np.flatnonzero(on_beat[1:] & on_beat[:-1])
+        if (
+            len(in_step)
+            and spacings[on_beat].sum() >= _ON_THE_BEAT * spacings[in_step[0] : in_step[-1] + 2].sum()
+        ):
+            is_habit = spacings[on_beat].sum() >= _ON_THE_BEAT * spacings[: in_step[-1] + 2].sum()
+            if is_habit or spacings[on_beat].sum() >= DAY:
+                return period_s, int(in_step[-1]) + 2
+    return None
+
+
+def _watched_s(history: History, start: float, end: float) -> float:
+    """While the machine was off or asleep, no beat was missed."""
+    if len(history.host) < 2:
+        return end - start
+    gaps = np.diff(np.r_[start, history.host.between(start, end).ts, end])
+    return float(gaps[gaps <= max(HOUR / 2, 4 * (median(np.diff(history.host.ts)) or 0))].sum())

@@ -1,0 +1,231 @@
+"""The agent has become slow: its wait has lastingly grown, for a reason other than more work."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from soakd.analysis.judging.chart import Chart
+from soakd.analysis.judging.clients import consult_canary
+from soakd.analysis.judging.finding import Cause, Finding
+from soakd.analysis.judging.signal import Signal
+from soakd.analysis.signals.turns.client import LATEST_TURNS, TURNS_TO_JUDGE, ClientTurns
+from soakd.analysis.signals.turns.excess import OWN_CACHE, SERVER, SETUP, by_itself, excess_s
+from soakd.analysis.stats.arrays import median
+from soakd.analysis.stats.rise import FEWEST, Rise, lasting_rise
+from soakd.common import formatting as say
+from soakd.common.units import DAY, HOUR
+from soakd.common.wait_causes import CAUSES, Circumstances
+from soakd.storage import series as sources
+from soakd.storage.columns import Floats
+
+WAIT_CHART = Chart(
+    title="your agent's wait for a turn",
+    unit="s",
+    source=sources.TURNS,
+    lines={"median": "waited_s"},
+    is_routine=True,
+)
+SLOW = Signal(
+    name="agent_slow",
+    subject="gateway",
+    degrading_when="turns take 50% longer for the same work, by a slower server, a lost cache, "
+    "reloads, a queue, or a system prompt and tools that have grown. Longer tasks are only described",
+    columns="traffic.waited_s traffic.idle_s traffic.read_tokens traffic.new_tokens traffic.output_tokens "
+    "traffic.system_chars traffic.tools_chars traffic.history_chars",
+    noun="the wait",
+    unit=say.long_duration,
+    preposition="of",
+    label="the wait",
+    advice="Run `soakd why` to see where the wait goes",
+    rank=1050,
+    is_telling=True,
+    all_clear="first",
+    charts=(WAIT_CHART,),
+    place_in_report=0,
+)
+
+# Each cause's name in an incident, and the signals of its canary that are the same trouble.
+_BLAME: dict[str, tuple[Cause | None, tuple[str, ...]]] = {
+    SERVER: ("server", ("speed", "gpu_share", "neighbour", "served_model")),
+    SETUP: ("prompt", ()),
+    OWN_CACHE: ("cache", ()),
+    "system_changed": ("prompt", ()),
+    "tools_changed": ("prompt", ()),
+    "history_changed": ("prompt", ()),
+    "compacted": ("context", ("truncation",)),
+    "displaced": ("cache", ()),
+    "not_reused": ("cache", ("cache_reuse",)),
+    "load": ("reloads", ("reloads",)),
+    "queue": ("queue", ()),
+    "abandoned": (None, ("availability",)),
+    "unexplained": (None, ("speed",)),
+}
+_WITH_THE_TASK = (
+    OWN_CACHE,
+    "history_changed",
+    "compacted",
+)  # one long task can bring them, and take them away
+_FULL_SHARE = 0.5  # of a turn's wait, from which a cause counts as having hit it
+_LEAST_RISE = 0.25
+_SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
+_FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
+_HABITUAL = 0.05
+_LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
+_MORE_WORK = 1.5
+
+
+@dataclass(frozen=True)
+class _Slowdown:
+    cause: str
+    rise: Rise
+    factor: float  # by which the wait has grown, at equal work
+    is_of_the_mean: bool  # else of a usual turn, for which it is larger
+
+
+def slowness(turns: ClientTurns) -> Finding | None:
+    calls = turns.calls
+    # To wait behind its own other conversations is to have more work.
+    waits = turns.total(calls.waited_s - calls.seconds("queue") * by_itself(calls, "queue", turns.client))
+    if not waits.any():
+        return None
+    if len(turns) < TURNS_TO_JUDGE:
+        return turns.too_early(SLOW)
+    waits = np.maximum(waits, 1e-3)
+    excess = _excess(turns, slice(0, min(max(FEWEST, len(turns) // 3), _FIRST_USUAL_TURNS)))
+    # The first turns show where to look, and all of those before the onset then say what is usual.
+    if guess := _slowdown(waits, excess):
+        excess = _excess(turns, guess.rise.usual)
+    if found := guess and _slowdown(waits, excess):
+        return _slower(turns, found)
+    return _unchanged(turns, turns.total(calls.waited_s), _times_as_long(waits, excess))
+
+
+def _excess(turns: ClientTurns, usual: slice) -> dict[str, Floats]:
+    of_calls = excess_s(turns.calls, turns.calls_in(usual), turns.client)
+    return {cause: turns.total(seconds) for cause, seconds in of_calls.items()}
+
+
+def _times_as_long(waits: Floats, excess: dict[str, Floats]) -> Floats:
+    """As each turn's work needs, as a logarithm."""
+    needed: Floats = np.maximum(waits - np.sum(list(excess.values()), axis=0), waits / 100)
+    return np.log(waits / needed)
+
+
+def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
+    longer, shares = _times_as_long(waits, excess), {cause: each / waits for cause, each in excess.items()}
+    rises = {
+        cause: rise
+        for cause, share in shares.items()
+        if (rise := lasting_rise(np.clip(share / _FULL_SHARE, 0, 1), _LEAST_RISE))
+        and len(waits) - rise.onset >= min(_FEWEST_SLOW_TURNS, rise.onset // 2)
+    }
+    if not rises:
+        return None
+    cause = max(rises, key=lambda c: shares[c][rises[c].present].mean() - shares[c][rises[c].usual].mean())
+    rise = rises[cause]
+    typical = float(np.exp(longer[rise.present].mean() - longer[rise.usual].mean()))
+    needed = waits / np.exp(longer)
+    before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
+    factor = max(typical, float(now / before))
+    is_slower = factor >= _SLOWER and typical >= _SLOWER_AS_A_RULE
+    return _Slowdown(cause, rise, factor, factor > typical) if is_slower else None
+
+
+def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
+    rise, (cause, echoes) = found.rise, _BLAME[found.cause]
+    waits = turns.total(turns.calls.waited_s)[rise.present]
+    current = float(waits.mean() if found.is_of_the_mean else np.median(waits))
+    drift = turns.drift(
+        "degrading", rise.onset, baseline=current / found.factor, current=current, change=found.factor - 1
+    )
+    (reason, *more), advice = _explained(turns, found)
+    slower = f"{say.multiple(found.factor)} as long for the same work{say.since(drift.since)}"
+    finding = turns.finding(replace(SLOW, echoes=echoes), drift, f"{turns.series} waits {slower}: {reason}")
+    finding.cause, finding.advice, finding.is_confirmed = cause, advice, True
+    if found.cause in (SERVER, "unexplained") and found.factor < _PLAINLY_SLOWER:
+        finding.is_confirmed = False  # a busy machine looks like this for some hours
+    finding.note(
+        *more,
+        f"{'The mean' if found.is_of_the_mean else 'A usual'} turn now waits {say.long_duration(current)}, "
+        f"where the same work took {say.long_duration(current / found.factor)} "
+        f"({rise.onset:,} turns before, {len(turns) - rise.onset:,} after)",
+    )
+    if found.cause == SERVER:
+        consult_canary(finding, turns.look, turns.tier, turns.model, ("ttft", "decode"))
+    elif _may_pass(turns, found):
+        finding.is_confirmed, finding.may_be_spell = False, True
+        finding.note("It may end with the present tasks, and becomes an incident if it lasts")
+    turns.note_changes(finding, rise.onset)
+    return finding
+
+
+def _may_pass(turns: ClientTurns, found: _Slowdown) -> bool:
+    """A waste that was always there comes and goes with the work, as do some kinds that were not."""
+    is_habitual = found.rise.before >= _HABITUAL and found.factor < _PLAINLY_SLOWER
+    start, end = turns.history.span or (0, 0)
+    lasting_s = _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
+    lasted_s = turns.calls.ts[-1] - turns.first.ts[found.rise.onset]
+    return (is_habitual or found.cause in _WITH_THE_TASK) and bool(lasted_s < lasting_s)
+
+
+def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[list[str], str | None]:
+    """Its sentences, and the advice."""
+    calls = turns.calls[turns.calls_in(found.rise.present)]
+    if found.cause == SERVER:
+        return ["the server is slower"], None
+    if found.cause == SETUP:
+        usual = turns.calls[turns.calls_in(found.rise.usual)]
+        old, new = (say.whole(median(each.system_chars + each.tools_chars) or 0) for each in (usual, calls))
+        grown = f"its system prompt and tools have grown from {old} to {new} characters"
+        return [grown], f"Remove the tools, skills and notes that {turns.name} does not need from its prompt"
+    if found.cause == "unexplained":
+        reason = "its calls wait before the server starts on them"
+        return [reason], "Look for a proxy in the path, and for clients that go around the gateway"
+    name = "displaced" if found.cause == OWN_CACHE else found.cause
+    hit = calls[calls.seconds(name) > 0]
+    details = hit.details(name)
+    seen = Circumstances(
+        detail=f"client:{turns.client or ''}"
+        if found.cause == OWN_CACHE
+        else max(set(details), key=lambda each: hit.seconds(name)[details == each].sum()) or None,
+        position=median(hit.changed_at),
+        client=turns.client,
+        model=turns.model,
+        server=turns.history.servers.get(turns.gateway),
+        calls=len(hit),
+        of_calls=len(calls),
+        output_tokens=None,
+    )
+    says, advises = CAUSES[name].says, CAUSES[name].advises
+    return says(seen).split(". "), advises(seen) if advises else None
+
+
+def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
+    latest = min(LATEST_TURNS, len(turns) // 2)
+    usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
+    drift = turns.drift("stable", baseline=usual, current=current)
+    typical = f"{say.long_duration(current)} for a usual turn"
+    if longer[-FEWEST + 2 :].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
+        summary = (
+            f"the latest turns of {turns.series} were slow, and it is too early to say whether that lasts"
+        )
+        return turns.finding(SLOW, replace(drift, state="too_early"), summary)
+    finding = turns.finding(
+        SLOW, drift, f"{turns.series} waits {typical}, and is as quick as before at equal work"
+    )
+    if current >= _MORE_WORK * usual:
+        parts = {
+            "calls": (np.ones(len(turns.calls)), say.whole),
+            "new tokens to read": (turns.calls.new_tokens, say.whole),
+            "tokens to write": (turns.calls.output_tokens, say.whole),
+            "in tools": (turns.calls.seconds("tools"), say.long_duration),
+        }
+        grown = [
+            f"{unit(new)} {name}, from {unit(old)}"
+            for name, (values, unit) in parts.items()
+            for old, new in [[median(part) or 0 for part in np.split(turns.total(values), [-latest])]]
+            if new >= _MORE_WORK * old and new
+        ]
+        finding.note(f"It was {say.long_duration(usual)} before")
+        finding.note((grown and f"Its tasks are longer: a turn has {'; '.join(grown)}") or None)
+    return finding

@@ -1,0 +1,121 @@
+"""The owner's calls as the analysis reads them: a sample of whole turns, and totals that miss no call."""
+
+import math
+
+import sqlalchemy as sa
+
+from soakd.common.units import MINUTE
+from soakd.storage import traffic
+from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Floats, Label, Labels, Number
+
+_SAMPLED_CALLS, _RECENT_CALLS = 30_000, 2000
+_MOST_CLIENTS = 12
+_STEP_S = f"min({10 * MINUTE}, ((SELECT max(ts) FROM traffic) - (SELECT min(ts) FROM traffic)) / 200)"
+_WITH_DETAIL = (
+    "queue",
+    "load",
+    "abandoned",
+    "system_changed",
+    "tools_changed",
+    "history_changed",
+    "compacted",
+    "displaced",
+    "not_reused",
+)
+_CAUSES = ("reading", "writing", "tools", "unexplained", *_WITH_DETAIL)
+_TOKENS = "prompt_tokens + coalesce(output_tokens, 0)"
+
+
+def _of_wait(cause: str, place: int) -> str:
+    return f"json_extract(waits, '$.{cause}[{place}]')"
+
+
+class OwnerCalls(ColumnTable):
+    source = "traffic"
+
+    gateway = Label()
+    client = Label()
+    model = Label(traffic.MODEL)
+    route = Label()
+    total_s = Number()
+    output_tokens = Number()
+    tier = Label()
+    error = Label()
+    status = Number()
+    failed = Flag(traffic.FAILED)
+    timed = Flag(traffic.TIMED)
+    contended = Flag()
+    truncated = Number()
+    context_tokens = Number()
+    ttft_s = Number()
+    decode_tps = Number()
+    sent_tokens = Number()
+    prompt_tokens = Number()
+    cached_tokens = Number()
+    repeated_tokens = Number()
+    server_prefill_s = Number()
+    cost_usd = Number()
+
+    turn = Exact()
+    step = Number()
+    kind = Label()
+    tool_calls = Number()
+    flaw = Label()
+    repeats = Number()
+    resent = Number()
+    system_chars = Number()
+    tools_chars = Number()
+    history_chars = Number()
+    idle_s = Number()
+    read_tokens = Number()
+    new_tokens = Number()
+    waited_s = Number()
+    changed_at = Number(f"coalesce({', '.join(_of_wait(x, 2) for x in _CAUSES if x.endswith('_changed'))})")
+
+    @classmethod
+    def declared(cls) -> dict[str, Column]:
+        """With the seconds of each cause of the wait, and its detail."""
+        seconds = {f"{cause}_s": Number(f"coalesce({_of_wait(cause, 0)}, 0)") for cause in _CAUSES}
+        return super().declared() | seconds | {f"{x}_detail": Label(_of_wait(x, 1)) for x in _WITH_DETAIL}
+
+    def seconds(self, cause: str) -> Floats:
+        return self.column(f"{cause}_s")
+
+    def details(self, cause: str) -> Labels:
+        return self.labels[f"{cause}_detail"].take(self.packed(f"{cause}_detail"))
+
+
+class OwnerUse(ColumnTable):
+    """Each client's calls to each model, in steps of ten minutes, or shorter ones in a young run."""
+
+    source = f"""(SELECT min(ts) AS ts, max(ts) AS last_ts, gateway, client, {traffic.MODEL} AS model,
+            count(*) AS calls, sum({_TOKENS}) AS tokens,
+            sum(total_s) AS busy_s, sum(cost_usd) AS cost_usd
+        FROM traffic GROUP BY CAST(ts / {_STEP_S} AS INTEGER), 3, 4, 5
+        UNION ALL SELECT ts, ts + 3600, gateway, client, {traffic.MODEL}, calls,
+            {_TOKENS}, NULL, cost_usd FROM traffic_hours)"""
+
+    last_ts = Exact()
+    gateway = Label()
+    client = Label()
+    model = Label()
+    calls = Number()
+    tokens = Number()
+    busy_s = Number()
+    cost_usd = Number()
+
+
+def thinning(connection: sa.Connection) -> str:
+    """All calls of a quiet client. Of a busy one, the latest and an even share of its turns."""
+    rows = connection.scalar(sa.text("SELECT max(rowid) FROM traffic")) or 0
+    if rows <= _SAMPLED_CALLS:
+        return "TRUE"
+    newest = f"SELECT max(rowid) FROM traffic GROUP BY client ORDER BY count(*) DESC LIMIT {_MOST_CLIENTS}"
+    recent = [
+        f"rowid BETWEEN {last - _RECENT_CALLS:d} AND {last:d}" for last in connection.scalars(sa.text(newest))
+    ]
+    quiet = (
+        f"SELECT client FROM traffic GROUP BY client HAVING count(*) < {_RECENT_CALLS} LIMIT {_MOST_CLIENTS}"
+    )
+    stride = 2 ** math.ceil(math.log2(rows / _SAMPLED_CALLS))
+    return " OR ".join([*recent, f"client IN ({quiet})", traffic.one_in(stride)])
