@@ -76,6 +76,7 @@ class Snapshot:
     host: HostSample | None
     processes: list[ProcessSample]
     gateways: list[overview.GatewayDay]
+    captures: list[Json]  # those that are running, each with its `gateway` and `until`
     arrivals: list[Arrivals]
     next_step: str | None  # toward having the agent measured
     traffic: list[TrafficDay]
@@ -90,7 +91,7 @@ class Snapshot:
 
 
 def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | None = None) -> Snapshot:
-    """`unsaved` is what a daemon holds in memory: `incidents`, and the `host`'s last sample."""
+    """`unsaved` is what a daemon holds in memory: `incidents`, `captures`, and the `host`'s last sample."""
     ts, health = present_time(connection), stored_health(connection, running, unsaved)
     tasks, held_host = overview.latest_tasks(connection), (unsaved or {}).get("host")
     traffic, arriving = latest_day(connection), arrivals(connection, ts)
@@ -111,6 +112,7 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
         else next(iter(queries.newest(connection, HostSample)), None),
         processes=overview.latest_processes(connection),
         gateways=overview.gateways(connection),
+        captures=(unsaved or {}).get("captures", []),
         arrivals=arriving,
         next_step=owners_next_step(arriving, running=running, was_ever_called=bool(traffic)),
         traffic=traffic,

@@ -27,6 +27,7 @@ COMMANDS = (
     "decide",
     "pause",
     "notify",
+    "capture",
     "compare",
     "study",
     "forget",

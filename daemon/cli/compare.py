@@ -1,6 +1,8 @@
 """`soakd compare`."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,15 +17,23 @@ from soakd.daemon.cli.options import ConfigOption, duration, existing_config, pa
 from soakd.daemon.config import Config
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.studies.comparing.before_and_after import TierPast
+from soakd.daemon.studies.comparing.replay import Replay
+from soakd.daemon.studies.comparing.replay_report import report_of
 from soakd.daemon.studies.comparing.two_tiers import TwoTiers
 from soakd.daemon.studies.temporary_daemon import some_daemon
 from soakd.daemon.support.fields import suggestion
+from soakd.daemon.support.paths import expanded
+from soakd.daemon.workloads.task_files import summary
+from soakd.daemon.workloads.task_files.captured import CaptureFile, read_capture
+from soakd.daemon.workloads.task_files.loading import TaskFile, read_task_file
 from soakd.exporters.comparison import ComparisonReport
+from soakd.exporters.comparison.replay_report import ReplayReport
 from soakd.exporters.comparison.report import MOST_TRACED_FLIPS
 from soakd.storage import queries, traces
 from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Passage
+from soakd.storage.tier_advice import advice_record
 
 app = typer.Typer()
 _EXIT_STATUSES = {"take": 0, "no_difference": 0, "dont": 1, "cannot_tell": 3}
@@ -43,8 +53,20 @@ def compare(
     ] = None,
     length: Annotated[
         str | None,
-        typer.Option("--for", help="The most time to take (30m). With --at, how much after it counts (3d)."),
+        typer.Option(
+            "--for",
+            help="The most time to take: 30m, or for a capture as long as it needs. "
+            "With --at, how much after it counts (3d).",
+        ),
     ] = None,
+    tasks: Annotated[
+        Path | None,
+        typer.Option(help="A file of `soakd capture`, or any task file, in place of the schedules' tasks."),
+    ] = None,
+    send_to_remote: Annotated[
+        bool,
+        typer.Option("--send-to-remote", help="Let captured calls go to a tier that is remote or paid for."),
+    ] = False,
     format_: FormatOption = None,
     traces: TracesOption = False,
     output: OutputOption = None,
@@ -58,9 +80,18 @@ def compare(
                 raise SoakdError(f"There is no tier {tier!r}. {suggestion(tier, settings.tiers)}")
         if (new is None) == (at is None) or old == new:
             raise SoakdError("Name two different tiers, or one tier and --at WHEN.")
+        if (tasks := tasks and expanded(tasks)) and not new:
+            raise SoakdError("--tasks takes two tiers, and no --at.")
+        if tasks and output and output.resolve() == tasks.resolve():
+            raise SoakdError(f"{output} is the task file. Choose another --output.")
         tell(f"Database: {settings.database}")
-        if new:
-            report = _two_tiers(path, old, new, duration(length or _USUAL_LENGTH), traces)
+        report: ComparisonReport | ReplayReport
+        if new and tasks and (capture := read_capture(tasks)):
+            for_s = duration(length) if length else None
+            report = _replay(path, (old, new), capture, for_s, traces=traces, may_leave=send_to_remote)
+        elif new:
+            file = read_task_file(tasks) if tasks else None
+            report = _two_tiers(path, old, new, duration(length or _USUAL_LENGTH), traces, file)
         else:
             report = _before_and_after(
                 settings, old, at or "", duration(length) if length else math.inf, traces
@@ -79,12 +110,16 @@ def compare(
     raise typer.Exit(_EXIT_STATUSES[report.found.answer])
 
 
-def _two_tiers(path: Path, old: str, new: str, for_s: float, with_traces: bool) -> ComparisonReport:
+def _two_tiers(
+    path: Path, old: str, new: str, for_s: float, with_traces: bool, file: TaskFile | None
+) -> ComparisonReport:
     plan = Plan.load(path)
     plan.require_keys([old, new])
     database = plan.config.database
     with some_daemon(path, database):
-        run = TwoTiers(plan, old, new, for_s)
+        run = TwoTiers(plan, old, new, for_s, file)
+        for warning in summary.warnings(file) if file else ():
+            tell(warning)
         work = listing(
             [*(f"{count(len(own.places), 'task')} of {own.name}" for own in run.own), "the canary"]
         )
@@ -118,6 +153,47 @@ def _two_tiers(path: Path, old: str, new: str, for_s: float, with_traces: bool) 
         traces=_traces(database, found) if with_traces else None,
     )
     tell(f"Saved {keep_copies(in_each_format(report), f'compare-{run.run}', database)}.md, .html and .json.")
+    return report
+
+
+def _replay(
+    path: Path,
+    tiers: tuple[str, str],
+    file: CaptureFile,
+    for_s: float | None,
+    *,
+    traces: bool,
+    may_leave: bool,
+) -> ReplayReport:
+    plan = Plan.load(path)
+    config = plan.config
+    if not may_leave and (remote := [name for name in tiers if config.tiers[name].may_be_remote]):
+        raise SoakdError(
+            f"{remote[0]} is remote or paid for, and {file.path.name} holds your agent's own calls. "
+            "To send them there, add --send-to-remote."
+        )
+    plan.require_keys([*tiers])
+    for sentence in file.left_out.sentences():
+        tell(sentence)
+    with some_daemon(path, config.database):
+        run = Replay(plan, *tiers, file, may_leave=may_leave)
+        with progress() as update:
+            run.complete(
+                for_s,
+                tell,
+                lambda done, calls, left_s: update(
+                    f"call {done + 1} of {calls}, about {format_duration(math.ceil(left_s))} left",
+                    done,
+                    calls,
+                ),
+            )
+        report = report_of(run, config, with_traces=traces)
+        # Copies go into backups, so they never hold the calls' text.
+        stem = keep_copies(in_each_format(replace(report, texts=None)), f"compare-{run.run}", config.database)
+        if advice := report.advice():
+            with suppress(SoakdError):
+                run.log.note(f"A replay of captured calls ended. {report.decision}", [advice_record(advice)])
+    tell(f"Saved {stem}.md, .html and .json{', without the text of any call' * traces}.")
     return report
 
 

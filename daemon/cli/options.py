@@ -16,6 +16,7 @@ from soakd.common.errors import SoakdError
 from soakd.common.units import DAY, parse_duration
 from soakd.daemon.config import Config, find_config, load_config
 from soakd.daemon.config.loading import SERVICE_CONFIG
+from soakd.daemon.support.fields import suggestion
 from soakd.daemon.support.paths import expanded
 
 _ONLY_READ = (".toml", ".jsonl", ".ndjson", ".csv", ".tsv", ".yaml", ".yml", ".gguf")
@@ -60,6 +61,17 @@ def existing_config(given: Path | None) -> tuple[Path, Config]:
     if (path := find_config(given)) is None:
         raise SoakdError("There is no config yet. `soakd init` writes one; `soakd run` does too, and starts.")
     return path, load_config(path)
+
+
+def chosen_gateway(path: Path, settings: Config, name: str | None) -> str:
+    if not settings.gateways:
+        raise SoakdError(f"{path} has no [gateways.NAME] table. Add one, with `listen` and `url`.")
+    if name is None and len(settings.gateways) == 1:
+        (name,) = settings.gateways
+    if name not in settings.gateways:
+        problem = f"There is no gateway {name!r}." if name else "Name the gateway."
+        raise SoakdError(f"{problem} {suggestion(name or '', settings.gateways)}")
+    return name
 
 
 def output_option(help_text: str) -> Any:

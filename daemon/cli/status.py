@@ -66,6 +66,7 @@ def _document(now: Snapshot, database: Path) -> Json:
         "suggestions": now.suggestions,
         "investigations": now.investigations,
         "gateways": now.gateways,
+        "captures": now.captures,
         "arrivals": now.arrivals,
         "next_step": now.next_step,
         "covers_a_day": now.covers_a_day,

@@ -37,6 +37,9 @@ def show_status(now: Snapshot) -> None:
         _item("", f"And {left_out} more.")
     for line in under_way(now.investigations)[:_MOST_SUSPECTED]:
         _item("?", line)
+    for capture in now.captures:
+        where, until = capture["gateway"], moment(capture["until"])
+        _item("!", f"A capture is writing the text of the calls through {where} to a file, until {until}.")
     for line in now.caveats.lines:
         _item("!", line)
     _show_advice(now)

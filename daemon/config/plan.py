@@ -46,6 +46,12 @@ class Plan:
                     f"{path}: schedules.{name}.embedder: it shares a server with the paid tier {paid}, and "
                     "cannot be held to a budget. Use a local embedder, at its own address."
                 )
+            remote = [tier for tier in config.schedules[name].tiers if config.tiers[tier].may_be_remote]
+            if remote and workload.holds_owners_text:
+                raise SoakdError(
+                    f"{path}: schedules.{name}.tiers: {remote[0]} is remote or paid for, and the file holds "
+                    "your agent's own calls. To send them there, add send_to_remote = true."
+                )
             apis = [config.tiers[tier].api for tier in config.schedules[name].tiers]
             if problem := workload.problem_with(apis):
                 raise SoakdError(f"{path}: schedules.{name}.{problem}")

@@ -143,6 +143,11 @@ class TierConfig(Endpoint):
         return self.price is not None and self.price.billed
 
     @property
+    def may_be_remote(self) -> bool:
+        """A local address that bills by the token is likely a proxy."""
+        return not self.embedded and (not self.private or self.billed)
+
+    @property
     def is_shared(self) -> bool:
         """Whether soakd's calls can slow someone else's."""
         return self.private and not self.embedded

@@ -1,8 +1,8 @@
 """The gateway's line to the daemon: lines of JSON over a Unix socket. Nothing ever waits for it.
 
 The gateway sends `hello`, `began`, `ended`, `prompt`, `rows`, `warmed` and `alive`, and the daemon
-`settings`, `stored`, `warm` and `cancel`. Each side ignores what it does not know, since they are upgraded at
-different moments. Rows that still wait when the gateway stops go to a file, as the same lines.
+`settings`, `stored`, `warm`, `cancel` and `capture`. Each side ignores what it does not know, since they are
+upgraded at different moments. Rows that still wait when the gateway stops go to a file, as the same lines.
 """
 
 import asyncio

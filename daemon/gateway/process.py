@@ -14,6 +14,7 @@ from dataclasses import asdict
 import h11
 
 from soakd.common.errors import SoakdError
+from soakd.daemon.gateway.capture import CaptureFeed
 from soakd.daemon.gateway.exchange import Watch
 from soakd.daemon.gateway.last_prompt import KeptRequest, LastPrompt, rewarm
 from soakd.daemon.gateway.link import ALIVE_EVERY_S, DaemonLink
@@ -37,6 +38,7 @@ class Gateway:
         self.link = DaemonLink(settings, self._present, self._obey)
         self._keeps_prompts, self.listener.page_url = settings.rewarm, settings.page_url
         self._flight, self._last_prompt = CallsInFlight(settings.name), LastPrompt()
+        self._capture = CaptureFeed(settings.link)
         self._rewarming: asyncio.Task[None] | None = None
 
     def _watch(self, request: h11.Request) -> Watch | None:
@@ -52,6 +54,7 @@ class Gateway:
         self.link.say({"began": id(call)})
 
     def _read(self, call: ModelCall, body: bytes | bytearray | None) -> None:
+        self._capture.read(call, body)
         if self._keeps_prompts:
             self._last_prompt.offer(call, body)
 
@@ -59,6 +62,7 @@ class Gateway:
         if self._last_prompt.settle(call):
             self.link.say(self._prompt_news())
         self.link.say({"ended": id(call), "row": self.link.add(call.row)})
+        self._capture.ended(call)
 
     async def show_life(self) -> None:
         while True:
@@ -89,6 +93,8 @@ class Gateway:
                 self._last_prompt = LastPrompt()
         if self._rewarming and ("warm" in message or "cancel" in message):
             self._rewarming.cancel()
+        if "capture" in message:
+            self._capture.start(message["capture"])
         if "warm" in message:
             self._rewarming = asyncio.create_task(self._rewarm(self._last_prompt.kept, message))
 

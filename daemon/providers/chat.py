@@ -48,6 +48,14 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Captured:
+    """Marks a request as one of the owner's own, whose text is never stored."""
+
+    temperature: float | None  # as their agent asked for
+    may_leave: bool  # for a remote tier
+
+
+@dataclass(frozen=True)
 class Request:
     messages: Sequence[Message]
     max_tokens: int
@@ -58,6 +66,7 @@ class Request:
     comes_again: bool = False  # a later task starts with this prompt, so a server does well to keep it
     user: str | None = None  # whose conversation it is, for a server that keeps memories by user
     top_logprobs: int | None = None  # asks for so many of the likeliest first tokens
+    captured: Captured | None = None
 
     def tools_text(self) -> str:
         return "\n".join(

@@ -90,7 +90,7 @@ class Runtime:
 
     async def run(self) -> None:
         config, recorder = self.current.plan.config, self.recorder
-        requests = ControlRequests(self.current, self._admission, recorder, self._monitor)
+        requests = ControlRequests(self.current, self._admission, recorder, self._monitor, self._gateways)
         async with control.listening(config.database, requests.handle) as serve, task_group() as group:
             group.start_soon(serve)
             group.start_soon(recorder.run)

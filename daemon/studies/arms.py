@@ -66,7 +66,9 @@ def own_schedules(config: Config) -> dict[str, Options]:
 
 
 def schedule_table(schedule: Arm) -> Options:
-    return schedule.options.model_dump(mode="json", exclude_unset=True) | {"workload": schedule.workload}
+    """Leave to send captured text away holds for the schedule's own tiers only."""
+    options = schedule.options.model_dump(mode="json", exclude_unset=True, exclude={"send_to_remote"})
+    return options | {"workload": schedule.workload}
 
 
 def _own_tables(study: StudyFile, config: Config) -> dict[str, Options]:

@@ -28,6 +28,16 @@ _FINGERPRINT_KEY = "order"  # as released runs stored it
 _NOT_A_TRY = (*NOT_STARTED, "unreachable", "gave_way")
 
 
+def _saved_server(config: Config, tier: str) -> Json:
+    with reading(config.database) as connection:
+        saved = queries.state(connection, f"{SERVER_PREFIX}{tier}")
+    return saved if saved.get("model") == config.tiers[tier].model else {}
+
+
+def known_speed(config: Config, tier: str) -> Speed:
+    return Speed(**_saved_server(config, tier).get("speed", {})).or_else(remembered_speed(config.tiers[tier]))
+
+
 class StudyRunner:
     """Build it while a daemon listens. It takes up an unfinished run of the same request, unless `fresh`."""
 
@@ -153,15 +163,13 @@ class StudyRunner:
             return queries.state(connection, key)
 
     def server(self, tier: str) -> Json:
-        saved = self._state(f"{SERVER_PREFIX}{tier}")
-        return saved if saved.get("model") == self._config.tiers[tier].model else {}
+        return _saved_server(self._config, tier)
 
     def _learn_tiers(self) -> None:
         timing = self.agenda.timing
         for tier in self.request.tiers:
             settings, saved = self._config.tiers[tier], self.server(tier)
-            speed = Speed(**saved.get("speed", {})).or_else(remembered_speed(settings))
-            timing.speeds[tier] = speed.or_else(guess_speed(settings))
+            timing.speeds[tier] = known_speed(self._config, tier).or_else(guess_speed(settings))
             timing.windows[tier] = saved.get("seen", {}).get("context_tokens") or settings.context
 
     def _rounds_that_fit(self) -> int:

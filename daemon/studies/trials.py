@@ -1,5 +1,6 @@
 """Hands trials to the daemon, and reads back what they measured."""
 
+import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from soakd.daemon.execution.tasks.study_trial import Trial, scratch_folder
 from soakd.daemon.runtime.control import channel as control
 from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.records import Event, Record
+from soakd.storage.records import Event, Json, Record
 from soakd.storage.studies import Observation, observations
 
 WARM_UP = "warm-up"  # an arm, so that no other pays for loading the model
@@ -27,7 +28,11 @@ class TrialLog:
     ) -> None:
         """With `is_strict`, only the timings of calls that count toward speed are kept."""
         self.rows: list[Observation] = []
+        self.told: Json = {}  # by the daemon, of the last trial
         self._database, self._study, self._run, self._is_strict = database, study, run, is_strict
+        self.limit_to(for_s)
+
+    def limit_to(self, for_s: float) -> None:
         self._ends = time.monotonic() + for_s
 
     def left_s(self) -> float:
@@ -39,10 +44,10 @@ class TrialLog:
             raise TimeoutError
         if not (connection := control.connect(self._database)):
             raise SoakdError("The daemon has stopped.")
-        connection.settimeout(left_s)  # hanging up cancels the trial
+        connection.settimeout(left_s if left_s < math.inf else None)  # hanging up cancels the trial
         # A daemon that was started before an upgrade knows only the older fields.
         fields = {key: value for key, value in asdict(trial).items() if value is not None}
-        list(control.exchange(connection, {"command": "trial", "trial": fields}))
+        *_, self.told = {}, *control.exchange(connection, {"command": "trial", "trial": fields})
 
     def read_new(self) -> list[Observation]:
         after = self.rows[-1].task_id if self.rows else 0

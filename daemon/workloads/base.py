@@ -180,6 +180,7 @@ class Workload(Generic[OptionsT]):
     urgent: ClassVar[bool] = False  # its calls go next
     private_options: tuple[str, ...] = ()  # they may hold a secret, so they are never stored
     calls_models: bool = True  # else it has no tasks, and only searches a store
+    holds_owners_text: bool = False  # so no schedule may run it on a remote tier
     keeps_state: bool = False  # in its place's folder, from its first round on
     embedder: Endpoint | None = None  # that it calls besides its tiers
     pool_size: int = 1  # of the user's own tasks: round N asks the Nth

@@ -22,12 +22,23 @@ _SIDE_ROWS = {
     "context_tokens": "window",
     "flags": "flags",
 }
-_TONES = {"dont": "degrading", "take": "stable", "no_difference": "stable", "cannot_tell": "unknown"}
+TONES = {"dont": "degrading", "take": "stable", "no_difference": "stable", "cannot_tell": "unknown"}
 
 
 def _excerpt(passages: list[Passage], *roles: str) -> str | None:
     text = next((" ".join(p.text.split()) for p in reversed(passages) if p.role in roles), None)
     return text and (text if len(text) <= _EXCERPT_CHARACTERS else f"{text[:_EXCERPT_CHARACTERS]}…")
+
+
+def sides_table(old: Side, new: Side) -> StudyTable:
+    sides = asdict(old), asdict(new)
+    facts = [
+        [label, *(str(side[key] or "unknown") for side in sides)]
+        for key, label in _SIDE_ROWS.items()
+        if key in ("server_version", "flags")
+        or any(side[key] not in (None, side["model"]) or key == "model" for side in sides)
+    ]
+    return StudyTable("The two sides", ["", old.name, new.name], facts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,22 +113,15 @@ class ComparisonReport:
         return json.dumps(document, indent=1) + "\n"
 
     def _render(self, template: str) -> str:
-        names, sides = [self.old.name, self.new.name], (asdict(self.old), asdict(self.new))
-        heads = ["Figure", *names, "Change, with its 95% interval", "Pairs", "Result"]
-        facts = [
-            [label, *(str(side[key] or "unknown") for side in sides)]
-            for key, label in _SIDE_ROWS.items()
-            if key in ("server_version", "flags")
-            or any(side[key] not in (None, side["model"]) or key == "model" for side in sides)
-        ]
+        heads = ["Figure", self.old.name, self.new.name, "Change, with its 95% interval", "Pairs", "Result"]
         return (
             environment(__package__, "soakd.exporters.study", is_html=template.endswith(".html"))
             .get_template(template)
             .render(
                 report=self,
-                tone=_TONES[self.found.answer],
+                tone=TONES[self.found.answer],
                 figures=StudyTable("Figures", heads, [*map(wording.figure_row, self.found.figures)]),
-                sides=StudyTable("The two sides", ["", *names], facts),
+                sides=sides_table(self.old, self.new),
                 flips=[*map(self._flip, self.found.flips[:MOST_TRACED_FLIPS])],
                 more_flips=max(0, len(self.found.flips) - MOST_TRACED_FLIPS),
             )

@@ -24,6 +24,10 @@ def owner(tier: str) -> str:
     return f"the server of {tier}, which is busy with other work"
 
 
+def rest(tier: str) -> str:
+    return f"your agent to leave the server of {tier} alone for a moment"
+
+
 def backing_off(tier: str) -> str:
     return f"{tier}, whose last calls failed or were queued, so that soakd is backing off"
 

@@ -15,6 +15,7 @@ from soakd.daemon.execution.cost import Cost, Reservation, energy_cost, token_co
 from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.machine.meter import Meter
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.execution.tasks.captured import as_the_agent_asked, refuse_if_unfit
 from soakd.daemon.execution.tasks.full_disk import DISK_FULL, is_full_disk
 from soakd.daemon.execution.tasks.transcript import Transcript
 from soakd.daemon.execution.tiers.prompt_cache import goes_on_from
@@ -78,7 +79,7 @@ class Session:
         self._interval_s, self._waits = interval_s, waits
         self._meters: list[Meter] = []
         self._token_costs: list[Cost] = []
-        self._transcript = Transcript(task.id)
+        self._transcript, self._is_traced = Transcript(task.id), True
         self._asleep_s = 0.0
 
     @property
@@ -159,6 +160,7 @@ class Session:
 
     async def ask_together(self, requests: Sequence[Request], at_once: int) -> list[Reply]:
         """In one lease, with at most `at_once` of them in flight."""
+        self._is_traced &= not any(request.captured for request in requests)
         while True:
             known = set(self._tier.workarounds.known)
             exchanges = await self._exchange(requests, at_once)
@@ -181,6 +183,9 @@ class Session:
             raise Ungraded("skipped", "starting", "The tier's engine has not started yet.")
         async with self._admission.tier_lease(tier, self._shift):
             self._admission.refuse_if_harmful(tier)
+            self._server.target(tier)  # which settles its window
+            for request in requests:
+                refuse_if_unfit(tier, request)
             exchanges = [_Exchange(tier.fit(request)) for request in requests]
             if (left := self._server.left_prompt) and not goes_on_from(left, exchanges[0].request):
                 await self._server.clear_prompt(self._shift)
@@ -227,6 +232,7 @@ class Session:
                 exchange.reply.error = CallError("unreachable", tier.engine.problem if tier.engine else "")
                 continue
             target = replace(target, extra_body=target.extra_body | (tier.cache_bypass(request) or {}))
+            target = as_the_agent_asked(tier, target, request)
             loaded = bool(tier.server.facts.loaded)
             deadlines = tier.speed.deadlines(tier.config, request, loaded=loaded, crowd=crowd)
             wire = StreamedCall(*tier.workarounds.route(target, request), request, deadlines)
@@ -254,7 +260,8 @@ class Session:
             call.error = reply.error.reason if reply.error else None
             call.decode_tps, call.buffered = figures.decode_tps(reply), figures.was_buffered(reply)
             call.prefill_tps = figures.prefill_tps(request, reply, cold=bool(call.cold))
-            if not self._slept():
+            # A refusal of one of the owner's calls, as for its tools, is no outage.
+            if not self._slept() and not (request.captured and call.error == "bad_request"):
                 tier.learn(call, reply, before.product, self._interval_s, alone=alone)
 
     def _new_meter(self, meter: Meter) -> Meter:
@@ -335,4 +342,5 @@ class Session:
         if grade.expected is not None:
             self.trace("expected", grade.expected)
         self.trace("grade", grade.explanation)
-        await self._recorder.commit(task, *self.calls, *notes.records, *self._transcript.passages)
+        passages = self._transcript.passages if self._is_traced else []
+        await self._recorder.commit(task, *self.calls, *notes.records, *passages)

@@ -1,6 +1,7 @@
 """The daemon's side of a study: one arm on one tier, for a few rounds."""
 
 import asyncio
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from soakd.daemon.samplers import files
 from soakd.daemon.samplers.processes import ProcessTable, footprint
 from soakd.daemon.support.fields import explain
 from soakd.daemon.workloads.base import Agent, Grade, Item, Place, Result, Ungraded, Workload, fingerprint
+from soakd.daemon.workloads.replayed_call import ReplayedCall, ReplayOptions
 from soakd.daemon.workloads.table import build_workload
 from soakd.storage.files import beside
 from soakd.storage.records import Json, Recall, Record
@@ -32,6 +34,7 @@ from soakd.storage.traits import ORDINARY, Traits, traits_record
 
 LAST_ROUND_KEY = "last_round"
 _KEPT_S = 10 * MINUTE
+_OWNERS_REST_S = 30  # longer than most tools take
 _own_workloads: dict[Place, Workload[Any]] = {}
 
 
@@ -47,6 +50,7 @@ class Trial:
     first_round: int = 0
     rounds: int = 1
     server: Json | None = None  # to weigh it: a `[watch]` table that finds it, or empty for the tier's own
+    is_replay: bool | None = None  # the table then holds a captured call, as `ReplayOptions`
 
     @property
     def schedule(self) -> str:
@@ -85,20 +89,17 @@ class _StudyRound(LadderRound):
 
 async def run_trial(
     trial: Trial, shift: Shift, tiers: TierPool, config: Config, admission: Admission, recorder: Recorder
-) -> None:
+) -> Json | None:
+    """For a replay, returns what the database may not hold."""
     if trial.tier not in config.tiers:
         raise SoakdError(f"The running daemon has no tier {trial.tier!r}. Reload it, with SIGHUP.")
-    try:
-        arm = Arm.model_validate(trial.table, context={"folder": Path(trial.folder)})
-    except ValidationError as error:
-        raise explain(trial.study, error) from None
-    folder = scratch_folder(config.database, trial.study) / fingerprint((trial.run, trial.tier, trial.table))
-    workload = _workload(arm, Place(trial.schedule, folder))
-    await recorder.commit(traits_record(arm.workload, workload.traits))
-    labels = Labels(trial.schedule, arm.workload, workload.version, study=trial.study, arm=trial.arm)
+    name, workload = _workload(trial, config)
+    await recorder.commit(traits_record(name, workload.traits))
+    labels = Labels(trial.schedule, name, workload.version, study=trial.study, arm=trial.arm)
     tier = tiers.tier(trial.tier)
     await shift.step_aside(0, waiting.engine(tier.name))
     await tier.wait_until_started()
+    waited = bool(trial.is_replay) and await _until_owner_rests(tier, shift, admission)
     shift.go_on()
     rounds = [
         _StudyRound(trial.first_round + n, [tier], labels, shift, admission, recorder, traits=workload.traits)
@@ -119,16 +120,36 @@ async def run_trial(
         raise SoakdError(ungraded.grade.explanation) from None
     finally:
         shift.leave()
+    return (
+        {"reply": workload.reply, "waited_for_owner": waited} if isinstance(workload, ReplayedCall) else None
+    )
 
 
-def _workload(arm: Arm, place: Place) -> Workload[Any]:
-    """A task file is read once for a run, and not for each trial. Its folder is named after the run."""
+async def _until_owner_rests(tier: Tier, shift: Shift, admission: Admission) -> bool:
+    """A long prompt between two calls of the owner's turn would cost them their cache. Says if it waited."""
+    use, rest_s, waited = admission.server(tier).use, min(tier.config.wait_for_idle, _OWNERS_REST_S), False
+    while (wait_s := use.last_at + rest_s - time.monotonic()) > 0:
+        waited = True
+        await shift.step_aside(min(wait_s, 1), waiting.rest(tier.name))
+    return waited
+
+
+def _workload(trial: Trial, config: Config) -> tuple[str, Workload[Any]]:
+    """With its name. A task file is read once for a run, and not for each trial."""
+    try:
+        if trial.is_replay:
+            return "prompts", ReplayedCall(ReplayOptions(**trial.table), Place(trial.schedule, Path()))
+        arm = Arm.model_validate(trial.table, context={"folder": Path(trial.folder)})
+    except ValidationError as error:
+        raise explain(trial.study, error) from None
+    folder = scratch_folder(config.database, trial.study) / fingerprint((trial.run, trial.tier, trial.table))
+    place = Place(trial.schedule, folder)
     if (workload := _own_workloads.get(place)) is None:
         workload = build_workload(arm.workload, arm.options, place)
         if workload.own_use:
             _own_workloads[place] = workload
             asyncio.get_running_loop().call_later(_KEPT_S, _own_workloads.pop, place, None)
-    return workload
+    return arm.workload, workload
 
 
 def _sizes(tier: Tier, watch: Json, config: Config) -> Json:

@@ -13,6 +13,7 @@ from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.control import channel as control
 from soakd.daemon.runtime.current_plan import CurrentPlan
+from soakd.daemon.runtime.gateways.service import Gateways
 from soakd.daemon.runtime.monitor.health_monitor import HealthMonitor
 from soakd.daemon.support.concurrency import task_group
 from soakd.storage.records import Json
@@ -27,10 +28,13 @@ class ControlRequests:
     admission: Admission
     recorder: Recorder
     monitor: HealthMonitor
+    gateways: Gateways
 
     async def handle(self, request: Json, trusted: bool, tell: control.Tell) -> None:
         if request["command"] == "health":
-            await tell(self.monitor.from_memory())
+            await tell(self.monitor.from_memory() | {"captures": self.gateways.captures.running()})
+        elif request["command"] == "capture":
+            await self.gateways.capture(request["gateway"], request["for_s"], tell)
         elif request["command"] == "turn":
             await self._lend_lease(request["tier"], tell)
         elif request["command"] == "trial":
@@ -62,7 +66,9 @@ class ControlRequests:
             while not (tiers := self.current.tiers):
                 await anyio.sleep(0.1)
             async with _telling_waits(shift, tell):
-                await run_trial(trial, shift, tiers, self.current.plan.config, self.admission, self.recorder)
+                config = self.current.plan.config
+                if told := await run_trial(trial, shift, tiers, config, self.admission, self.recorder):
+                    await tell(told)
         if scope.cancelled_caught:
             raise SoakdError("The daemon's config was reloaded, which ended the study.")
 

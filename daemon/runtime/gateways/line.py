@@ -109,9 +109,9 @@ class GatewayLine:
             if number in known:
                 self._residents.fill_in(row, next(iter(known[number]), None), after)
 
-        await self._say({"stored": await self.rows.store(batch["first"], batch["rows"], with_loads)})
+        await self.say({"stored": await self.rows.store(batch["first"], batch["rows"], with_loads)})
 
-    async def _say(self, message: Json) -> None:
+    async def say(self, message: Json) -> None:
         with suppress(*HUNG_UP), anyio.move_on_after(1, shield=True):
             async with self._sending:
                 await self._stream.send(json.dumps(message).encode() + b"\n")
@@ -126,7 +126,7 @@ class GatewayLine:
         while True:
             with self._current.until_replaced():
                 page_url = self._current.plan.config.notify.page_url
-                await self._say({"settings": {"rewarm": self._may_rewarm(), "page_url": page_url}})
+                await self.say({"settings": {"rewarm": self._may_rewarm(), "page_url": page_url}})
                 await anyio.sleep_forever()
 
     async def _rewarm(self, facts: Facts) -> None:
@@ -136,13 +136,13 @@ class GatewayLine:
         self._orders += 1
         self._warmed = anyio.Event()
         try:
-            await self._say({"warm": self._orders, "model": prompt["model"]})
+            await self.say({"warm": self._orders, "model": prompt["model"]})
             while not self._warmed.is_set() and self._rewarm in self._owner.after_visit:
                 with anyio.move_on_after(1):
                     await self._warmed.wait()
         finally:
             if not self._warmed.is_set():
-                await self._say({"cancel": True})
+                await self.say({"cancel": True})
 
 
 def is_ready_for(prompt: Json, facts: Facts, visited: dict[str, str]) -> bool:

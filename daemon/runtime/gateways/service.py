@@ -8,11 +8,13 @@ from contextlib import aclosing, suppress
 import anyio
 from anyio.abc import SocketListener, SocketStream, UNIXSocketStream
 
+from soakd.common.errors import SoakdError
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.sharing.owner import Owners
 from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text, unstored_folder
 from soakd.daemon.runtime.current_plan import CurrentPlan
 from soakd.daemon.runtime.gateways.bypassing import calls_around
+from soakd.daemon.runtime.gateways.captures import Captures, Send
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.gateways.line import HUNG_UP, GatewayLine, messages
 from soakd.daemon.runtime.gateways.ports import WANTS_PORT, waiting_connections
@@ -44,7 +46,9 @@ class Gateways:
         self._current, self._children, self._owners = current, children, owners
         self._recorder, self._display = recorder, display
         self._link = beside(current.plan.config.database, LINK_SUFFIX)
+        self.captures = Captures()
         self._lines: set[GatewayLine] = set()
+        self._newest: dict[str, GatewayLine] = {}  # an older process only finishes its calls
         self._gone: dict[str, tuple[RowStore, float]] = {}  # by process, with when its line ended
         self._memories: dict[str, GatewayMemory] = {}
         self._heard_at: dict[tuple[str, str, int], float] = {}
@@ -154,9 +158,13 @@ class Gateways:
                 if WANTS_PORT in (hello := await anext(incoming)):
                     await self._hand_over_port(stream, *hello[WANTS_PORT])
                     return
+                if "capturing" in hello:
+                    await self.captures.take(hello["capturing"], stream)
+                    return
                 rows = self._row_store(hello)
                 line = GatewayLine(stream, hello, self._current, self._owners.of(hello["url"]), rows)
                 self._lines.add(line)
+                self._newest[rows.name] = line
                 self._gone.pop(rows.run, None)
                 try:
                     await line.follow(incoming)
@@ -164,6 +172,19 @@ class Gateways:
                     self._lines.remove(line)
                     if all(other.rows.run != rows.run for other in self._lines):
                         self._gone[rows.run] = rows, time.perf_counter()
+
+    async def capture(self, name: str, for_s: float, tell: Send) -> None:
+        if not (settings := next((each for each in self._wanted() if each.name == name), None)):
+            raise SoakdError(f"The running daemon has no gateway {name!r}. Reload it, with SIGHUP.")
+        began = time.perf_counter()
+        if self._newest.get(name) not in self._lines:  # a gateway starts at its first connection
+            with suppress(OSError):
+                await (await anyio.connect_tcp(settings.host, settings.port)).aclose()
+        while self._newest.get(name) not in self._lines:
+            if time.perf_counter() - began > DEAD_AFTER_S / 2:
+                raise SoakdError(f"The gateway {name} is not running. `soakd status` says why.")
+            await anyio.sleep(0.05)
+        await self.captures.relay(name, for_s, self._newest[name].say, tell)
 
     async def _hand_over_port(self, stream: SocketStream, host: str, port: int) -> None:
         if isinstance(stream, UNIXSocketStream) and (listening := self._children.give_up((host, port))):

@@ -1,22 +1,20 @@
 """Runs the same rounds on two tiers in turn, until the answer is clear."""
 
 import math
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from soakd.analysis.studies.upgrade import Sides, Stopping, UpgradeResult
 from soakd.common.formatting import count
 from soakd.daemon.config.plan import Plan
-from soakd.daemon.execution.tasks.study_trial import Trial
 from soakd.daemon.studies.arms import own_schedules
-from soakd.daemon.studies.comparing.servers import ServerOfTier
-from soakd.daemon.studies.trials import GIVE_UP_AFTER, WARM_UP, TrialLog, last_reason
+from soakd.daemon.studies.comparing.tier_pair import CANARY, STUDY, TierPair
+from soakd.daemon.studies.trials import GIVE_UP_AFTER, WARM_UP, last_reason
 from soakd.daemon.workloads.base import seeded
-from soakd.storage.records import GRADED, Json
+from soakd.daemon.workloads.task_files.loading import TaskFile
+from soakd.storage.records import Json
 from soakd.storage.studies import Observation, gave_way
 
-STUDY, CANARY = "compare", "canary"
 _OWN_TASKS_A_ROUND = 3
 _MOST_OWN_TASKS = 300  # of one schedule, spread over its file
 _SWAPS_TO_NOTICE, _ROUNDS_BETWEEN_SWAPS = 3, 5
@@ -29,25 +27,27 @@ class _OwnTasks:
     places: list[int]  # in its file, in the order in which they are asked
 
 
-def _own_tasks(plan: Plan) -> list[_OwnTasks]:
-    found = []
-    for name, table in own_schedules(plan.config).items():
-        size = plan.workloads[name].pool_size
-        places = seeded(STUDY, size).sample(range(size), min(size, _MOST_OWN_TASKS))
-        table = {key: value for key, value in table.items() if key not in ("use", "batch")}
-        found.append(_OwnTasks(f"{name} (own)" if name == CANARY else name, table, places))
-    return found
+def _spread_over(name: str, table: Json, size: int) -> _OwnTasks:
+    places = seeded(STUDY, size).sample(range(size), min(size, _MOST_OWN_TASKS))
+    table = {key: value for key, value in table.items() if key not in ("use", "batch")}
+    return _OwnTasks(f"{name} (own)" if name == CANARY else name, table, places)
 
 
-class TwoTiers:
-    """Use it while a daemon listens."""
+def _own_tasks(plan: Plan, file: TaskFile | None) -> list[_OwnTasks]:
+    if file:
+        table = {"workload": "prompts", "file": str(file.path.absolute())}
+        return [_spread_over(file.path.name, table, len(file.tasks))]
+    return [
+        _spread_over(name, table, plan.workloads[name].pool_size)
+        for name, table in own_schedules(plan.config).items()
+    ]
 
-    def __init__(self, plan: Plan, old: str, new: str, for_s: float) -> None:
-        self.run, self.tiers, self.remarks = secrets.token_hex(4), (old, new), list[str]()
-        self.own = _own_tasks(plan)
-        self.servers = {tier: ServerOfTier(plan.config, tier) for tier in self.tiers}
-        self.log = TrialLog(plan.config.database, STUDY, self.run, for_s, is_strict=True)
-        self._folder, self._held = plan.path.parent, dict[int, int]()
+
+class TwoTiers(TierPair):
+    def __init__(self, plan: Plan, old: str, new: str, for_s: float, file: TaskFile | None = None) -> None:
+        """A `file` takes the place of the schedules' tasks."""
+        super().__init__(plan, old, new, for_s)
+        self.own = _own_tasks(plan, file)
         lap = max((math.ceil(len(own.places) / _OWN_TASKS_A_ROUND) for own in self.own), default=0)
         self._stopping = Stopping(lap)
 
@@ -62,12 +62,10 @@ class TwoTiers:
         self.log.read_new()
         self.log.clear_scratch()
         found = self._stopping.conclude(self.sides())
-        last = self.log.rows[-1] if self.log.rows else None
-        is_dead = last and (last.tier, last.arm, last.outcome) == (self.tiers[1], WARM_UP, "error")
-        return replace(found, answer="dont") if is_dead else found
+        return replace(found, answer="dont") if self.is_new_dead else found
 
     def _run_rounds(self, show: Callable[[int], None]) -> None:
-        if not all(map(self._warm_up, self.tiers)):
+        if not all(map(self.warm_up, self.tiers)):
             return
         rounds, futile = 0, 0
         while not self._stopping.is_over(rounds, self.sides):
@@ -90,57 +88,20 @@ class TwoTiers:
         loads = sum(row.labels.get("disturbance") == "cold" for row in self.log.rows if row.arm != WARM_UP)
         return _ROUNDS_BETWEEN_SWAPS if loads >= _SWAPS_TO_NOTICE else 1
 
-    def _warm_up(self, tier: str) -> bool:
-        for _ in range(GIVE_UP_AFTER):
-            while gave_way(rows := self._send(tier, WARM_UP, {"workload": CANARY, "repeat": False}, 0, 0)):
-                pass
-            if any(row.outcome in GRADED for row in rows):
-                return True
-        self.remarks.append(f"{tier} finished no generation at the start{last_reason(rows)}.")
-        return False
-
     def _round(self, tier: str, number: int) -> list[Observation]:
-        rows = self._send(tier, CANARY, {"workload": CANARY}, number, number, weigh=True)
-        if rows and (held := self.servers[tier].held_bytes()):
-            self._held[rows[0].task_id] = held
+        rows = self.send(self.trial(tier, CANARY, {"workload": CANARY}, number, number), weigh=True)
         for own in self.own:
             at_once = min(_OWN_TASKS_A_ROUND, len(own.places))
             for turn in range(number * at_once, (number + 1) * at_once):
-                rows += self._send(tier, own.name, own.table, turn, own.places[turn % len(own.places)])
+                rows += self.send(
+                    self.trial(tier, own.name, own.table, turn, own.places[turn % len(own.places)])
+                )
         return rows
 
-    def _send(
-        self, tier: str, arm: str, table: Json, number: int, place: int, *, weigh: bool = False
-    ) -> list[Observation]:
-        trial = Trial(
-            study=STUDY,
-            run=self.run,
-            arm=arm,
-            number=number,
-            tier=tier,
-            table=table,
-            folder=str(self._folder),
-        )
-        self.log.send(replace(trial, first_round=place, server={} if weigh else None))
-        return self.log.read_new()
-
     def sides(self) -> Sides:
-        servers = list(self.servers.values())
-        are_apart = all(server.identity for server in servers) and servers[0].identity != servers[1].identity
-        old, new = (
-            [self._weighed(row) for row in self.log.rows if row.tier == tier and row.arm != WARM_UP]
-            for tier in self.tiers
-        )
         return Sides(
-            old=old,
-            new=new,
+            old=self.rows_of(self.tiers[0]),
+            new=self.rows_of(self.tiers[1]),
             controls=frozenset([CANARY]),
-            memory="memory_bytes" if are_apart else "model_bytes",
+            memory="memory_bytes" if self.are_apart else "model_bytes",
         )
-
-    def _weighed(self, row: Observation) -> Observation:
-        held = self._held.get(row.task_id)
-        if not self.servers[row.tier].process:
-            return row
-        figures = {name: value for name, value in row.figures.items() if name != "memory_bytes"}
-        return replace(row, figures=figures | ({"memory_bytes": held} if held else {}))

@@ -15,6 +15,7 @@ from soakd.common.terminal import one_line
 from soakd.common.units import MIB
 from soakd.daemon.support.fields import explain, read_text
 from soakd.daemon.workloads.task_files import documents, multiple_choice, tables
+from soakd.daemon.workloads.task_files.captured import MARKS
 from soakd.daemon.workloads.task_files.columns import Columns, KeyRoles
 from soakd.daemon.workloads.task_files.conventions import apply_conventions
 from soakd.daemon.workloads.task_files.documents import Placed
@@ -132,6 +133,11 @@ def _by_role(
 
 
 def _layout(keys: tuple[str, ...], columns: Columns) -> KeyRoles:
+    if MARKS.issubset(keys):
+        raise SoakdError(
+            "this is a captured call. Only `prompts` and `soakd compare --tasks` take those, in JSON Lines "
+            "of their own"
+        )
     refuse_other_formats(keys, columns)
     layout = KeyRoles(keys, columns)
     layout.refuse_near_misses()
