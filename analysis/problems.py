@@ -84,10 +84,11 @@ def second_look_s(run_s: float, *, is_alone: bool = False) -> float:
     return min(SECOND_LOOK_S, run_s / 8)
 
 
-def _lacks_support(findings: list[Finding]) -> bool:
-    """One of soakd's own lesser schedules opens no incident alone. A `command` is the owner's agent."""
-    is_lesser = all(finding.is_alone and finding.signal != "duration" for finding in findings)
-    return is_lesser and len({schedule_of(finding.series) for finding in findings}) < 2
+def _lacks_support(history: History, findings: list[Finding]) -> bool:
+    """One of soakd's own lesser schedules supports an incident, and opens none alone."""
+    schedules = {schedule_of(finding.series) for finding in findings}
+    is_synthetic = all(history.schedules.get(name, {}).get("is_synthetic") for name in schedules)
+    return is_synthetic and len(schedules) == 1 and all(finding.is_alone for finding in findings)
 
 
 def confirmation(history: History) -> Callable[[Iterable[Finding]], bool]:
@@ -101,7 +102,7 @@ def confirmation(history: History) -> Callable[[Iterable[Finding]], bool]:
 
     def is_confirmed(findings: Iterable[Finding]) -> bool:
         findings = [finding for finding in findings if not finding.may_be_spell]
-        if _lacks_support(findings):
+        if _lacks_support(history, findings):
             return False
         return any(
             is_seen_directly(f) or is_beyond_doubt(f.drift, is_alone=f.is_alone) for f in findings

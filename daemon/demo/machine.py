@@ -67,9 +67,12 @@ def happenings(story: Story) -> list[Event | Decision]:
         event(story.outage, EventKind.TIER_DOWN, triage, "triage is unreachable: connection refused"),
         event(story.recovery, EventKind.RESTARTED, "ollama", "ollama restarted"),
         event(story.recovery, EventKind.TIER_UP, triage, "triage is generating again"),
+        event(story.clock_added, EventKind.NOTE, "soakd", "Updated the agent"),
+        event(story.clock_moved, EventKind.NOTE, "soakd", "Moved the time to the end of the agent's prompt"),
         event(story.upgrade, EventKind.RESTARTED, "ollama", "ollama restarted"),
         event(story.upgrade, EventKind.SERVER_VERSION_CHANGED, triage, f"Ollama {OLD_OLLAMA} → {NEW_OLLAMA}"),
         event(noticed, EventKind.DECISION, triage, decision),
+        event(story.template_changed, EventKind.NOTE, "soakd", "Gave coder another chat template"),
         Decision(ts=noticed, subject=triage, decision=decision, owner="platform", retest_ts=story.at(0.92)),
         Decision(
             ts=noticed,

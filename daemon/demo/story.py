@@ -90,6 +90,8 @@ class Story:
         self.restart = self.at(0.25)  # of the leaking server
         self.outage = self.at(0.40)
         self.recovery = self.outage + min(5 * HOUR, self.span_s / 20)
+        self.clock_added, self.clock_moved = self.at(0.46), self.at(0.54)  # in the agent's system prompt
+        self.template_changed = self.at(0.94)
         self.upgrade = self.at(0.60)
         self.swapping = self.at(0.83)
         self.random = random.Random(0)

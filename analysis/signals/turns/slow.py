@@ -1,5 +1,6 @@
 """The agent has become slow: its wait has lastingly grown, for a reason other than more work."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -71,6 +72,7 @@ _SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
 _FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
 _HABITUAL = 0.05
 _LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
+_A_FEW_TURNS = 4
 _MORE_WORK = 1.5
 
 
@@ -204,28 +206,35 @@ def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
     latest = min(LATEST_TURNS, len(turns) // 2)
     usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
     drift = turns.drift("stable", baseline=usual, current=current)
-    typical = f"{say.long_duration(current)} for a usual turn"
-    if longer[-FEWEST + 2 :].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
+    if longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
         summary = (
             f"the latest turns of {turns.series} were slow, and it is too early to say whether that lasts"
         )
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)
     finding = turns.finding(
-        SLOW, drift, f"{turns.series} waits {typical}, and is as quick as before at equal work"
+        SLOW, drift, f"{turns.series} waits {say.long_duration(current)} for a usual turn"
     )
-    if current >= _MORE_WORK * usual:
-        parts = {
-            "calls": (np.ones(len(turns.calls)), say.whole),
-            "new tokens to read": (turns.calls.new_tokens, say.whole),
-            "tokens to write": (turns.calls.output_tokens, say.whole),
-            "in tools": (turns.calls.seconds("tools"), say.long_duration),
-        }
-        grown = [
-            f"{unit(new)} {name}, from {unit(old)}"
-            for name, (values, unit) in parts.items()
-            for old, new in [[median(part) or 0 for part in np.split(turns.total(values), [-latest])]]
-            if new >= _MORE_WORK * old and new
-        ]
-        finding.note(f"It was {say.long_duration(usual)} before")
-        finding.note((grown and f"Its tasks are longer: a turn has {'; '.join(grown)}") or None)
+    change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
+    finding.note(
+        f"That is {say.percent(change)} longer than before for the same work: too little, or too briefly, to count"
+        if change >= _SLOWER_AS_A_RULE - 1
+        else "For the same work, it is about as quick as before"
+    )
+    if current >= _MORE_WORK * usual and (grown := list(_grown_work(turns, latest))):
+        finding.note(
+            f"It waited {say.long_duration(usual)} before. Its tasks are longer: a turn has {'; '.join(grown)}"
+        )
     return finding
+
+
+def _grown_work(turns: ClientTurns, latest: int) -> Iterator[str]:
+    calls = turns.calls
+    for name, values, unit in (
+        ("calls", np.ones(len(calls)), say.whole),
+        ("new tokens to read", calls.new_tokens, say.whole),
+        ("tokens to write", calls.output_tokens, say.whole),
+        ("in tools", calls.seconds("tools"), say.long_duration),
+    ):
+        old, new = (median(part) or 0 for part in np.split(turns.total(values), [-latest]))
+        if new and new >= _MORE_WORK * old:
+            yield f"{unit(new)} {name}, from {unit(old)}"

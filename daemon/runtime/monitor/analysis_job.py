@@ -17,6 +17,7 @@ from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.execution.machine.host_state import HostState
 from soakd.daemon.execution.machine.leases import Machine, Shift
 from soakd.daemon.execution.recorder import Recorder
+from soakd.daemon.runtime.monitor.tripwire import Tripwire
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.children import python_command
 from soakd.daemon.support.concurrency import task_group
@@ -26,7 +27,7 @@ from soakd.health.tracker import Problem
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.gaps import ANALYSIS_KEY, RUN_KEY
-from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Verdict
+from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Traffic, Verdict
 
 FIRST_ANALYSIS_S = 15
 LONGEST_TURN_S, _ANALYSIS_LIMIT_S = MINUTE, 10 * MINUTE
@@ -58,6 +59,7 @@ class AnalysisJob:
         self._guard, self._page_guard = ErrorGuard(recorder), ErrorGuard(recorder)
         self._requested = anyio.Event()
         self._running_trees: set[str] = set()
+        self._tripwire = Tripwire()
         recorder.listen(self._notice)
         if not recorder.state(ANALYSIS_KEY):  # one that is there is of a database that was removed
             with suppress(OSError):
@@ -69,7 +71,7 @@ class AnalysisJob:
 
     def _notice(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record, Decision) or (isinstance(record, Event) and record.kind in _WORTH_A_LOOK):
+            if isinstance(record, Decision) or (isinstance(record, Event) and record.kind in _WORTH_A_LOOK) or (isinstance(record, Traffic) and self._tripwire.is_tripped_by(record)):
                 self.request()
             elif isinstance(record, ProcessSample) and record.processes:
                 self._running_trees.add(record.name)

@@ -173,6 +173,7 @@ def _schedule_facts(plan: Plan, name: str) -> Json:
         "version": workload.version,
         "grader_version": workload.grader_version,
         "calls_models": workload.calls_models,
+        "is_synthetic": workload.own_use is None,
         "every_s": schedule.every,
         "longest_wait_s": longest_wait_s(schedule.cron) if schedule.cron else None,
         "input_hash": workload.input_hash(),
