@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from soakd.common.formatting import moment
+from soakd.common.units import DAY
+from soakd.health.agent_figures import Agents, agents_between
 from soakd.health.arrivals import Arrivals, arrivals, owners_next_step
 from soakd.health.caveats import Caveats, caveats
 from soakd.health.state import HealthNow, present_time, stored_health
@@ -68,6 +70,7 @@ class Snapshot:
     paused_for_s: float
     health: HealthNow
     caveats: Caveats
+    agents: Agents  # in the last 24 hours
     tiers: list[TierNow]
     tasks_since: float | None  # the tiers' figures are of the tasks from then on
     covers_a_day: bool  # else there were too many tasks to read them all
@@ -102,6 +105,7 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
         paused_for_s=paused_for_s(queries.state(connection, PAUSE_KEY)),
         health=health,
         caveats=caveats(connection, ts),
+        agents=agents_between(connection, ts - DAY, ts),
         tiers=[_with_baselines(tier, health) for tier in _tiers(connection, tasks)],
         tasks_since=min((task.ts for task in tasks), default=None),
         covers_a_day=len(tasks) < overview.MOST_TASKS,

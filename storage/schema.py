@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import sqlalchemy as sa
 
-from soakd.storage import records, speed
+from soakd.storage import records, speed, turn_columns
 
 APPLICATION_ID = int.from_bytes(b"soak")
 # Of the newest migration. It goes by their files' names, so that the daemon need not load Alembic.
@@ -93,6 +93,9 @@ def view_definitions() -> dict[str, str]:
         "is_first_call": speed.IS_FIRST_CALL,
         "timed_ttft_s": speed.TTFT_S,
         "timed_decode_tps": speed.DECODE_TPS,
+        "client_of_turn": turn_columns.CLIENT_OF_TURN,
+        "model_of_turn": turn_columns.MODEL_OF_TURN,
+        "finished": turn_columns.FINISHED,
         "verdict_columns": ", ".join(f'"{column.name}"' for column in verdicts.columns),
     }
     folder = files("soakd.storage") / "views"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from soakd.common.units import DAY
-from soakd.storage import history, schema, speed, traffic
+from soakd.storage import history, schema, speed, traffic, turn_columns
 from soakd.storage.columns import Column, ColumnTable
 from soakd.storage.owner_calls import OwnerCalls, OwnerUse
 from soakd.storage.records import GRADED, NOTE_QUESTION, Json
@@ -84,7 +84,7 @@ _IN_RANGE = "traffic WHERE ts BETWEEN :since AND :until"
 TURNS = Source(
     table=OwnerCalls,
     rows=f"""(SELECT min(ts) AS ts, gateway, client, model, sum(waited_s) AS waited_s,
-            max(repeats) AS repeats, max(2 * step + (error IS NULL)) % 2 AS finished
+            max(repeats) AS repeats, {turn_columns.FINISHED} AS finished
         FROM {_IN_RANGE} AND turn IS NOT NULL AND {_SAMPLED} GROUP BY turn, gateway, client, model)""",
     subject="gateway",
     split=_CLIENT_ON_MODEL,
@@ -92,7 +92,7 @@ TURNS = Source(
 CLIENT_CALLS = Source(
     table=OwnerCalls,
     subject="gateway",
-    where="turn IS NOT NULL AND (error IS NULL OR flaw IS NOT NULL)",
+    where=turn_columns.IS_REPLY,
     split=_CLIENT_ON_MODEL,
     figures={"flawed": "flaw IS NOT NULL"},
 )

@@ -52,6 +52,7 @@ def status(
 def _document(now: Snapshot, database: Path) -> Json:
     return {
         "headline": now.health.headline,
+        "agents": now.agents,
         "incident_records": now.health.incidents,
         "unknown": now.health.gaps,
         "simulated": now.simulated,

@@ -8,6 +8,7 @@ from collections import Counter
 from soakd.common.formatting import Unit, count, format_duration, format_size, moment, seconds, speed
 from soakd.common.terminal import local_time, one_line, print_table, say
 from soakd.common.units import DAY, HOUR
+from soakd.exporters.agent_wording import how_it_did
 from soakd.health.not_judged import not_judged
 from soakd.health.snapshot import Snapshot, TierNow, TierSpeed, under_way
 from soakd.health.state import ending, next_step
@@ -42,6 +43,7 @@ def show_status(now: Snapshot) -> None:
         _item("!", f"A capture is writing the text of the calls through {where} to a file, until {until}.")
     for line in now.caveats.lines:
         _item("!", line)
+    _show_agents(now)
     _show_advice(now)
     _show_tiers(now)
     _show_gateways(now)
@@ -53,6 +55,15 @@ def show_status(now: Snapshot) -> None:
     states = ", ".join(f"{number} {state}" for state, number in sorted(tally.items())) or "none yet"
     closed = len(health.past)
     say(f"Verdicts (--verdicts): {states}" + (f"; {count(closed, 'past incident')}" if closed else ""))
+
+
+def _show_agents(now: Snapshot) -> None:
+    used = [agent for agent in now.agents.each if agent.latest.turns]
+    for agent in used[:_MOST_MODELS]:
+        _wrapped(f"{agent.name} in 24 h: {how_it_did(agent)}.", "")
+    if others := used[_MOST_MODELS:]:
+        turns = count(sum(agent.latest.turns for agent in others), "turn")
+        _item("", f"And {turns} of other clients or models, which --json lists.")
 
 
 def _show_advice(now: Snapshot) -> None:
@@ -67,8 +78,12 @@ def _show_advice(now: Snapshot) -> None:
 
 
 def _item(mark: str, text: str) -> None:
+    _wrapped(text, f"  {mark:<4}")
+
+
+def _wrapped(text: str, start: str) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    say(textwrap.fill(one_line(text, 1000), width, initial_indent=f"  {mark:<4}", subsequent_indent=" " * 6))
+    say(textwrap.fill(one_line(text, 1000), width, initial_indent=start, subsequent_indent=" " * 6))
 
 
 def _show_tiers(now: Snapshot) -> None:

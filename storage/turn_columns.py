@@ -1,0 +1,29 @@
+"""What a turn and a flawed reply are, once, for the views and for every query. It imports no table."""
+
+from soakd.storage.records import USUAL_TAG
+
+KEPT_ONE_IN = 16  # of old turns, for medians and baselines
+AGED_KEY, SUMMED_KEY = "traffic_aged", "waits_summed"  # in `state`: up to which `rowid` that was done
+_ROWID = "coalesce((SELECT json_extract(value, '$.rowid') FROM state WHERE key = '{}'), 0)"
+SUMMED_ROWID = _ROWID.format(SUMMED_KEY)
+
+# Older rows have both forms of a name.
+MODEL = (
+    f"CASE WHEN model LIKE '%{USUAL_TAG}' THEN substr(model, 1, length(model) - {len(USUAL_TAG)}) "
+    "ELSE model END"
+)
+IS_REPLY = "(turn IS NOT NULL AND (error IS NULL OR flaw IS NOT NULL))"
+IS_FLAWED = "(turn IS NOT NULL AND flaw IS NOT NULL)"
+
+# These are over the calls of one turn. It belongs to the client and model of its first call.
+CLIENT_OF_TURN = "coalesce(max(client) FILTER (WHERE step = 1), max(client))"
+MODEL_OF_TURN = f"coalesce(max({MODEL}) FILTER (WHERE step = 1), max({MODEL}))"
+# The greatest of these belongs to its last call. If that asked for a tool, the turn may not be over.
+FINISHED = (
+    "nullif(max(step * 4 + CASE WHEN error IS NOT NULL THEN 0 WHEN tool_calls > 0 THEN 2 ELSE 1 END) % 4, 2)"
+)
+
+
+def weight(rowid: str) -> str:
+    """How many calls a row stands for, or turns if it is the first of one."""
+    return f"CASE WHEN {rowid} <= {_ROWID.format(AGED_KEY)} THEN {KEPT_ONE_IN} ELSE 1 END"
