@@ -240,7 +240,7 @@ def _continued(threads: list[Thread], call: Arrival, outline: Outline) -> Thread
         return next((each for each in threads if each.response == call.follows_response), None)
     keys, has_replies = set(outline.history.keys), call.prompt.has_replies
 
-    def matches() -> Iterator[tuple[bool, float, int, Thread]]:
+    def matches() -> Iterator[tuple[tuple[bool, float, bool, int], Thread]]:
         for thread in (each for each in threads if not keys.isdisjoint(each.lasting)):
             old, has_its_end = set(thread.outline.history.keys), thread.lasting[-1] in keys
             shared = len(old & keys)
@@ -251,9 +251,14 @@ def _continued(threads: list[Thread], call: Arrival, outline: Outline) -> Thread
                     shared > 1 and 2 * shared >= len(old)
                 )
             if fits and (shared > 2 or outline.has_the_setup_of(thread.outline) or thread.lasting[0] in keys):
-                yield not thread.has_answered(outline), has_its_end + shared / len(old), shared, thread
+                # A job that loops has the same few messages as its last run, which was longer.
+                has_grown = len(outline.history.keys) > len(thread.outline.history.keys)
+                yield (
+                    (not thread.has_answered(outline), has_its_end + shared / len(old), has_grown, shared),
+                    thread,
+                )
 
-    return max(matches(), key=lambda match: match[:3], default=(0, 0, 0, None))[3]
+    return max(matches(), key=lambda match: match[0], default=(None, None))[1]
 
 
 def _compacted(threads: list[Thread], call: Arrival, outline: Outline) -> Thread | None:

@@ -231,8 +231,9 @@ def loops(turns: ClientTurns) -> Finding | None:
     is_polling = turns.total(calls.seconds("tools")) > _MOSTLY_TOOLS * turns.total(calls.waited_s)
     longest[is_polling] /= 4
     looping = np.flatnonzero(longest >= _LOOP)
+    is_latest = turns.last.ts >= turns.first.ts[-5:][0]
     lately = looping[looping >= len(turns) - 20]
-    if (len(lately) >= 3 and lately[-1] >= len(turns) - 10) or longest[-5:].max() >= _LONG_LOOP:
+    if (len(lately) >= 3 and lately[-1] >= len(turns) - 10) or longest[is_latest].max() >= _LONG_LOOP:
         onset = int(looping[-1 - trailing(np.diff(looping) <= 10)])
         since = calls[turns.turn_of_call >= onset]
         what = f"it repeated a tool call, with the same result, up to {np.nanmax(since.repeats):,.0f} times"

@@ -70,7 +70,7 @@ _FULL_SHARE = 0.5  # of a turn's wait, from which a cause counts as having hit i
 _LEAST_RISE = 0.25
 _SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
 _FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
-_HABITUAL = 0.05
+_HABITUAL, _FAR_SLOWER = 0.05, 2.5
 _LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
 _A_FEW_TURNS = 4
 _MORE_WORK = 1.5
@@ -81,6 +81,7 @@ class _Slowdown:
     cause: str
     rise: Rise
     factor: float  # by which the wait has grown, at equal work
+    is_habitual: bool  # its cause was a notable part of the wait before
     is_of_the_mean: bool  # else of a usual turn, for which it is larger
 
 
@@ -130,7 +131,8 @@ def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
     before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
     factor = max(typical, float(now / before))
     is_slower = factor >= _SLOWER and typical >= _SLOWER_AS_A_RULE
-    return _Slowdown(cause, rise, factor, factor > typical) if is_slower else None
+    is_habitual = cause != SERVER and rise.before >= _HABITUAL
+    return _Slowdown(cause, rise, factor, is_habitual, factor > typical) if is_slower else None
 
 
 def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
@@ -163,7 +165,7 @@ def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
 
 def _may_pass(turns: ClientTurns, found: _Slowdown) -> bool:
     """A waste that was always there comes and goes with the work, as do some kinds that were not."""
-    is_habitual = found.rise.before >= _HABITUAL and found.factor < _PLAINLY_SLOWER
+    is_habitual = found.is_habitual and found.factor < _FAR_SLOWER
     start, end = turns.history.span or (0, 0)
     lasting_s = _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
     lasted_s = turns.calls.ts[-1] - turns.first.ts[found.rise.onset]
@@ -207,16 +209,14 @@ def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
     usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
     drift = turns.drift("stable", baseline=usual, current=current)
     if longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
-        summary = (
-            f"the latest turns of {turns.series} were slow, and it is too early to say whether that lasts"
-        )
+        summary = f"the latest turns of {turns.series} were slow, and it is too early to say if that lasts"
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)
     finding = turns.finding(
         SLOW, drift, f"{turns.series} waits {say.long_duration(current)} for a usual turn"
     )
     change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
     finding.note(
-        f"That is {say.percent(change)} longer than before for the same work: too little, or too briefly, to count"
+        f"That is {say.percent(change)} longer for the same work than before: too little or too briefly to count"
         if change >= _SLOWER_AS_A_RULE - 1
         else "For the same work, it is about as quick as before"
     )

@@ -71,7 +71,9 @@ class AnalysisJob:
 
     def _notice(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record, Decision) or (isinstance(record, Event) and record.kind in _WORTH_A_LOOK) or (isinstance(record, Traffic) and self._tripwire.is_tripped_by(record)):
+            is_worth_a_look = isinstance(record, Event) and record.kind in _WORTH_A_LOOK
+            is_worth_a_look |= isinstance(record, Traffic) and self._tripwire.is_tripped_by(record)
+            if is_worth_a_look or isinstance(record, Decision):
                 self.request()
             elif isinstance(record, ProcessSample) and record.processes:
                 self._running_trees.add(record.name)

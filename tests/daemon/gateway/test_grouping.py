@@ -225,3 +225,11 @@ async def test_a_job_that_repeats_word_for_word_has_a_turn_for_each_run(rig, is_
         rig.call([history[0], *[user(f"It is {rig.now}.")] * is_stamped], tools=TOOLS, tool="read")
         rig.call([*history, *[user(f"It is {rig.now}.")] * is_stamped], tools=TOOLS)
     assert told(rig) == "A1 A1t B1 B1t C1 C1t"
+
+
+async def test_a_job_that_loops_until_it_is_cut_off_has_a_turn_for_each_run(rig):
+    for calls in (4, 3):
+        for done in range(calls):
+            history = [user("Check the mail."), *[assistant(calls="{}"), result("No mail.")] * done]
+            rig.call(history, tools=TOOLS, tool="read")
+    assert told(rig) == "A1 A1t A1t A1t B1 B1t B1t"
