@@ -30,7 +30,7 @@ RUNAWAY = Signal(
     subject="gateway",
     degrading_when="calls, tokens or money have been 8 times those of its busiest hour for an hour, "
     "6 times those of its busiest six hours, or 5 times those of its busiest day. "
-    "For a client whose use is steady, 3 times is enough",
+    "For a client whose use is steady, 3 times is enough; any other must make 40 calls an hour",
     columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "
     "traffic_hours.cost_usd",
     noun="the use",
@@ -62,7 +62,8 @@ _FEWEST_STEPS = 20  # of an hour, or shorter ones in a young run
 _TIMES_BUSIEST = {1: 8, 6: 6, 24: 5}  # by the steps in a window
 _TIMES_STEADY, _STEADY_WITHIN = 3, 2.5
 _STEADY_HOURS, _STEADY_STEPS = 16, 6
-_FEWEST_CALLS, _FEWEST_DAYS, _ENOUGH_DAYS = 30, 3, 10
+_FEWEST_CALLS, _FEWEST_CALLS_IN_A_WINDOW, _BUSY_CALLS_AN_HOUR = 30, 6, 40
+_FEWEST_DAYS, _ENOUGH_DAYS = 3, 10
 
 _BEATS, _BEAT_WITHIN, _ON_THE_BEAT = 8, 0.2, 0.3
 _MISSED_BEATS, _LONGER_THAN_EVER = 4, 1.5
@@ -171,11 +172,9 @@ def _cost_of_a_day(rows: OwnerUse, span_s: float) -> str:
 
 def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float) -> _Surge | None:
     """The one that is still under way. Those that are over do not count as its past."""
-    fewest_calls = _FEWEST_CALLS * min(1, step_s / MINUTE)
     for steps in (steps for steps in _TIMES_BUSIEST if len(amounts) >= 4 * steps):
-        sums, usual, start = _sums(amounts, steps), past.copy(), 0
-        has_enough = _sums(calls, steps) >= fewest_calls * math.sqrt(steps)
-        while found := _first_surge(sums * has_enough, usual, steps, step_s, start):
+        sums, counts, usual, start = _sums(amounts, steps), _sums(calls, steps), past.copy(), 0
+        while found := _first_surge(sums, counts, usual, steps, step_s, start):
             at, busiest = found
             onset = at - int(np.flatnonzero(amounts[at::-1][:steps] > sums[at] / steps / 2)[-1])
             calm = np.flatnonzero(sums[at:] < _TIMES_STEADY / 2 * busiest)
@@ -188,12 +187,20 @@ def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float) -> _Surg
 
 
 def _first_surge(
-    sums: Floats, usual: Floats, steps: int, step_s: float, start: int
+    sums: Floats, calls: Floats, usual: Floats, steps: int, step_s: float, start: int
 ) -> tuple[int, float] | None:
     """The step at which a window is far above the busiest that ended a window earlier, and that one's sum."""
     busiest = np.r_[np.zeros(2 * steps), np.maximum.accumulate(_sums(usual, steps))][: len(sums)]
-    for at in np.flatnonzero((sums > _TIMES_STEADY * busiest) & (busiest > 0)):
-        if at >= start and sums[at] > _times_needed(usual[: at - 2 * steps + 1], steps, step_s) * busiest[at]:
+    for at in start + np.flatnonzero(((sums > _TIMES_STEADY * busiest) & (busiest > 0))[start:]):
+        past = usual[: at - 2 * steps + 1]
+        if _is_steady(past, steps, step_s):
+            if calls[at] >= _FEWEST_CALLS_IN_A_WINDOW * min(1, step_s / MINUTE):
+                return int(at), float(busiest[at])
+            continue
+        # A person's first days say little of how busy they can be.
+        days = len(np.unique(np.flatnonzero(past) * step_s // DAY))
+        is_far_above = sums[at] > _TIMES_BUSIEST[steps] * max(1, _ENOUGH_DAYS / days) * busiest[at]
+        if days >= _FEWEST_DAYS and is_far_above and calls[at] >= _BUSY_CALLS_AN_HOUR * steps:
             return int(at), float(busiest[at])
     return None
 
@@ -203,14 +210,11 @@ def _sums(amounts: Floats, steps: int) -> Floats:
     return np.convolve(amounts, np.ones(steps))[: len(amounts)]
 
 
-def _times_needed(past: Floats, steps: int, step_s: float) -> float:
-    """A person's first days say little of how busy they can be, and one long task can look steady."""
+def _is_steady(past: Floats, steps: int, step_s: float) -> bool:
+    """For longer than one long task can be."""
     pairs = _sums(past, 2)[2:]
     is_long = len(past) >= (_STEADY_HOURS if step_s >= HOUR else _STEADY_STEPS) * steps
-    if is_long and 0 < pairs.max() <= _STEADY_WITHIN * np.quantile(pairs, 0.2):
-        return _TIMES_STEADY
-    days = len(np.unique(np.flatnonzero(past) * step_s // DAY))
-    return _TIMES_BUSIEST[steps] * max(1, _ENOUGH_DAYS / days) if days >= _FEWEST_DAYS else math.inf
+    return is_long and bool(0 < pairs.max() <= _STEADY_WITHIN * np.quantile(pairs, 0.2))
 
 
 def _silence(history: History, gateway: str, client: str, calls: OwnerCalls, use: OwnerUse) -> Finding | None:

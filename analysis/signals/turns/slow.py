@@ -71,7 +71,7 @@ _LEAST_RISE = 0.25
 _SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
 _FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
 _HABITUAL, _FAR_SLOWER = 0.05, 2.5
-_LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
+_LASTING_S, _SHORT_RUN_S = 7 * DAY, 6 * HOUR
 _A_FEW_TURNS = 4
 _MORE_WORK = 1.5
 
@@ -114,14 +114,20 @@ def _times_as_long(waits: Floats, excess: dict[str, Floats]) -> Floats:
     return np.log(waits / needed)
 
 
+def _rise(shares: Floats) -> Rise | None:
+    rise = lasting_rise(np.clip(shares / _FULL_SHARE, 0, 1), _LEAST_RISE)
+    return rise if rise and len(shares) - rise.onset >= min(_FEWEST_SLOW_TURNS, rise.onset // 2) else None
+
+
 def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
     longer, shares = _times_as_long(waits, excess), {cause: each / waits for cause, each in excess.items()}
-    rises = {
-        cause: rise
-        for cause, share in shares.items()
-        if (rise := lasting_rise(np.clip(share / _FULL_SHARE, 0, 1), _LEAST_RISE))
-        and len(waits) - rise.onset >= min(_FEWEST_SLOW_TURNS, rise.onset // 2)
-    }
+    rises = {cause: rise for cause, share in shares.items() if (rise := _rise(share))}
+    # One fault can have several effects, of which none is large.
+    together = (
+        None if rises else _rise(np.sum([shares[c] for c in shares if c not in _WITH_THE_TASK], axis=0))
+    )
+    if together:
+        rises = {cause: together for cause in shares if cause not in _WITH_THE_TASK}
     if not rises:
         return None
     cause = max(rises, key=lambda c: shares[c][rises[c].present].mean() - shares[c][rises[c].usual].mean())
@@ -131,7 +137,7 @@ def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
     before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
     factor = max(typical, float(now / before))
     is_slower = factor >= _SLOWER and typical >= _SLOWER_AS_A_RULE
-    is_habitual = cause != SERVER and rise.before >= _HABITUAL
+    is_habitual = bool(together) or (cause != SERVER and rise.before >= _HABITUAL)
     return _Slowdown(cause, rise, factor, is_habitual, factor > typical) if is_slower else None
 
 
@@ -209,20 +215,20 @@ def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
     usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
     drift = turns.drift("stable", baseline=usual, current=current)
     if longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
-        summary = f"the latest turns of {turns.series} were slow, and it is too early to say if that lasts"
+        summary = f"the latest turns of {turns.series} were slow; it is too early to say if that lasts"
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)
     finding = turns.finding(
         SLOW, drift, f"{turns.series} waits {say.long_duration(current)} for a usual turn"
     )
     change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
     finding.note(
-        f"That is {say.percent(change)} longer for the same work than before: too little or too briefly to count"
+        f"It is {say.percent(change)} longer for the same work: too little or too brief to count"
         if change >= _SLOWER_AS_A_RULE - 1
         else "For the same work, it is about as quick as before"
     )
     if current >= _MORE_WORK * usual and (grown := list(_grown_work(turns, latest))):
         finding.note(
-            f"It waited {say.long_duration(usual)} before. Its tasks are longer: a turn has {'; '.join(grown)}"
+            f"It was {say.long_duration(usual)}. Its tasks are longer: a turn has {'; '.join(grown)}"
         )
     return finding
 

@@ -39,6 +39,7 @@ class _ModelSeen:
     last_ts: float = -math.inf  # when its last call ended
     loaded_until: float | None = None
     last_output_tokens: int = 0  # which the next prompt holds, and the server need not read
+    load_s: float = 0  # of the last load that the server did not tell of
     least_prefill_tps: float = 0  # for a server that never says what it read
 
 
@@ -113,8 +114,9 @@ class WaitSplitter:
         # llama-server does not tell of a load. One leaves no token in the cache, unlike a call by others.
         unloaded_by = self._unloaded_by(call, model, around)
         could_unload = unloaded_by.startswith("model:") or call.ts - model.last_ts > _SHORTEST_SLEEP_S
+        could_unload |= model.load_s / 2 < rest_s < 2 * model.load_s
         if call.cold is None and call.cached_tokens == 0 and could_unload and not around.is_hosted:
-            call.estimated = True
+            call.estimated, model.load_s = True, rest_s
             return [*parts, _Part("load", rest_s, unloaded_by)]
         return [*parts, _Part("unexplained", rest_s)]
 
