@@ -60,7 +60,6 @@ _TABLES: dict[str, dict[str, str]] = {
         "ts": _LABEL,
         "old_notes size_bytes skipped questions": "A folder of notes is meant to grow",
         "deleted rewritten": "The owner's own edits are no decay",
-        "notes found_once dropped fresh_s waiting_s search_s limit_s": _GROUPS,
         "found_ratio crowded_out": "It sums up the questions in `recalls`, which are judged",
     },
     "conversation_turns": {

@@ -20,6 +20,7 @@ from tests.support.scripted_cli import soakd
 
 # The owner's text may be nowhere. A task's may be in its trace, and a note's on the owner's own screens too.
 OWNER, TASK, NOTE = "zqowner", "zqtask", "zqnote"
+MEMORY = "zqmemory"  # the text of the agent's own notes, which may be only in a private folder
 TRACES = (
     "file soakd.db",
     "file soakd.db-wal",
@@ -28,7 +29,7 @@ TRACES = (
     "page trace",
     "traced report",
 )
-ALLOWED = {OWNER: (), TASK: TRACES, NOTE: (*TRACES, "page charts", "status")}
+ALLOWED = {OWNER: (), TASK: TRACES, NOTE: (*TRACES, "page charts", "status"), MEMORY: ("private folders",)}
 ERRORS = {
     "quoting": Raw([{"error": f"the runner stopped on 'my {OWNER} prompt' and '{TASK}'"}], 500),
     "bare": Raw([{"error": {"type": OWNER, "message": f"decode failed near {OWNER} {TASK}"}}]),
@@ -93,6 +94,11 @@ def configure(daemon, server, receiver):
     (daemon.folder / "study.toml").write_text(STUDY)
     table, url = owner.gateway_table(server)
     often = {"tiers": ["good"], "every": "20s"}
+    (memory := daemon.folder / "memory").mkdir()
+    (memory / "note.md").write_text(" ".join(MEMORY + letter for letter in "abcdef"))
+    (memory / "broken.md").write_bytes(MEMORY.encode() + b"\xff")
+    notes = {"workload": "recall", "tiers": ["good"], "every": "1h", "notes": "memory"}
+    quoting = ["sh", "-c", 'echo "$0"; echo "no match for $0" >&2; exit 1', "{text}"]
     daemon.configure(
         host={"every": "5s"},
         tiers={name: tier(server, model=name, machine=name, wait_for_idle=0) for name in server.models},
@@ -102,6 +108,9 @@ def configure(daemon, server, receiver):
         schedules={
             "canary": canary(*server.models, every="20s"),
             "mine": often | {"workload": "prompts", "file": "tasks.jsonl", "tiers": ["good", "worse"]},
+            "notes": notes,
+            "searched": notes | {"store": "command", "search": ["cat", str(memory / "note.md")]},
+            "quoted": notes | {"store": "command", "search": quoting},
             "agent": often
             | {
                 "workload": "command",
@@ -195,6 +204,7 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
         daemon.run_until("traffic", 7)
         for schedule in ("mine", "agent", "store"):
             daemon.run_until("tasks", schedule=schedule)
+        daemon.run_until("note_samples", 3)
         while not (receiver.messages and (daemon.folder / "told").exists()):
             daemon.run_for(30)
         (daemon.folder / "analyse").touch()
@@ -203,9 +213,14 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
         daemon.stop()
     sinks["messages"] = json.dumps(receiver.messages)
     sinks["restart"] = anyio.run(run_restart, [sys.executable, "-S", "-c", f"raise SystemExit('no {OWNER}')"])
-    planted = ("soakd.toml", "tasks.jsonl", "questions.jsonl")
+    planted = ("soakd.toml", "tasks.jsonl", "questions.jsonl", "note.md", "broken.md")
+    private = {file for file in daemon.folder.glob("soakd.db.state/**/.private/**/*") if file.is_file()}
+    sinks["private folders"] = "".join(file.read_text("latin-1") for file in private)
+    sinks["the tiers"] = "".join(
+        json.dumps(asked.body) for asked in server.calls if MEMORY in str(asked.body)
+    )
     for file in daemon.folder.rglob("*"):
-        if file.is_file() and file.name not in planted:
+        if file.is_file() and file.name not in planted and file not in private:
             sinks[f"file {file.relative_to(daemon.folder)}"] = file.read_text("latin-1")
 
     leaks = [
@@ -220,3 +235,5 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
     for kept in ("the runner stopped on", "flags: --threads 2", "No credit left", "KeyError"):
         assert kept in sinks["file log"] and kept in sinks["report json"]
     assert "Items that flipped" in sinks["compare"] and "its command ended with status 1" in sinks["file log"]
+    assert MEMORY in sinks["private folders"] and "broken.md is not text" in sinks["file log"]
+    assert {row.schedule for row in daemon.rows("recalls", retrieved=1)} == {"notes", "searched"}

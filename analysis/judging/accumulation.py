@@ -35,6 +35,7 @@ _LIMITS: dict[Limit, tuple[str, say.Unit]] = {
     "descriptors": ("its limit on open files", say.whole),
     "tasks": ("its cgroup's limit on tasks", say.whole),
     "disk": ("the end of the disk", say.format_size),
+    "timeout": ("its `timeout`", say.format_duration),
 }
 _RUNS_OUT: dict[Limit, str] = {"host": "RAM and swap run out", "disk": "the disk is full"}
 _SETTINGS: dict[Limit, str] = {

@@ -16,6 +16,7 @@ from soakd.analysis.signals import (
     heat,
     memory,
     neighbour,
+    notes,
     pressure,
     probe,
     processes,
@@ -53,6 +54,7 @@ OF_THE_RUN: tuple[RunFamily, ...] = (
     turns,
     traffic,
     stores,
+    notes,
 )
 
 _FAMILIES: tuple[TierFamily | RunFamily, ...] = (*OF_EACH_TIER, *OF_THE_RUN)

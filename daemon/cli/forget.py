@@ -20,7 +20,7 @@ app = typer.Typer()
 def forget(
     schedule: Annotated[str, typer.Argument(help="A `recall` schedule.")], config: ConfigOption = None
 ) -> None:
-    """Erase the invented facts that a schedule has told its store. The measurements stay."""
+    """Erase a schedule's invented facts, or its index of your notes. The measurements stay."""
     plan = Plan.load(existing_config(config)[0])
     stores = {
         name: workload for name, workload in plan.workloads.items() if isinstance(workload, RecallWorkload)
@@ -28,6 +28,15 @@ def forget(
     if schedule not in stores:
         raise SoakdError(f"There is no recall schedule {schedule!r}. {suggestion(schedule, stores)}")
     options = stores[schedule].options
+    if notes := stores[schedule].notes:
+        try:
+            notes.erase()
+        except OSError as error:
+            raise SoakdError(f"Cannot erase what {schedule} keeps of your notes: {error}.") from None
+        print(
+            f"{schedule} has erased its questions and its index. While it is scheduled, it makes them again."
+        )
+        return
     if options.is_read_only:
         raise SoakdError(f"{schedule} only searches its store, and has told it nothing.")
     if options.users_own and not options.forget:

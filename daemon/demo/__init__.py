@@ -8,6 +8,7 @@ from soakd.common.units import DAY
 from soakd.daemon.demo.attempts import CONTEXT_TOKENS, SimulatedTasks
 from soakd.daemon.demo.investigations import SimulatedInvestigations
 from soakd.daemon.demo.machine import SimulatedHost, happenings
+from soakd.daemon.demo.notes import SimulatedNotes
 from soakd.daemon.demo.story import DemoPace, SimulatedTier, Story, ticks
 from soakd.daemon.demo.traffic import SimulatedTraffic
 from soakd.daemon.demo.workloads import Workloads
@@ -30,7 +31,7 @@ def simulate(
     with Writer(path) as writer:
         attempts = SimulatedTasks(story, writer.next_task_id)
         machine, workloads = SimulatedHost(story, pace), Workloads(attempts, pace)
-        traffic = SimulatedTraffic(story, pace)
+        traffic, notes = SimulatedTraffic(story, pace), SimulatedNotes(story, pace)
         with reading(path) as connection:
             traits = stored_traits(connection)
         control = next(run for run, _ in workloads.runs if traits.get(run.workload, ORDINARY).control)
@@ -43,6 +44,7 @@ def simulate(
                 *(_tier_state(tier) for tier in pace.tiers),
                 *(State(key=f"schedule/{run.name}", value=run.state()) for run, _ in workloads.runs),
                 *traffic.state(),
+                notes.state(),
                 *happenings(story),
             ]
         )
@@ -51,6 +53,7 @@ def simulate(
             workloads.run(start, end)
             samples, work = list(machine.samples(start, end)), attempts.take()
             writer.write([*samples, *work, *investigations.follow(work), *traffic.calls(start, end)])
+            writer.write(list(notes.rounds(start, end)))
             if day % DAYS_BETWEEN_PRUNINGS == 0 or end == story.end:
                 writer.prune_text(traces.DEFAULT_LIMIT_BYTES)
             on_progress(story.progress(end))

@@ -1,8 +1,14 @@
 """The machine is someone's working server: when work may start, when it waits, and when it is skipped."""
 
 import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from datetime import datetime
 
 import anyio
@@ -125,16 +131,48 @@ class Admission:
             is_held = shift.holds(self._local) or shift.holds(tier.machine)
             async with shift.lease(self._local):
                 if is_held or not (wait_s := await server.wait_s(tier, shift, to_call=False)):
-                    self._require_memory()
-                    started = time.monotonic()
-                    try:
-                        with self.within(limit_s), server.at_work():
-                            yield
-                    finally:
-                        shift.spend(self._local, time.monotonic() - started)
-                        await server.look_after_other_work(tier, shift, started)
+                    async with self._visiting(tier, shift, limit_s):
+                        yield
                     return
             await shift.step_aside(wait_s, waiting.owner(tier.name))
+
+    @asynccontextmanager
+    async def search_lease(
+        self, tier: Tier, shift: Shift, limit_s: float, *, may_call_a_model: bool
+    ) -> AsyncIterator[None]:
+        """As `local_lease`, but it waits for an idle server only once a search has been seen to call it."""
+        server = self.server(tier)
+        while True:
+            async with shift.lease(self._local):
+                if not (may_call_a_model and await server.takes_search_as_a_visit(tier, shift)):
+                    async with server.beside_its_owner(tier, shift) if may_call_a_model else nullcontext():
+                        with self._working(shift, limit_s):
+                            yield
+                    return
+                if not (wait_s := await server.wait_s(tier, shift, to_call=False)):
+                    async with self._visiting(tier, shift, limit_s):
+                        yield
+                    return
+            await shift.step_aside(wait_s, waiting.owner(tier.name))
+
+    @contextmanager
+    def _working(self, shift: Shift, limit_s: float) -> Iterator[None]:
+        self._require_memory()
+        started = time.monotonic()
+        try:
+            with self.within(limit_s):
+                yield
+        finally:
+            shift.spend(self._local, time.monotonic() - started)
+
+    @asynccontextmanager
+    async def _visiting(self, tier: Tier, shift: Shift, limit_s: float) -> AsyncIterator[None]:
+        server, started = self.server(tier), time.monotonic()
+        try:
+            with self._working(shift, limit_s), server.at_work():
+                yield
+        finally:
+            await server.look_after_other_work(tier, shift, started)
 
     @asynccontextmanager
     async def lent_lease(self, tier: Tier | None, shift: Shift) -> AsyncIterator[None]:

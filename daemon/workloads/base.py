@@ -118,6 +118,9 @@ class Round(Protocol):
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         """This machine, for work that belongs to no task."""
 
+    def searching(self, limit_s: float, *, may_call_a_model: bool) -> AbstractAsyncContextManager[None]:
+        """As `turn`, but it waits for an idle server only once such work has been seen to call it."""
+
     def embedding(self, endpoint: Endpoint) -> AbstractAsyncContextManager[Embedder]:
         """Within `turn`. Where a call would do harm, it records a skipped task and raises `Ungraded`."""
 

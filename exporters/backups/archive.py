@@ -13,7 +13,7 @@ from soakd.common.errors import DatabaseDamagedError, SoakdError
 from soakd.exporters.output import replacing
 from soakd.storage.connection import check_pages, copy, stored_revision
 from soakd.storage.exchange import NEW_DATABASE
-from soakd.storage.files import STATE_SUFFIX, STUDIES_SUFFIX, beside, flush
+from soakd.storage.files import PRIVATE_FOLDER, STATE_SUFFIX, STUDIES_SUFFIX, beside, flush
 
 _SQLITE_LEFTOVERS = (".db-journal", ".db-wal", ".db-shm")
 
@@ -83,7 +83,7 @@ def _in_order(folder: Path) -> Iterator[Path]:
     """
     entries = folder.iterdir() if folder.is_dir() else ()
     for entry in sorted(entries, key=lambda entry: entry.name != "journal.db"):
-        if entry.is_dir() and not entry.is_symlink():
+        if entry.is_dir() and not entry.is_symlink() and entry.name != PRIVATE_FOLDER:
             yield from _in_order(entry)
         elif entry.is_file() and not entry.name.endswith(_SQLITE_LEFTOVERS):
             yield entry

@@ -80,6 +80,9 @@ class FakeRound:
     def turn(self, limit_s):
         return nullcontext()
 
+    def searching(self, limit_s, *, may_call_a_model):
+        return nullcontext()
+
     def embedding(self, endpoint):
         return nullcontext(Embedder(endpoint.api, endpoint.target()))
 

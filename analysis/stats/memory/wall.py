@@ -16,7 +16,7 @@ PACE_MARGIN = 0.1  # the pace to come is never known as well as the pace so far
 SLOWEST_PACE = 0.25
 RESTART_SHARE = 0.75  # of the shortest time from a fresh start until RAM is full
 
-Limit = Literal["host", "cgroup", "gpu", "descriptors", "tasks", "disk"]
+Limit = Literal["host", "cgroup", "gpu", "descriptors", "tasks", "disk", "timeout"]
 Rates = tuple[float, float | None, float | None]  # an hour, with the ends of its interval
 
 

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass, replace
 
 import anyio
@@ -27,6 +27,7 @@ from soakd.storage.records import Json, State
 
 SHARED_PREFIX = "shared/"
 _SETTLING_S, _SETTLING_LOOKS = 0.1, 3
+_TELLING_SEARCHES = 3  # in a row, to show that a lane's searches call the server, or no longer do
 _FRESH_LOOK_S = 5  # where many ask, and none is about to call
 _SAVE_EVERY_S = 2 * MINUTE
 _BRIEF_WAIT_S = MINUTE
@@ -81,6 +82,8 @@ class SharedServer:
         self._slow_loads = 0
         self._was_unreachable: set[str] = set()
         self._saved_at = -math.inf
+        self._calling_searches: dict[str, int] = {}  # by lane, the quiet ones that it takes to clear it
+        self._strikes: dict[str, int] = {}
 
     async def wait_s(self, tier: Tier, shift: Shift, *, to_call: bool = True) -> float:
         """0 if the work may start now. Before a call, that rests on a fresh look."""
@@ -101,6 +104,38 @@ class SharedServer:
         """Whether its owner has left it alone for as long as the tier asks, going by a fresh look."""
         self._see(tier, await tier.look())
         return not self.use.is_busy and not self.use.until_idle_s(tier.config.wait_for_idle)
+
+    async def takes_search_as_a_visit(self, tier: Tier, shift: Shift) -> bool:
+        """One that was seen to call the server waits for it. On an idle server, that is easily seen."""
+        if not self._key or self._calling_searches.get(shift.owner):
+            return bool(self._key)
+        if self.use.unwatched_s > _FRESH_LOOK_S:
+            self._see(tier, await tier.look(by_cpu=False))
+        return not self.use.is_busy and not self.use.until_idle_s(tier.config.wait_for_idle)
+
+    @asynccontextmanager
+    async def beside_its_owner(self, tier: Tier, shift: Shift) -> AsyncIterator[None]:
+        """Around a search that is no visit. Its own calls would pass for the owner's, and keep soakd away.
+
+        They are its own if they come with search after search, and never in as long a pause.
+        """
+        if not self._key or not self.use.has_marks:
+            yield
+            return
+        await self._was_called(tier)
+        started, strikes = time.monotonic(), self._strikes.pop(shift.owner, 0) + 1
+        yield
+        if await self._was_called(tier):
+            await anyio.sleep(time.monotonic() - started)
+            if not await self._was_called(tier):
+                (self._strikes if strikes < _TELLING_SEARCHES else self._calling_searches)[shift.owner] = (
+                    strikes
+                )
+
+    async def _was_called(self, tier: Tier) -> bool:
+        before = self.use.last_at
+        self._see(tier, await tier.look(by_cpu=False))
+        return self.use.last_at > before
 
     def _decide(self, tier: Tier, shift: Shift) -> float:
         # Nobody can be using a server that is not there, and the end of an outage takes a call to tell.
@@ -243,6 +278,9 @@ class SharedServer:
                 facts = await tier.look(by_cpu=False)
             if self.use.see_own(facts, of_any_model=True):
                 self._count(tier, shift, started, calls=0)
+                self._calling_searches[shift.owner] = _TELLING_SEARCHES
+            elif self._calling_searches.get(shift.owner):
+                self._calling_searches[shift.owner] -= 1
 
     def take_blame(self, tier: Tier, before: Facts, after: Facts, reply: Reply, *, cold: bool) -> None:
         """If soakd's call reloaded or evicted a model of the owner's, that is said, and not done again."""

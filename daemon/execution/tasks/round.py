@@ -102,6 +102,11 @@ class LadderRound:
     def turn(self, limit_s: float) -> AbstractAsyncContextManager[None]:
         return self.admission.local_lease(self.ladder[0], self.shift, limit_s)
 
+    def searching(self, limit_s: float, *, may_call_a_model: bool) -> AbstractAsyncContextManager[None]:
+        return self.admission.search_lease(
+            self.ladder[0], self.shift, limit_s, may_call_a_model=may_call_a_model
+        )
+
     @asynccontextmanager
     async def embedding(self, endpoint: Endpoint) -> AsyncIterator[Embedder]:
         self._embedder = self._embedder or as_tier(endpoint, self.labels.schedule, self.recorder)

@@ -8,6 +8,7 @@ from soakd.daemon.workloads.base import Agent, Grade, Item, Round, Ungraded, see
 from soakd.daemon.workloads.recall.facts import EPISODES, MOST_BATCHES
 from soakd.daemon.workloads.recall.journal import Told
 from soakd.daemon.workloads.recall.memory import Memory
+from soakd.daemon.workloads.recall.namespaces import require_apart_in_agent
 from soakd.daemon.workloads.recall.questions import MAX_TOKENS, question
 from soakd.daemon.workloads.recall.reading import control
 from soakd.daemon.workloads.recall.rota import Rota
@@ -25,6 +26,7 @@ async def play(memory: Memory, rota: Rota, round: Round) -> None:
     async def tell_and_ask(agent: Agent) -> Grade:
         if agent.tier_name != tier:
             raise Ungraded("skipped", "not_told", f'Only {tier} was told these facts. Use route = "each".')
+        await require_apart_in_agent(memory, agent)
         if batches := {number: memory.texts(number) for number in untold}:
             facts = "\n".join(text for texts in batches.values() for text in texts)
             await agent.ask(Request([Message("user", f"Remember these notes:\n{facts}")], 256, user=user))

@@ -26,5 +26,7 @@ def every_option(options: RecallOptions) -> Json:
 def store_folder_name(options: RecallOptions, own_facts: Sequence[str] = ()) -> str:
     """Options that change what is stored start a new store, in a folder of its own."""
     every = every_option(options)
+    if options.notes:  # what one search once found says nothing about another
+        return fingerprint(to_json(every | {"copy_of": None}).decode())
     identity = {key: every[key] for key in (*_IDENTITY_KEYS, *options.identity_keys)}
     return fingerprint(to_json(identity | ({"facts": own_facts} if own_facts else {})).decode())

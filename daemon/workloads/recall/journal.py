@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,27 +12,11 @@ from typing import Any
 import anyio
 
 from soakd.common.units import DAY, HOUR, MINUTE
+from soakd.daemon.workloads.recall.database import DAMAGE_NOTE, database
 from soakd.daemon.workloads.recall.stores.base import Store
 
 # The bands of the recall_curve view. After the clock steps back, the newest facts lie in the future.
 _AGE_EDGES_S = (-10_000 * DAY, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 10_000 * DAY)
-DAMAGE_NOTE = "damaged.txt"  # left in a store's folder by whichever use meets the damage
-
-
-@contextmanager
-def database(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
-    """Open for one transaction, so that nothing stays in the daemon's memory."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(path)) as connection, connection:
-            connection.executescript(schema)
-            yield connection
-    except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:
-            raise
-        damage = f"{path} is damaged ({error})."
-        (path.parent / DAMAGE_NOTE).write_text(damage, "utf-8")
-        raise sqlite3.DatabaseError(damage) from error
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,10 @@ from soakd.daemon.workloads.recall.stores.base import DATA, MARK, BadVectors, Em
 from soakd.daemon.workloads.recall.stores.commands import run_store_command
 from soakd.daemon.workloads.recall.stores.table import STORES
 from soakd.storage.event_kinds import EventKind
+from soakd.storage.files import PRIVATE_FOLDER
 from soakd.storage.records import Event
 
+_TRIAL_NUMBER = 3  # of the fact that a plain question about the first batch needs
 _BATCHES_IN_A_LEASE = 8
 _COPYING_LIMIT_S = 300
 _FILLER = "\nLorem ipsum dolor sit amet, consectetur adipiscing elit."
@@ -70,24 +72,34 @@ class Memory:
     def __init__(
         self, options: RecallOptions, folder: Path, schedule: str = "", own_facts: Sequence[str] = ()
     ) -> None:
-        self.options, self._schedule, self._own_facts = options, schedule, own_facts
-        self.folder = folder / store_folder_name(options, own_facts)
-        self.journal = Journal(self.folder)
-        self._name = f"{folder.name}/{self.folder.name}"
+        self.options, self.schedule, self._own_facts = options, schedule, own_facts
+        self.journal = Journal(own := folder / store_folder_name(options, own_facts))
+        self.folder = own / PRIVATE_FOLDER if options.notes else own
+        self.name = f"{folder.name}/{own.name}"
         self._embedder: Embedder | None = None
 
     @property
     def store(self) -> Store[Any]:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700 if self.options.notes else 0o777, parents=True, exist_ok=True)
         store = STORES[self.options.store](self.options, self.folder)
-        store.schedule, store.embedder = self._schedule, self._embedder
+        store.schedule, store.embedder = self.schedule, self._embedder
         return store
+
+    def _machine(self, round: Round, limit_s: float) -> AbstractAsyncContextManager[None]:
+        """Only work that calls a model waits for the server to be idle."""
+        options = self.options
+        if options.endpoint or (options.users_own and not options.is_read_only):
+            return round.turn(limit_s)
+        return round.searching(limit_s, may_call_a_model=STORES[options.store].may_call_a_model)
 
     @asynccontextmanager
     async def lease(self, round: Round, limit_s: float) -> AsyncIterator[None]:
         """For telling or searching."""
         endpoint = self.options.endpoint
-        async with round.turn(limit_s), round.embedding(endpoint) if endpoint else nullcontext() as embedder:
+        async with (
+            self._machine(round, limit_s),
+            round.embedding(endpoint) if endpoint else nullcontext() as embedder,
+        ):
             self._embedder = embedder
             yield
 
@@ -104,8 +116,9 @@ class Memory:
         """Apart from any search, so that it is timed by itself."""
         if type(self.store).start is Store.start:
             return
-        async with round.turn(self.start_limit_s):
-            with store_faults(self.start_limit_s):
+        limit_s, is_read_only = self.start_limit_s, self.options.is_read_only
+        async with round.searching(limit_s, may_call_a_model=False) if is_read_only else round.turn(limit_s):
+            with store_faults(limit_s):
                 took_s = await self.store.start()
         if took_s is not None:
             message, detail = f"Its store started in {format_duration(took_s)}.", {"start_s": took_s}
@@ -113,7 +126,7 @@ class Memory:
                 Event(
                     ts=time.time(),
                     kind=EventKind.STORE_STARTED,
-                    subject=self._schedule,
+                    subject=self.schedule,
                     message=message,
                     detail=detail,
                 )
@@ -161,18 +174,19 @@ class Memory:
     async def untold(self, round: Round) -> range:
         """The batches to tell now. With a `forget` command, each life of the store starts with it."""
         options = self.options
-        async with round.turn(options.timeout):
+        async with self._machine(round, options.timeout):
             with store_faults(options.timeout):
                 store = None if isinstance(options, AgentOptions) else self.store
-                if loss := await find_loss(self.journal, store, round.expected_count(self._name)):
-                    await round.note_count(self._name, (await self.extent()).items, loss)
+                if loss := await find_loss(self.journal, store, round.expected_count(self.name)):
+                    await round.note_count(self.name, (await self.extent()).items, loss)
                 extent = await self.extent()
-                expired = extent.first_ts is None or time.time() - extent.first_ts > options.keep_for
+                is_new = extent.first_ts is None and not self.trial_mark.exists()
+                expired = is_new or time.time() - (extent.first_ts or time.time()) > options.keep_for
                 if options.forget and expired:
-                    await round.note_count(self._name, 0)
+                    await round.note_count(self.name, 0)
                     await self.forget()
                     extent = await self.extent()
-                await round.note_count(self._name, extent.items)
+                await round.note_count(self.name, extent.items)
         # Beside the user's own facts, invented ones are told only where asked for.
         grows = options.grow and (not self._own_facts or "grow" in options.model_fields_set)
         wanted = max(0 if self._own_facts else 2, -(-options.preload // BATCH_SIZE), extent.batches + grows)
@@ -188,8 +202,7 @@ class Memory:
     async def note(self, batches: Mapping[int, Sequence[str]]) -> None:
         await anyio.to_thread.run_sync(self.journal.note, batches, time.time())
 
-    async def grow(self, round: Round) -> None:
-        untold = await self.untold(round)
+    async def grow(self, round: Round, untold: range) -> None:
         first_own = await anyio.to_thread.run_sync(self.journal.lowest_batch)
         for number in range(first_own - 1, -self._own_batches - 1, -1):
             await self._tell(round, {number: self.texts(number)})
@@ -205,10 +218,26 @@ class Memory:
         step = 1 if self.options.users_own else _BATCHES_IN_A_LEASE
         for first in range(0, len(untold), step):
             await self._tell(round, {number: self.texts(number) for number in untold[first : first + step]})
-        await round.note_count(self._name, (await self.extent()).items)
+        await round.note_count(self.name, (await self.extent()).items)
+
+    @property
+    def trial(self) -> tuple[int, str]:
+        """The number and the text of the one fact that tries the namespace."""
+        return (
+            (-BATCH_SIZE, self.texts(-1)[0])
+            if self._own_facts
+            else (_TRIAL_NUMBER, self.texts(0)[_TRIAL_NUMBER])
+        )
+
+    @property
+    def trial_mark(self) -> Path:
+        """It is there once that fact has been told."""
+        return self.folder / "namespace-tried"
 
     async def _tell(self, round: Round, batches: Mapping[int, Sequence[str]]) -> None:
         memories = [pair for n, texts in batches.items() for pair in enumerate(texts, BATCH_SIZE * n)]
+        if self.trial_mark.exists():
+            memories = [(number, text) for number, text in memories if number != self.trial[0]]
         async with self.lease(round, limit_s := BATCH_SIZE * self.options.timeout):
             with store_faults(limit_s):
                 await self.store.remember(memories)

@@ -25,7 +25,8 @@ from soakd.daemon.workloads.task_files.columns import Columns
 PROMPT_KEYS = {"context", "position", "document", "sustain"}
 SCRATCH_KEYS = {"note_size", "background"}
 USERS_KEYS = {"forget", "namespace", "keep_for"}
-OWN_KEYS = {"questions", "facts", "columns", "send_to_model", "copy_of"}
+OWN_KEYS = {"questions", "facts", "columns", "send_to_model", "copy_of", "notes"}
+_NOT_WITH_NOTES = {"questions", "facts", "columns", "send_to_model", "forget", "preload", *SCRATCH_KEYS}
 _MOST_PRELOADED_BYTES = 1024 * MIB
 
 
@@ -60,6 +61,7 @@ class RecallOptions(Seeded):
     columns: Columns | None = None
     send_to_model: bool = False  # what a store that is only searched returns
     copy_of: LocalPath | None = None  # the folder of a store that is only searched
+    notes: LocalPath | None = None  # the folder of the agent's own, which the questions are made from
 
     @property
     def endpoint(self) -> Endpoint | None:
@@ -76,7 +78,7 @@ class RecallOptions(Seeded):
 
     @property
     def is_read_only(self) -> bool:
-        return self.questions is not None and self.facts is None
+        return self.notes is not None or (self.questions is not None and self.facts is None)
 
     @property
     def is_shared_with_owner(self) -> bool:
@@ -104,6 +106,10 @@ class RecallOptions(Seeded):
 
     @model_validator(mode="after")
     def _own_questions_fit(self) -> Self:
+        if self.notes:
+            if stray := _NOT_WITH_NOTES & self.model_fields_set:
+                raise mistake_at(min(stray), "does not go with `notes`, which are only searched. Remove it")
+            return self
         if not self.questions and (stray := OWN_KEYS & self.model_fields_set):
             raise mistake_at(min(stray), "needs a file of `questions`")
         if self.is_read_only and not self.users_own:

@@ -19,6 +19,7 @@ from soakd.daemon.workloads.task_files.tables import Table
 
 _FACT_COLUMNS = ("fact", "facts", "memory", "text")
 _ANSWER_TOKENS = 128
+QUESTIONS_A_PROBE = 8
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,8 +17,16 @@ from soakd.daemon.workloads.recall import agent_memory, haystack
 from soakd.daemon.workloads.recall.identity import every_option
 from soakd.daemon.workloads.recall.journal import Extent, Told
 from soakd.daemon.workloads.recall.memory import Memory, StoreFault, store_faults
+from soakd.daemon.workloads.recall.namespaces import require_apart_in_store
+from soakd.daemon.workloads.recall.notes.checking import NotesCheck
+from soakd.daemon.workloads.recall.notes.rounds import NotesRounds
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.daemon.workloads.recall.own_questions import OwnQuestion, own_questions, read_facts
+from soakd.daemon.workloads.recall.own_questions import (
+    QUESTIONS_A_PROBE,
+    OwnQuestion,
+    own_questions,
+    read_facts,
+)
 from soakd.daemon.workloads.recall.questions import Question, forms, question
 from soakd.daemon.workloads.recall.reading import Reading, control, without_owners_notes
 from soakd.daemon.workloads.recall.rota import Rota
@@ -35,7 +43,6 @@ from soakd.storage.traits import Traits
 _HAYSTACKS = 100
 _MORE_MEMORIES = {5: 20}  # by level, a factor
 _TOKENS_IN_A_MEMORY = 22
-_OWN_QUESTIONS_A_PROBE = 8
 
 
 @dataclass
@@ -59,6 +66,7 @@ class RecallWorkload(Workload[RecallOptions]):
         self._lock, self._rota = anyio.Lock(), Rota(options, place.schedule)
         self._own_facts = read_facts(options.facts) if options.facts else []
         self._own_questions: list[OwnQuestion] = []
+        self.notes = NotesRounds(options, place) if options.notes else None
         self.embedder = options.endpoint
         self.calls_models = not options.is_read_only or options.send_to_model
         self.keeps_state = not options.is_read_only and not isinstance(options, PromptOptions)
@@ -111,6 +119,10 @@ class RecallWorkload(Workload[RecallOptions]):
             return f"background: {options.background} is not a folder."
         if (folder := options.folder_to_copy) and not folder.is_dir():
             return f"copy_of: {folder} is not a folder."
+        if self.notes:
+            problem = await (check := NotesCheck(self.notes)).problem()
+            self.reading, self.warnings = check.reading, check.warnings
+            return problem
         problem = await store.check() if (store := self._store) else None
         if isinstance(options.forget, list):
             problem = problem or missing_program("forget", options.forget)
@@ -162,11 +174,16 @@ class RecallWorkload(Workload[RecallOptions]):
                 await round.attempt(reading.item)
 
     async def _consult_store(self, round: Round) -> list[Reading]:
+        if self.notes:
+            await self.notes.play(round)
+            return []
         memory, options = self.memory(round.tier_name), self.options
         try:
             await memory.start(round)
             if not options.is_read_only:
-                await memory.grow(round)
+                untold = await memory.untold(round)
+                await require_apart_in_store(memory, round)
+                await memory.grow(round, untold)
         except StoreFault as failure:
             # With no store size, which is how a failed write is told from a failed search.
             asked = question(options.seed, "plain", 1)
@@ -199,7 +216,7 @@ class RecallWorkload(Workload[RecallOptions]):
         questions, options = self._own_questions, self.options
         extent = None if options.is_read_only else await self.memory(round.tier_name).extent()
         told = Told(-1, extent.first_ts) if extent and extent.first_ts else None
-        count = min(len(questions), max(1, _OWN_QUESTIONS_A_PROBE * options.probes))
+        count = min(len(questions), max(1, QUESTIONS_A_PROBE * options.probes))
         asked = [questions[(round.number * count + n) % len(questions)] for n in range(count)]
         read = seeded("reader", round.number).choice(asked) if self.calls_models else None
         for each in asked:

@@ -74,6 +74,10 @@ def check_stories(rows, story):
     half_life_s = json.loads(degrading["recall", "recall", "fts5 by age"]["detail"])["half_life_s"]
     assert half_life_s == pytest.approx(13.5 * DAY, rel=0.1)
 
+    stall = degrading["notes", "notes_stall", "command"]
+    assert stall["wall_earliest_ts"] < story.end + 26.2 * DAY < stall["wall_latest_ts"]
+    assert "crowded out by other notes" in degrading["notes", "recall", "command"]["explanation"]
+
     assert "an outage, unreachable for 5" in verdicts["triage", "availability", None]["explanation"]
     assert {row["state"] for row in rows if row["subject"] in ("cloud", "ollama", "soakd")} == {"stable"}
 
@@ -85,7 +89,7 @@ def check_investigations(rows):
 
 
 def check_incidents(still_open):
-    assert sorted(row["subject"] for row in still_open) == ["llama-server", "recall", "triage"]
+    assert sorted(row["subject"] for row in still_open) == ["llama-server", "notes", "recall", "triage"]
 
 
 def check_documented_queries(database):

@@ -157,7 +157,7 @@ async def test_forget_runs_before_the_first_fact_and_when_they_expire(tmp_path, 
         lengths.append(len(notes.read_text().splitlines()))
         clock[0] += 1.5 * DAY
     assert lengths == [17, 25, 17]
-    assert notes.read_text().startswith("a real memory\n#1")
+    assert notes.read_text().startswith("a real memory\n#4")
 
 
 def test_the_forget_command_erases_the_facts(daemon, scripted):
@@ -175,7 +175,8 @@ async def test_an_agent_is_told_once_and_asked_with_no_history(tmp_path, clock):
     heard = []
 
     def agent(request):
-        assert request.user == "scratch"
+        if request.user != "scratch":
+            return "I do not know."
         if len(request.messages) > 1:
             return recall_reader(request)
         if (text := whole(request)).startswith("Remember"):
@@ -211,5 +212,28 @@ def test_refusals(tmp_path, options, says):
 
 async def test_a_namespace_that_no_command_is_given_still_reaches_it(tmp_path):
     options = own_store(tmp_path, ["sh", "-c", 'echo "$SOAKD_NAMESPACE $(cat)"'])
-    reader, _ = await FakeRound(recall_reader).play(build("recall", tmp_path, **options))
-    assert "scratch In which locker" in whole(reader.agent.requests[0])
+    _, reader = await FakeRound(recall_reader).play(build("recall", tmp_path, **options), 2)
+    assert "scratch Which storage" in whole(reader.agent.requests[0])
+
+
+async def test_a_store_that_ignores_its_namespace_is_told_one_fact_and_no_more(tmp_path):
+    options = own_store(tmp_path)
+    shared = {key: [w.replace("{namespace}", "all") for w in options[key]] for key in ("remember", "search")}
+    tasks = await (round := FakeRound(recall_reader)).play(build("recall", tmp_path, **options | shared), 2)
+    assert ["does not keep the namespace scratch apart" in task.grade.explanation for task in tasks] == [
+        True
+    ] * 2
+    assert {row.error for row in round.records} == {"namespace_shared"}
+    assert len((tmp_path / "all.txt").read_text().splitlines()) == 1
+
+
+async def test_an_agent_that_ignores_its_namespace_is_told_one_fact_and_no_more(tmp_path):
+    heard = []
+
+    def agent(request):
+        heard.extend([text] if (text := whole(request)).startswith("Remember") else [])
+        return recall_answer("\n".join(heard), text) if "?" in text else "OK"
+
+    workload = build("recall", tmp_path, store="agent", namespace="scratch", control_every=0)
+    tasks = await FakeRound(agent).play(workload, 3)
+    assert ({task.grade.reason for task in tasks}, "".join(heard).count("[soakd]")) == ({"store_error"}, 1)

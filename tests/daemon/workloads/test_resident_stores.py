@@ -81,7 +81,8 @@ async def test_a_class_is_started_once_and_again_after_it_hangs_or_crashes(tmp_p
         FakeRound(lambda _: "?"),
     )
     await played.play(workload, 2)
-    assert {row.retrieved for row in recalls(played)} == {True} and len(starts(played)) == 1
+    assert {row.retrieved for row in recalls(played)} == {True}
+    assert len(starts(played)) == 3  # the namespace is tried from another, once
     for fault, reason, words in (
         ("hang", "store_timeout", "did not answer"),
         ("crash", "store_error", "status 7"),
@@ -93,7 +94,7 @@ async def test_a_class_is_started_once_and_again_after_it_hangs_or_crashes(tmp_p
         (tmp_path / fault).unlink()
         await played.play(workload)
         assert recalls(played)[-1].retrieved and gone([process])
-    assert len(starts(played)) == 3
+    assert len(starts(played)) == 5
 
 
 @pytest.mark.parametrize("is_http", [False, True])

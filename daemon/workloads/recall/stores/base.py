@@ -26,6 +26,7 @@ class Store(Generic[OptionsT]):
 
     Options: ClassVar[type[RecallOptions]] = RecallOptions
     newest_first: ClassVar[bool] = False  # a search returns the latest memories, and not the best matches
+    may_call_a_model: ClassVar[bool] = True  # if it never does, it need not wait for an idle server
     schedule: str = ""
     embedder: Embedder | None = None  # for the lease in hand, if its options name one
 
@@ -59,7 +60,7 @@ class Store(Generic[OptionsT]):
         return None
 
     async def forget(self, memories: Memories) -> None:
-        """For one whose `forget` option is not a command."""
+        """For one whose `forget` option is not a command, or that stands in for a search of `notes`."""
         raise NotImplementedError
 
     async def remember(self, memories: Memories) -> None:

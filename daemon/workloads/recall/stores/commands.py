@@ -14,7 +14,7 @@ from soakd.daemon.support.fields import Arguments, mistake_at
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, Store, StoreError
-from soakd.daemon.workloads.recall.stores.copies import copy_of
+from soakd.daemon.workloads.recall.stores.copies import copy_of, shielded
 
 _MOST_OUTPUT_BYTES = MIB // 4
 
@@ -82,7 +82,7 @@ async def run_store_command(store: Store[Any], command: list[str], text: str) ->
     arguments = [filled(part, store.placeholders | {"text": text}) for part in command]
     try:
         done = await run_command(
-            copy.shown_to(arguments) if (copy := copy_of(store)) else arguments,
+            shielded(store, arguments),
             timeout_s=store.options.timeout,
             environment=store_environment(store),
             text=text,

@@ -21,11 +21,11 @@ from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.providers.inspection import Facts
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.support.fields import mistake_at
+from soakd.daemon.workloads.recall.database import database
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE
-from soakd.daemon.workloads.recall.journal import database
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import BadVectors, EmbedderError, Memories, Store, StoreError
-from soakd.daemon.workloads.recall.stores.sqlite import count_memories
+from soakd.daemon.workloads.recall.stores.sqlite import count_memories, delete_memories
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS memories (text TEXT NOT NULL, vector BLOB NOT NULL)"
 _UNLIKE_TEXTS = ("The kettle is in the kitchen.", "Seven trains left before noon.")
@@ -64,6 +64,9 @@ class Embeddings(Store[EmbeddingsOptions]):
 
     async def count(self) -> int:
         return await anyio.to_thread.run_sync(count_memories, self.folder, _SCHEMA)
+
+    async def forget(self, memories: Memories) -> None:
+        await anyio.to_thread.run_sync(delete_memories, self.folder, _SCHEMA, memories)
 
     async def check(self) -> str | None:
         try:

@@ -20,6 +20,11 @@ _MOST_READ_BYTES = MIB  # of one file
 
 
 class Files(Store[OptionsT]):
+    may_call_a_model = False
+
+    async def forget(self, memories: Memories) -> None:
+        await anyio.to_thread.run_sync(self._delete, {f"{number}.md" for number, _ in memories})
+
     async def remember(self, memories: Memories) -> None:
         await anyio.to_thread.run_sync(self._write, memories)
 
@@ -41,6 +46,11 @@ class Files(Store[OptionsT]):
         for number, text in memories:
             anyio.from_thread.check_cancelled()
             (self._shard(name := f"{number}.md", text) / name).write_text(text, "utf-8")
+
+    def _delete(self, unwanted: set[str]) -> None:
+        for folder, _, names in os.walk(self.folder / "notes"):
+            for name in unwanted.intersection(names):
+                Path(folder, name).unlink()
 
     def _best(self, query: str, limit: int) -> list[str]:
         """Those with the most of the query's words, and of those the newest."""

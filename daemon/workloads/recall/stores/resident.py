@@ -15,7 +15,7 @@ from soakd.daemon.support.secrets import read_key
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Store, StoreError
 from soakd.daemon.workloads.recall.stores.commands import filled, store_environment
-from soakd.daemon.workloads.recall.stores.copies import copy_of
+from soakd.daemon.workloads.recall.stores.copies import copy_of, shielded
 from soakd.daemon.workloads.recall.stores.workers.process import WORKERS, Launch, Worker
 from soakd.storage.records import Json
 
@@ -49,9 +49,7 @@ class ResidentStore(Store[OptionsT]):
 
     async def _worker(self) -> Worker:
         launch = self.launch()
-        if copy := copy_of(self):
-            launch = replace(launch, command=copy.shown_to(launch.command))
-        return await WORKERS.of(self.schedule, launch)
+        return await WORKERS.of(self.schedule, replace(launch, command=shielded(self, launch.command)))
 
     async def start(self) -> float | None:
         # A new copy takes a restart, and frequent ones would hide how the store's memory grows.

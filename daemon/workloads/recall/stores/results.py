@@ -9,7 +9,17 @@ from pydantic_core import from_json
 from soakd.common.units import MIB
 from soakd.daemon.workloads.recall.stores.base import StoreError
 
-_TEXT_KEYS = ("memory", "text", "content", "observations", "fact", "page_content", "document", "documents")
+_TEXT_KEYS = (
+    "memory",
+    "text",
+    "content",
+    "observations",
+    "fact",
+    "page_content",
+    "document",
+    "documents",
+    "snippet",
+)
 _ECHO_KEYS = ("query", "id", "ids", "hash", "user_id", "created_at", "updated_at")
 _MOST_CHARACTERS = MIB // 4
 
@@ -29,6 +39,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _of_record(record: dict[str, Any]) -> Iterator[str]:
     if own := [record[key] for key in _TEXT_KEYS if record.get(key)]:
+        if {"path", "startLine", "endLine"} <= record.keys():  # its text may be only the start of those
+            yield f"{record['path']}:{record['startLine']}-{record['endLine']}"
         name = f"{record['name']}: " if isinstance(record.get("name"), str) else ""
         yield from (name + text for text in _texts(own))
         return

@@ -6,7 +6,7 @@ from typing import Annotated
 import anyio
 from pydantic import Field
 
-from soakd.daemon.workloads.recall.journal import database
+from soakd.daemon.workloads.recall.database import database
 from soakd.daemon.workloads.recall.options import RecallOptions
 from soakd.daemon.workloads.recall.stores.base import Memories, OptionsT, Store, keywords
 
@@ -16,8 +16,17 @@ def count_memories(folder: Path, schema: str) -> int:
         return int(connection.execute("SELECT count(*) FROM memories").fetchone()[0])
 
 
+def delete_memories(folder: Path, schema: str, memories: Memories) -> None:
+    with database(folder / "store.db", schema) as connection:
+        connection.executemany("DELETE FROM memories WHERE rowid = ?", ((number,) for number, _ in memories))
+
+
 class _SqliteStore(Store[OptionsT]):
     schema = ""
+    may_call_a_model = False
+
+    async def forget(self, memories: Memories) -> None:
+        await anyio.to_thread.run_sync(delete_memories, self.folder, self.schema, memories)
 
     async def remember(self, memories: Memories) -> None:
         await anyio.to_thread.run_sync(self._insert, memories)
