@@ -2,7 +2,7 @@
 
 import time
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from soakd.common.formatting import capitalised, listing, moment
 from soakd.health import gap_wording as wording
@@ -14,6 +14,7 @@ from soakd.storage.connection import Connection
 from soakd.storage.gaps import ANALYSIS_REASONS, Gap, GapFinder
 from soakd.storage.records import HostSample, Incident, Json, Verdict
 from soakd.storage.scope import Scope, read_scope
+from soakd.storage.tier_advice import WorkAdvice
 
 CLEAR, INCIDENT, NOT_KNOWN = 0, 1, 3  # exit statuses
 _ENDINGS = {
@@ -123,6 +124,7 @@ class Assessment:
     verdicts: list[Verdict]
     problems: list[Problem]
     page_error: str | None = None
+    advice: list[WorkAdvice] = field(default_factory=list)  # on tiers, from soakd's tasks
 
 
 def _awaits_baseline(verdicts: list[Verdict]) -> bool:

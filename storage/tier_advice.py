@@ -16,7 +16,7 @@ KINDS = {
     "tool": "calls that follow a tool's result",
     "side": "titles, summaries and other side calls",
 }
-_PREFIX = "tier_advice/"
+_PREFIX, _ON_TASKS_KEY = "tier_advice/", "advice_on_tasks"
 _REACH_S, _MOST_ROWS = 7 * DAY, 100_000
 _CHATS = "route NOT IN ('embeddings', 'rerank', 'completions', 'infill') AND kind IS NOT NULL"
 _SIDE_CALLERS = "('title', 'summary', 'review', 'background', 'side')"
@@ -51,6 +51,24 @@ def tier_advice(connection: sa.Connection) -> list[KindAdvice]:
     """For each pair of tiers that was compared, the newest first."""
     stored = (each for pair in queries.states(connection, _PREFIX).values() for each in pair.values())
     return sorted((KindAdvice(**each) for each in stored), key=lambda advice: -advice.ts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkAdvice:
+    work: str  # a schedule, or a kind of the owner's calls
+    tier: str | None  # None if no one tier is advised
+    brief: str  # a few words, to follow the tier's name
+    text: str
+    is_on_own_calls: bool = False
+
+
+def tasks_advice_record(advice: list[WorkAdvice]) -> State:
+    """Each analysis leaves it, so that the page need not read the run."""
+    return State(key=_ON_TASKS_KEY, value={"advice": [asdict(each) for each in advice]})
+
+
+def advice_on_tasks(connection: sa.Connection) -> list[WorkAdvice]:
+    return [WorkAdvice(**each) for each in queries.state(connection, _ON_TASKS_KEY).get("advice", ())]
 
 
 @dataclass(frozen=True, kw_only=True)

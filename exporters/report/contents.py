@@ -8,15 +8,18 @@ from pathlib import Path
 from soakd.analysis import cards, economics
 from soakd.analysis.judging.like_for_like import control_series
 from soakd.analysis.signals import Judgement, judge_history
+from soakd.analysis.work_advice import on_tasks
 from soakd.exporters.report.conclusions import Summary, summarise
 from soakd.health.problems import problems
 from soakd.health.snapshot import Snapshot, take_snapshot
 from soakd.health.tracker import Problem
+from soakd.health.work_advice import advice_on_own_calls, with_health
 from soakd.storage import history, queries, traces
 from soakd.storage.connection import reading
 from soakd.storage.owner_cost import OwnerCost, owner_cost
 from soakd.storage.records import Decision, Event, Json, Passage, Task, Verdict
 from soakd.storage.scope import read_scope
+from soakd.storage.tier_advice import WorkAdvice
 
 MOST_TRACES = 45
 MOST_EVENTS = 100
@@ -45,6 +48,8 @@ class Report:
     judgement: Judgement
     cards: list[cards.Card]
     comparisons: list[economics.Comparison]
+    advice: list[WorkAdvice]
+    fresh_advice: list[WorkAdvice]  # from soakd's tasks alone, whatever the tiers' health
     control_series: set[str]
     decisions: list[Decision]  # the latest on each subject
     events: list[Event]
@@ -69,6 +74,7 @@ def build(
         run = history.read(connection, since)
         shared = [name for name, facts in run.tiers.items() if facts.get("shared")]
         owner_costs = {name: owner_cost(connection, name, since) for name in shared}
+        on_own_calls = advice_on_own_calls(connection)
     judgement = judge_history(run)
     fresh = [finding.verdict(stored.ts) for finding in judgement.findings]
     found = problems(run, judgement, scope, stored.health.told)
@@ -76,6 +82,8 @@ def build(
     is_news = since == -math.inf or not stored.health.incidents
     health = stored.health.judged_afresh(stored.ts, scope, fresh, found if is_news else None)
     tier_cards = cards.cards(run)
+    comparisons, controls = economics.comparisons(run), control_series(run)
+    fresh_advice = list(on_tasks(comparisons, controls))
     return Report(
         database=database,
         now=stored.with_health(health),
@@ -86,8 +94,10 @@ def build(
         fresh_verdicts=fresh,
         judgement=judgement,
         cards=tier_cards,
-        comparisons=economics.comparisons(run),
-        control_series=control_series(run),
+        comparisons=comparisons,
+        advice=with_health([*on_own_calls, *fresh_advice], health),
+        fresh_advice=fresh_advice,
+        control_series=controls,
         decisions=list(cards.last_decisions(run).values()),
         events=run.events,
         owner_costs=owner_costs,

@@ -49,6 +49,7 @@ def as_json(report: Report) -> str:
         "unknown": report.now.health.gaps,
         "tiers": report.cards,
         "workloads": report.comparisons,
+        "tier_advice": report.advice,
         "stores": report.judgement.stores,
         "decisions": [
             asdict(decision) | {"overdue": report.is_overdue(decision)} for decision in report.decisions

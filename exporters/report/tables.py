@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from soakd.analysis.cards import Card, Failure, WorkloadVersion
-from soakd.analysis.economics import FEWEST_PAIRS, REPEATS, Comparison, Score
-from soakd.analysis.judging.like_for_like import series_name
+from soakd.analysis.economics import REPEATS, Comparison, Score
 from soakd.analysis.retrieval import FEWEST_PROBES, POSITIONS, AgeBand, SizeBand, StoreSummary
 from soakd.analysis.signals.stores import owner_of
 from soakd.analysis.stats.shares import Share
+from soakd.analysis.work_advice import title
 from soakd.common import formatting
 from soakd.common.formatting import (
     count,
@@ -23,6 +23,7 @@ from soakd.common.formatting import (
 )
 from soakd.exporters.owner_cost import did_cost, rereading
 from soakd.exporters.report.contents import Report
+from soakd.health.agent_figures import covering
 from soakd.storage.owner_cost import OwnerCost
 from soakd.storage.records import Decision, Verdict
 
@@ -128,9 +129,7 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
 
 
 def _cost(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
-    if usd is None:
-        return None
-    return dollars(usd) if priced == whole else f"{dollars(usd)} for {priced:,} of {count(whole, noun)}"
+    return None if usd is None else covering(usd, priced, whole, noun)
 
 
 def _owner_cost(cost: OwnerCost) -> str:
@@ -237,35 +236,7 @@ def scores(comparison: Comparison) -> ReportTable:
 
 
 def advice(report: Report, comparison: Comparison) -> str:
-    if climb := comparison.escalation:
-        cost = _or(climb.cost_per_pass_usd, lambda usd: f", at {dollars(1000 * usd)} for 1,000", "")
-        return sentences(
-            f"Escalation completed {percent(climb.completed_share)} of {count(climb.tasks, 'task')}{cost}, "
-            f"and {percent(climb.top_tier_share)} needed the top tier, {climb.top_tier}",
-            "This is a best case: the answer key decided when to escalate",
-            "Each tier's row covers only the tasks that reached it",
-        )
-    if not (choice := comparison.choice):
-        few = f"No tier can be recommended before two have passes on {FEWEST_PAIRS} shared items."
-        is_control = series_name(comparison.schedule, comparison.arm) in report.control_series
-        return few if len(comparison.scores) > 1 and not is_control else ""
-    cheapest, cheaper = ("cheapest", "cheaper") if comparison.by_price else ("fastest", "faster")
-    paired = count(choice.items, "paired item")
-    if choice.tier == choice.best:
-        pick = f"No {cheaper} tier matches {choice.best} on {paired}"
-    else:
-        pick = (
-            f"{choice.tier} is the {cheapest} tier with no measurable loss against {choice.best} "
-            f"on {paired}, though it could be up to {figure(100 * choice.loss_at_most)} points worse"
-        )
-    return sentences(
-        pick,
-        f"But {choice.tier} is degrading now, and these figures are of the whole run"
-        if report.now.health.state_of(choice.tier) == "degrading"
-        else None,
-        f"{percent(choice.only_best_share)} of the items needed the top tier, {choice.best}",
-        None if comparison.by_price else "A tier has no price, so time stands in for cost",
-    )
+    return next((each.text for each in report.advice if each.work == title(comparison)), "")
 
 
 def store_summary(store: StoreSummary) -> str:
@@ -312,11 +283,6 @@ def readers(store: StoreSummary) -> ReportTable:
     return ReportTable(
         [heads[column] for column in filled], [[row[column] for column in filled] for row in rows]
     )
-
-
-def title(comparison: Comparison) -> str:
-    name = series_name(comparison.schedule, comparison.arm)
-    return name if comparison.workload == comparison.schedule else f"{name} ({comparison.workload})"
 
 
 def failed(failure: Failure) -> str:

@@ -19,7 +19,8 @@ def main(database: Path, page: Path) -> None:
         formats.store_for_the_page(report, page)
     except OSError as error:  # the verdicts are still worth having
         page_error = f"Cannot write the page {page}: {error.strerror}."
-    print(json.dumps(asdict(Assessment(report.now.ts, report.fresh_verdicts, report.problems, page_error))))
+    found = Assessment(report.now.ts, report.fresh_verdicts, report.problems, page_error, report.fresh_advice)
+    print(json.dumps(asdict(found)))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.gaps import ANALYSIS_KEY, RUN_KEY
 from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Traffic, Verdict
+from soakd.storage.tier_advice import WorkAdvice, tasks_advice_record
 
 FIRST_ANALYSIS_S = 15
 LONGEST_TURN_S, _ANALYSIS_LIMIT_S = MINUTE, 10 * MINUTE
@@ -115,6 +116,7 @@ class AnalysisJob:
                 self._note_problem(one_line(str(error), 300))
                 raise
             self._recorder.add(State(key=ANALYSIS_KEY, value={"ts": assessment.ts}))
+            self._recorder.add(tasks_advice_record(assessment.advice))
             await self._deliver(assessment)
             with self._page_guard:
                 if assessment.page_error:
@@ -143,6 +145,7 @@ class AnalysisJob:
                 found = json.loads(done.stdout)
                 found["verdicts"] = [Verdict(**verdict) for verdict in found["verdicts"]]
                 found["problems"] = [Problem(**problem) for problem in found["problems"]]
+                found["advice"] = [WorkAdvice(**advice) for advice in found["advice"]]
                 return Assessment(**found)
             errors = done.stderr.decode(errors="replace").strip().splitlines()
             raise SoakdError(f"The analysis failed: {errors[-1] if errors else f'status {done.returncode}'}")
