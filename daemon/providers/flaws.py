@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,7 +12,7 @@ from soakd.daemon.providers.calls_as_text import has_call_as_text
 from soakd.daemon.providers.chat import OUTPUT_CAP_ENDINGS, Reply, Tool, ToolCall
 from soakd.daemon.providers.errors import BAD_TOOL_CALL, REPEAT_LIMIT
 from soakd.daemon.providers.thoughts import split_thoughts
-from soakd.daemon.providers.tool_schema import breaks_schema
+from soakd.daemon.providers.tool_schema import SchemaCheck
 from soakd.storage.records import MODELS_MISTAKES
 
 TEXT_END_CHARACTERS = 16 * 1024  # of a longer text, so many are read at each end
@@ -45,7 +46,8 @@ def flaw_of(
     if is_cut:
         return "token_limit"
     if reply.tool_calls:
-        return next(filter(None, (_flaw_of_call(tools, call) for call in reply.tool_calls)), None)
+        check, by_name = SchemaCheck(), None if tools is None else {tool.name: tool for tool in tools}
+        return next(filter(None, (_flaw_of_call(by_name, call, check) for call in reply.tool_calls)), None)
     if tools and has_call_as_text(text.strip() or thoughts, {tool.name for tool in tools}):
         return "tool_as_text"
     if text.strip() or reply.finish_reason in _ENDINGS_WITHOUT_TEXT:
@@ -56,7 +58,10 @@ def flaw_of(
 
 def offered_tools(listed: Any) -> list[Tool]:
     """From the `tools` of a request in any API."""
-    return list(_tools_in(listed))
+    tools = list(_tools_in(listed))
+    # Two namespaces may have a tool of one name, and a call is then held to neither.
+    names = Counter(tool.name for tool in tools)
+    return [replace(tool, parameters={}) if names[tool.name] > 1 else tool for tool in tools]
 
 
 def _tools_in(listed: Any) -> Iterator[Tool]:
@@ -72,7 +77,7 @@ def _tools_in(listed: Any) -> Iterator[Tool]:
             yield Tool(name, str(tool.get("description") or ""), schema if isinstance(schema, dict) else {})
 
 
-def _flaw_of_call(tools: Sequence[Tool] | None, call: ToolCall) -> str | None:
+def _flaw_of_call(tools: dict[str, Tool] | None, call: ToolCall, check: SchemaCheck) -> str | None:
     if not call.name:  # a provider's own tools have neither a name nor arguments
         return BAD_TOOL_CALL if call.arguments else None
     try:
@@ -81,10 +86,10 @@ def _flaw_of_call(tools: Sequence[Tool] | None, call: ToolCall) -> str | None:
         return BAD_TOOL_CALL
     if tools is None:
         return None
-    if not (schemas := [tool.parameters for tool in tools if tool.name == call.name]):
-        return None if _ANY_TOOL in tools else "unknown_tool"
+    if not (tool := tools.get(call.name)):
+        return None if _ANY_TOOL.name in tools else "unknown_tool"
     arguments = {} if arguments is None else arguments
-    is_wrong = not isinstance(arguments, dict) or all(breaks_schema(arguments, each) for each in schemas)
+    is_wrong = not isinstance(arguments, dict) or check.breaks(arguments, tool.parameters)
     return "bad_arguments" if is_wrong else None
 
 

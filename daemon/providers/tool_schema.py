@@ -5,6 +5,7 @@ is given. Here, what is not checked counts as fitting: patterns, formats, condit
 """
 
 import operator
+from itertools import takewhile
 from typing import Any
 
 from soakd.storage.records import Json
@@ -33,15 +34,18 @@ _LIMITS = {
 }
 
 
-def breaks_schema(value: Any, schema: Json) -> bool:
-    return _Check(schema).breaks(value, schema, 0)
+class SchemaCheck:
+    """For the calls of one reply, which share its allowance of steps."""
 
+    def __init__(self) -> None:
+        self._root: Json = {}
+        self._steps = 0
 
-class _Check:
-    def __init__(self, root: Json) -> None:
-        self._root, self._steps = root, 0
+    def breaks(self, value: Any, schema: Json) -> bool:
+        self._root = schema
+        return self._breaks(value, schema, 0)
 
-    def breaks(self, value: Any, schema: Any, depth: int) -> bool:
+    def _breaks(self, value: Any, schema: Any, depth: int) -> bool:
         self._steps += 1
         if not isinstance(schema, dict) or depth > _MOST_DEPTH or self._steps > _MOST_STEPS:
             return schema is False
@@ -51,12 +55,13 @@ class _Check:
             return True
         for key in ("anyOf", "oneOf"):
             choices = self._list(schema, key)
-            if choices and all(self.breaks(value, choice, depth + 1) for choice in choices):
+            if choices and all(self._breaks(value, choice, depth + 1) for choice in choices):
                 return True
         parts = [(value, each) for each in self._list(schema, "allOf")] + _parts(value, schema)
         parts += [(value, self._referred_to(schema["$ref"]))] if "$ref" in schema else []
         self._steps += len(parts) // 8
-        return any(self.breaks(part, rule, depth + 1) for part, rule in parts[:_MOST_STEPS])
+        allowed = takewhile(lambda _: self._steps <= _MOST_STEPS, parts)
+        return any(self._breaks(part, rule, depth + 1) for part, rule in allowed)
 
     def _list(self, schema: Json, key: str) -> list[Any]:
         listed = found if isinstance(found := schema.get(key), list) else []

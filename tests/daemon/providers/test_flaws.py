@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from soakd.daemon.providers.chat import CallError, Reply, Tool, ToolCall
 from soakd.daemon.providers.flaws import flaw_of, offered_tools
-from soakd.daemon.providers.tool_schema import breaks_schema
+from soakd.daemon.providers.tool_schema import SchemaCheck
 
 SCHEMA = {
     "type": "object",
@@ -181,7 +181,7 @@ SCHEMAS = st.recursive(
 @given(VALUES, SCHEMAS)
 def test_the_schema_check_agrees_with_the_jsonschema_package(value, schema):
     schema = {"$defs": {"it": schema}, "$ref": "#/$defs/it"}
-    assert breaks_schema(value, schema) != jsonschema.Draft202012Validator(schema).is_valid(value)
+    assert SchemaCheck().breaks(value, schema) != jsonschema.Draft202012Validator(schema).is_valid(value)
 
 
 @pytest.mark.parametrize(
@@ -194,4 +194,12 @@ def test_the_schema_check_agrees_with_the_jsonschema_package(value, schema):
     ],
 )
 def test_what_cannot_be_checked_in_bounded_time_fits(schema):
-    assert not breaks_schema({"a": "a" * 60 + "!"}, schema)
+    assert not SchemaCheck().breaks({"a": "a" * 60 + "!"}, schema)
+
+
+def test_the_calls_of_one_reply_share_one_allowance():
+    """So that a thousand of them cannot hold up the gateway."""
+    tools = [*TOOLS, Tool("deep", "", {"allOf": [{"$ref": "#"}] * 3})]
+    wrong, deep = ToolCall("1", "read", "{}"), ToolCall("2", "deep", "{}")
+    assert flaw_of(tools, Reply(tool_calls=[wrong, deep])) == "bad_arguments"
+    assert flaw_of(tools, Reply(tool_calls=[deep, wrong])) is None
