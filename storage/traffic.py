@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from soakd.common.units import DAY
 from soakd.storage import queries, schema
-from soakd.storage.records import CANCELLED, MODELS_MISTAKES, USUAL_TAG
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, USUAL_TAG, Traffic
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
 KEPT_ONE_IN = 16  # of older ones, for medians and baselines
@@ -57,6 +57,22 @@ def age(connection: sa.Connection, whole_rows: int = WHOLE_ROWS) -> None:
     connection.execute(
         sa.insert(schema.state).prefix_with("OR REPLACE"), {"key": _AGED_KEY, "value": {"rowid": until}}
     )
+
+
+def turns_around(
+    connection: sa.Connection, tier: str, at: float, span: tuple[float, float]
+) -> tuple[list[Traffic], list[Traffic]]:
+    """The calls of a tier's turns that are nearest to a moment, on each side, less a turn across it."""
+    calls = schema.TABLES[Traffic].c
+
+    def nearest(start: float, end: float, order: sa.UnaryExpression[float]) -> list[Traffic]:
+        wanted = calls.tier == tier, calls.turn.is_not(None), calls.ts >= start, calls.ts < end
+        query = sa.select(*calls).where(*wanted).order_by(order).limit(_LATEST_ROWS)
+        return sorted((Traffic(**row) for row in connection.execute(query).mappings()), key=lambda x: x.ts)
+
+    before, after = nearest(span[0], at, calls.ts.desc()), nearest(at, span[1], calls.ts.asc())
+    across = {call.turn for call in before} & {call.turn for call in after}
+    return [x for x in before if x.turn not in across], [x for x in after if x.turn not in across]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

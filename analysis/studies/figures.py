@@ -18,6 +18,7 @@ def _plain(value: float) -> str:
 _UNITS: dict[str, tuple[FigureScale, int, formatting.Unit]] = {
     "_rate": ("share", 1, formatting.percent),
     "_stall_ratio": ("linear", -1, formatting.percent),  # a reading, not a count of successes
+    "flawed_ratio": ("share", -1, formatting.percent),
     "_ratio": ("share", 1, formatting.percent),
     "reliability": ("share", 1, formatting.percent),
     "_factor": ("log", -1, formatting.multiple),
@@ -30,7 +31,7 @@ _UNITS: dict[str, tuple[FigureScale, int, formatting.Unit]] = {
     "": ("linear", 0, _plain),
 }
 _CONDITIONS = ("context_tokens", "window_tokens", "store_bytes")  # set by the study, so neither good nor bad
-_OUTCOMES = ("pass_rate", "reliability")
+_OUTCOMES = ("pass_rate", "reliability", "finished_ratio", "flawed_ratio")
 _RESOLUTIONS = {
     "ttft_s": 0.002,
     "duration_s": 0.005,
@@ -40,6 +41,9 @@ _RESOLUTIONS = {
 _TITLES = {
     "ttft_s": "first token",
     "decode_tps": "decode speed",
+    "wait_s": "wait for a like call",
+    "finished_ratio": "finished turns",
+    "flawed_ratio": "flawed replies",
     "cached_ttft_s": "first token of a cached prompt",
     "cost_per_pass_usd": "cost per pass",
     "model_bytes": "size of the model",

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 from soakd.analysis.stats.means import lingering_mean
 from soakd.analysis.studies.estimates import FEWEST_UNITS, Contrast, Sample
 from soakd.analysis.studies.figures import figure
+from soakd.analysis.studies.owners_side import ClientChange
 from soakd.analysis.studies.results import value_of
 from soakd.analysis.studies.standings import FLOOR, SharedRisk, Standing
 from soakd.storage.studies import CACHE_HIT_KEY, Observation
@@ -33,6 +34,7 @@ class Sides:
     timed: tuple[list[Observation], list[Observation]] | None = None  # if not those of `old` and `new`
     memory: str = "memory_bytes"
     wander: float = 0  # how far timings move between the sides' times by themselves
+    clients: Sequence[ClientChange] = ()  # the owner's own calls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +44,18 @@ class Compared:
     contrast: Contrast | None
     standing: Standing
     is_needed: bool  # there is no answer without it
+    client: str | None = None  # for a figure of the owner's own calls
 
     @property
     def is_no_worse(self) -> bool:
         if self.contrast is None:
             return not self.is_needed
         return self.standing == "better" or self.contrast.is_no_worse
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """The owner's calls cannot be had at will, so they hold up an answer only if they look worse."""
+        return bool(self.contrast and self.contrast.looks_worse) if self.client else not self.is_no_worse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +75,11 @@ class UpgradeResult:
     errors: tuple[int, int]
     tasks: tuple[int, int]
     too_weak: list[str]  # arms that neither side passes, and that so cannot show a loss
+    clients: Sequence[ClientChange] = ()
 
     @property
     def is_settled(self) -> bool:
-        return self.answer == "dont" or all(each.is_no_worse for each in self.figures)
+        return self.answer == "dont" or not any(each.is_in_doubt for each in self.figures)
 
     def standing(self, wanted: Standing) -> list[Compared]:
         return [each for each in self.figures if each.standing == wanted]
@@ -185,6 +194,16 @@ def _flips(sides: Sides) -> Iterator[Flip]:
             )
 
 
+def _of_clients(clients: Sequence[ClientChange]) -> Iterator[Compared]:
+    family = SharedRisk.of(contrast for each in clients for contrast in each.contrasts.values())
+    for each in clients:
+        for name, contrast in each.contrasts.items():
+            standing = family.standing(contrast)
+            yield Compared(
+                name=name, arm=None, contrast=contrast, standing=standing, is_needed=False, client=each.client
+            )
+
+
 def compare_sides(sides: Sides, looks: float = 1) -> UpgradeResult:
     """`looks` divides the risk of a false difference, for one who asks more than once."""
     found = list(_contrasts(sides))
@@ -195,6 +214,7 @@ def compare_sides(sides: Sides, looks: float = 1) -> UpgradeResult:
         )
         for name, arm, contrast, is_needed in found
     ]
+    figures += _of_clients(sides.clients)
     rates = [each for each in figures if each.name == "pass_rate"]
     weak = [
         each.arm or ""
@@ -206,7 +226,7 @@ def compare_sides(sides: Sides, looks: float = 1) -> UpgradeResult:
     answer: Answer = "take" if "better" in standings else "no_difference"
     if "worse" in standings:
         answer = "dont"
-    elif not all(each.is_no_worse for each in figures) or set(telling) <= set(weak):
+    elif any(each.is_in_doubt for each in figures) or set(telling) <= set(weak):
         answer = "cannot_tell"
     old, new = ([row.outcome for row in rows if row.outcome != "skipped"] for rows in (sides.old, sides.new))
     return UpgradeResult(
@@ -216,6 +236,7 @@ def compare_sides(sides: Sides, looks: float = 1) -> UpgradeResult:
         errors=(old.count("error"), new.count("error")),
         tasks=(len(old), len(new)),
         too_weak=weak,
+        clients=sides.clients,
     )
 
 

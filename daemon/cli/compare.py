@@ -213,7 +213,7 @@ def _before_and_after(
     found = compare_sides(sides)
     remarks = ["The two sides ran at different times, so anything else that changed then counts too."]
     if found.answer == "cannot_tell":
-        remarks.append("It reads stored tasks only. Leave soakd running, and ask again later.")
+        remarks.append("It reads stored tasks and calls only. Leave soakd running, and ask again later.")
     return ComparisonReport(
         found=found,
         old=old,

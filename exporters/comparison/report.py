@@ -136,6 +136,7 @@ def _figure_json(each: Compared) -> Json:
     return {
         "figure": each.name,
         "schedule": each.arm,
+        "client": each.client,
         "result": wording.standing_of(each),
         **{key: getattr(contrast, name, None) for key, name in values.items()},
         **{key: getattr(contrast, key, None) for key in ("is_ratio", "pairs")},

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from soakd.analysis.studies.figures import formatter, title
 from soakd.analysis.studies.text import format_contrast
 from soakd.analysis.studies.upgrade import Compared, UpgradeResult
-from soakd.common.formatting import count, listing, sentences
+from soakd.common.formatting import count, listing, seconds, sentences
 
 STANDINGS = {
     "worse": "worse",
@@ -17,6 +17,8 @@ STANDINGS = {
 
 
 def name_of(figure: Compared) -> str:
+    if figure.client:
+        return f"{figure.client}'s {title(figure.name)}"
     return f"{title(figure.name)} on {figure.arm}" if figure.arm else title(figure.name)
 
 
@@ -51,7 +53,7 @@ def decision(found: UpgradeResult, old: str, new: str) -> str:
         return f"Cannot tell: no task ran on {new if found.tasks[0] else old}."
     if found.is_settled:
         return f"Cannot tell: neither side passes {listing(found.too_weak)}, so a loss there would not show."
-    unsettled = [each for each in found.figures if not each.is_no_worse]
+    unsettled = [each for each in found.figures if each.is_in_doubt]
     doubts = [each for each in unsettled if each.contrast and each.contrast.looks_worse]
     return sentences(
         f"Cannot tell: a loss in {listing([*map(name_of, unsettled)], 'or')} is neither shown nor ruled out",
@@ -66,6 +68,14 @@ def caveats(found: UpgradeResult, old: str, new: str) -> Iterator[str]:
             yield f"On {name}, {errors:,} of {count(tasks, 'task')} ended in an error. Those did not pass."
     if found.too_weak and found.answer != "cannot_tell":
         yield f"Neither side passes {listing(found.too_weak)}, so a loss there would not show."
+    for each in found.clients:
+        wait, (before, after) = each.contrasts["wait_s"], each.turns
+        causes = [f"`{cause}` ({seconds(x)} → {seconds(y)})" for cause, (x, y) in each.causes.items()]
+        yield sentences(
+            f"Of your own work, {each.client} had {count(before, 'turn')} before, and {after:,} after",
+            f"Its wait for a call moved in {listing(causes)}" if wait and wait.matters and causes else None,
+            None if wait else "Too few of them are alike to compare its wait",
+        )
 
 
 def figure_row(figure: Compared) -> list[str]:

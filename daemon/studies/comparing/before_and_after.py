@@ -1,10 +1,11 @@
-"""One tier's stored tasks, on either side of a moment. It calls no model."""
+"""One tier's stored tasks and the owner's calls to it, on either side of a moment. It calls no model."""
 
 import bisect
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+from soakd.analysis.studies.owners_side import client_changes
 from soakd.analysis.studies.results import numbered_by_item
 from soakd.analysis.studies.upgrade import Sides
 from soakd.common.errors import SoakdError
@@ -13,7 +14,7 @@ from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.studies.arms import own_schedules
 from soakd.exporters.comparison import Side
-from soakd.storage import queries, studies
+from soakd.storage import queries, studies, traffic
 from soakd.storage.connection import Connection
 from soakd.storage.event_kinds import NEW_SERIES, EventKind
 from soakd.storage.investigations import CHANGES
@@ -96,6 +97,7 @@ class TierPast:
             timed=(_numbered(_same_hours(before, at, span_s)), _numbered(after)),
             controls=frozenset(controls),
             wander=_WANDER * min(1, math.sqrt(span_s / HOUR)),
+            clients=client_changes(*traffic.turns_around(self._connection, self._tier, at, span)),
         )
 
     def _is_alike(self, task: Task, at: float) -> bool:
