@@ -24,6 +24,7 @@ from soakd.storage.connection import connect_read_only
 from tests.benchmarks.drills import cores
 from tests.benchmarks.drills.servers import end
 from tests.benchmarks.drills.supplies import Supplies
+from tests.support import owner
 
 RESULT = "result.json"
 _LOOK_EVERY_S = 5
@@ -55,8 +56,8 @@ class Rig:
         folder.mkdir(parents=True)
         with self._server(kind, folder, core, shared) as server:
             with self._core(core, shared):
-                _init(server)
-            _narrow(server, faster=1)
+                init(server)
+            narrow(server, faster=1)
             with self._daemon(folder, core, shared) as daemon:
                 self._wait(daemon, self.baseline_s)
         (folder / RESULT).write_text(json.dumps({"baseline_s": self.baseline_s}))
@@ -65,15 +66,15 @@ class Rig:
         """One that was cut short starts again from its baseline."""
         if ((folder := self.folder / drill.name) / RESULT).exists():
             return
-        baseline = _copy(self.baseline_folder(drill.server), folder)
+        baseline = copy_baseline(self.baseline_folder(drill.server), folder)
         with self._server(drill.server, folder, core, shared) as server:
-            _narrow(server, faster)
+            narrow(server, faster)
             with self._daemon(folder, core, shared) as daemon:
                 self._wait(daemon, self.settle_s)
                 with self._core(core, shared):
                     applied = time.time()
                     drill.apply(server)
-                opened = partial(_rows, folder, "incidents", f"opened_ts >= {applied}")
+                opened = partial(rows, folder, "incidents", f"opened_ts >= {applied}")
                 self._wait(daemon, self.watch_s, until=opened if drill.causes else None)
                 watched_s = time.time() - applied
         result = baseline | {
@@ -81,8 +82,8 @@ class Rig:
             "watched_s": watched_s,
             "faster": faster,
             "shared_core": shared,
-            "incidents": _rows(folder, "incidents"),
-            "investigations": _rows(folder, "investigations"),
+            "incidents": rows(folder, "incidents"),
+            "investigations": rows(folder, "investigations"),
         }
         (folder / RESULT).write_text(json.dumps(result, indent=1))
 
@@ -94,7 +95,8 @@ class Rig:
 
     @contextmanager
     def _server(self, kind, folder, core, shared):
-        os.sched_setaffinity(0, {core})  # of this thread, and so of all that it starts
+        if core is not None:
+            os.sched_setaffinity(0, {core})  # of this thread, and so of all that it starts
         with kind(folder, self.supplies, shares_core=shared) as server:
             with self._core(core, shared):
                 server.start()
@@ -124,7 +126,7 @@ class Rig:
                 raise RuntimeError(f"soakd exited with status {daemon.returncode}: see its soakd.log")
 
 
-def _init(server):
+def init(server):
     """Discovery sees this one server, so that it calls nobody's working one."""
 
     def own_processes(root):
@@ -139,8 +141,11 @@ def _init(server):
         raise RuntimeError(f"`soakd init` did not find the server at {server.url}")
 
 
-def _narrow(server, faster):
-    """Only the addresses and the watch differ from what `init` wrote, and at a faster pace the intervals."""
+def narrow(server, faster):
+    """Only the addresses and the watch differ from what `init` wrote, and at a faster pace the intervals.
+
+    Returns the gateway's URL.
+    """
     config = tomlkit.parse((path := server.folder / "soakd.toml").read_text())
     config["listen"] = "127.0.0.1:0"
     (tier,), (watch,) = config["tiers"].values(), config["watch"].values()
@@ -149,10 +154,13 @@ def _narrow(server, faster):
     watch["match"] = server.pattern
     for section in (config["host"], config["schedules"]["canary"]) if faster != 1 else ():
         section["every"] = f"{parse_duration(section['every']) / faster:g}s"
+    (gateway,) = config["gateways"].values()
+    gateway["url"], gateway["listen"] = server.url, f"127.0.0.1:{owner.free_port()}"
     path.write_text(tomlkit.dumps(config))
+    return f"http://{gateway['listen']}"
 
 
-def _copy(baseline, folder):
+def copy_baseline(baseline, folder):
     """The copy has a server of its own, which must not read as a restart or as a change of config."""
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -165,7 +173,7 @@ def _copy(baseline, folder):
     return json.loads((baseline / RESULT).read_text())
 
 
-def _rows(folder, table, condition="TRUE"):
+def rows(folder, table, condition="TRUE"):
     with closing(connect_read_only(folder / "soakd.db")) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(f"SELECT * FROM {table} WHERE {condition} ORDER BY id")]

@@ -12,6 +12,7 @@ import httpx
 import psutil
 
 from tests.benchmarks.drills.cores import TURN_MARK
+from tests.benchmarks.drills.supplies import GRANITE_TEMPLATE
 
 MODEL = "smollm2"
 WINDOW = 4096
@@ -93,6 +94,7 @@ class RealLlamaServer(RealServer):
 
 class RealOllama(RealServer):
     api, ready_path = "ollama", "/api/version"
+    model, template = MODEL, None
 
     @property
     def pattern(self):
@@ -114,9 +116,13 @@ class RealOllama(RealServer):
         if not (self.folder / "Modelfile").exists():
             self.create(self.supplies.model)
 
-    def create(self, weights, *parameters, template=None):
+    def create(self, weights, *parameters):
         lines = [f"FROM {weights}", *(f"PARAMETER {each}" for each in ("num_thread 1", *parameters))]
-        lines += [f'TEMPLATE """{template}"""', "PARAMETER stop <|end_of_text|>"] if template else []
+        lines += [f'TEMPLATE """{self.template}"""'] if self.template else []
         (modelfile := self.folder / "Modelfile").write_text("\n".join(lines) + "\n")
-        create = [self.supplies.ollama, "create", MODEL, "-f", modelfile]
+        create = [self.supplies.ollama, "create", self.model, "-f", modelfile]
         subprocess.run(create, env=self._environment, check=True, capture_output=True)
+
+
+class GraniteOnOllama(RealOllama):
+    model, template = "granite", GRANITE_TEMPLATE
