@@ -184,6 +184,7 @@ class Trees(ColumnTable):
     held_bytes = Number("CASE WHEN processes IS NOT 0 THEN anon_bytes + coalesce(swap_bytes, 0) END")
     restarts = Number("CASE WHEN processes = 0 THEN 1 ELSE restarts END")
     spare_runners = Number("runners - loaded_models")
+    doubled_model = Label()
     claimed_vram_bytes = Number("server_vram_bytes")
     processes = Number()
     threads = Number()

@@ -47,6 +47,7 @@ class OwnerCalls(ColumnTable):
     contended = Flag()
     truncated = Number()
     context_tokens = Number()
+    gpu_ratio = Number()
     ttft_s = Number()
     decode_tps = Number()
     sent_tokens = Number()

@@ -149,6 +149,7 @@ class Traffic:
     idle_s: float | None = None  # since its model's last call ended
     read_tokens: int | None = None  # of its prompt, that were in no cache
     new_tokens: int | None = None  # of those, that its agent had never sent
+    gpu_ratio: float | None = None  # of its model, as Ollama listed it afterwards
     waited_s: float | None = None  # its share of its turn's wait, with the gap before it
     waits: Json | None = None  # by cause, as the view `waits` spells out: [seconds, detail, position, usd]
     estimated: bool | None = None  # that split rests on speeds seen earlier, for want of the server's figures
@@ -333,6 +334,7 @@ class ProcessSample:
     cgroup_limit_bytes: int | None = None
     cgroup_tasks: int | None = None
     cgroup_task_limit: int | None = None
+    doubled_model: str | None = None  # one that the server lists as loaded twice
 
 
 @dataclass(slots=True, kw_only=True)

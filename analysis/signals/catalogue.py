@@ -21,9 +21,11 @@ from soakd.analysis.signals import (
     probe,
     processes,
     quality,
+    runners,
     served_model,
     server,
     speed,
+    spill,
     stores,
     traffic,
     turns,
@@ -45,8 +47,10 @@ class RunFamily(Protocol):
 OF_EACH_TIER: tuple[TierFamily, ...] = (speed, failures, quality, server, neighbour, agent, served_model)
 OF_THE_RUN: tuple[RunFamily, ...] = (
     memory,
+    runners,
     pressure,
     gpu,
+    spill,
     processes,
     folders,
     heat,

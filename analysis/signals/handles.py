@@ -10,7 +10,7 @@ from soakd.analysis.judging.chart import Chart
 from soakd.analysis.judging.finding import Finding
 from soakd.analysis.judging.signal import Signal
 from soakd.analysis.signals import memory
-from soakd.analysis.signals.memory import PROCESSES_CHART
+from soakd.analysis.signals.runners import PROCESSES_CHART
 from soakd.analysis.stats.arrays import trailing
 from soakd.analysis.stats.drift.samples import read_finite
 from soakd.analysis.stats.memory.climb import level

@@ -18,13 +18,13 @@ from soakd.analysis import (
 from soakd.analysis.judging import accumulation, cause, drifting, lifetimes
 from soakd.analysis.judging import like_for_like as like
 from soakd.analysis.judging.chart import Chart
-from soakd.analysis.judging.finding import Finding, without_baseline
+from soakd.analysis.judging.finding import Finding
 from soakd.analysis.judging.lifetimes import MemorySeries
 from soakd.analysis.judging.like_for_like import TierHistory
 from soakd.analysis.judging.look import Look
 from soakd.analysis.judging.signal import REST_OF_TREE, Signal
 from soakd.analysis.signals import gpu, pressure
-from soakd.analysis.stats.arrays import latest, trailing
+from soakd.analysis.stats.arrays import latest
 from soakd.analysis.stats.memory.growth import SMALLEST_GROWTH_BYTES
 from soakd.analysis.stats.memory.wall import cgroup_wall, room_left
 from soakd.common import formatting as say
@@ -86,26 +86,9 @@ MEMORY = Signal(
     place_in_report=2,
 )
 
-PROCESSES_CHART = Chart(
-    title="processes", unit="count", source=sources.TREES, lines={"processes": "processes"}
-)
-ORPHANS = Signal(
-    name="orphans",
-    subject="watched name",
-    degrading_when="there have been more model processes than loaded models for 5 samples",
-    columns="process_samples.runners process_samples.loaded_models",
-    noun="orphaned runners",
-    advice="End the runners that {subject} has left behind",
-    group="growth",
-    rank=70,
-    is_seen_directly=True,
-    charts=(PROCESSES_CHART,),
-)
-
-SIGNALS: tuple[Signal, ...] = (MEMORY, ORPHANS)
+SIGNALS: tuple[Signal, ...] = (MEMORY,)
 
 _CACHE_SETTING = "--cache-ram (LLAMA_ARG_CACHE_RAM under Ollama)"
-_GRACE_SAMPLES = 5
 _MOST_LIFETIMES = 24  # the latest of any length: a server that unloads idle models has hundreds a month
 _FEWEST_SAMPLES = 10
 _STEP_SAMPLES = 3  # a model may take a few to load
@@ -128,8 +111,6 @@ def findings(look: Look) -> Iterator[Finding]:
             if lives := [life for life in lives if len(life.times)]:
                 users = _users(history, tiers, name, model)
                 yield _growth(history, name, model, lives, users, now, gpu_wall if users else None)
-        if orphans := _orphans(name, every.between(start), by_model):
-            yield orphans
 
 
 def note_growing_servers(look: Look) -> None:
@@ -396,39 +377,3 @@ def _past_restarts(what: str, unit: say.Unit, effect: RestartEffect) -> str:
     if effect.worn == 1:
         return f"A past restart {'restored' if effect.restored else 'did not restore'} {what}"
     return f"{effect.restored} of {say.count(effect.worn, 'past restart')} restored {what}"
-
-
-def _orphans(name: str, tree: Trees, by_model: dict[str | None, list[MemorySeries]]) -> Finding | None:
-    rows = tree[np.isfinite(tree.spare_runners)]
-    if not len(rows):
-        return None
-    samples = trailing(rows.spare_runners > 0)
-    if samples < _GRACE_SAMPLES or rows.ts[-1] < tree[-_GRACE_SAMPLES:].ts[0]:
-        return Finding(
-            subject=name,
-            kind=ORPHANS,
-            drift=without_baseline(False, len(rows)),
-            summary="no runner has outlived its model",
-        )
-    since, now, spare = float(rows.ts[-samples]), float(rows.ts[-1]), int(rows.spare_runners[-1])
-    finding = Finding(
-        subject=name,
-        kind=ORPHANS,
-        drift=without_baseline(True, len(rows), since),
-        summary=f"{say.count(spare, 'orphaned runner')} with no loaded model{say.since(since)}",
-        cause="server",
-        is_confirmed=True,
-    )
-    running = [
-        f"PID {life.runner.pid} ({say.format_duration(now - life.runner.ts)} old, "
-        f"holding {say.format_size(life.held_bytes[-1])})"
-        for every in by_model.values()
-        for life in every
-        if life.runner and life.times[-1] >= now
-    ]
-    if running:
-        finding.note(
-            f"{'Left behind' if len(running) == spare else 'The runners are'}: {say.listing(running)}"
-        )
-    finding.note("soakd never stops your processes")
-    return finding

@@ -11,7 +11,8 @@ from soakd.analysis.judging.like_for_like import baseline_start
 from soakd.analysis.judging.look import Look
 from soakd.analysis.judging.signal import REST_OF_TREE, Signal
 from soakd.analysis.signals import handles
-from soakd.analysis.signals.memory import MEMORY_CHART, PROCESSES_CHART
+from soakd.analysis.signals.memory import MEMORY_CHART
+from soakd.analysis.signals.runners import PROCESSES_CHART
 from soakd.analysis.stats.arrays import median, runs, trailing
 from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR, MINUTE

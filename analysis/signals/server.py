@@ -1,23 +1,22 @@
-"""What a server does without an error: reloading the model, cutting prompts, leaving the GPU."""
+"""What a server does without an error: reloading the model, and cutting prompts."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from soakd.analysis.judging import like_for_like as like
-from soakd.analysis.judging.cause import coincides, events_between, last_wake, subjects_of
 from soakd.analysis.judging.chart import Chart
 from soakd.analysis.judging.finding import Finding, without_baseline
 from soakd.analysis.judging.like_for_like import TierHistory
 from soakd.analysis.judging.look import Look
 from soakd.analysis.judging.signal import Signal
+from soakd.analysis.signals import spill
 from soakd.analysis.signals.failures import OUTCOMES_CHART
-from soakd.analysis.stats.arrays import median, trailing
+from soakd.analysis.stats.arrays import median
 from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR
 from soakd.storage import series as sources
 from soakd.storage.columns import Floats
-from soakd.storage.event_kinds import EventKind
 from soakd.storage.history import Calls, History
 
 RELOADS_CHART = Chart(
@@ -47,29 +46,7 @@ TRUNCATION = Signal(
     charts=(OUTCOMES_CHART,),
 )
 
-GPU_SHARE_CHART = Chart(
-    title="share of the model on the GPU",
-    unit="ratio",
-    source=sources.CALLS,
-    lines={"on the GPU": "gpu_ratio"},
-    baseline="gpu_share",
-)
-GPU_SHARE = Signal(
-    name="gpu_share",
-    subject="tier",
-    degrading_when="the model's share on the GPU is 10 points below its best",
-    columns="calls.gpu_ratio",
-    noun="share of the model on the GPU",
-    unit=say.percent,
-    worse="down",
-    advice="Free the GPU's memory and restart {server}, so that the model loads on the GPU again",
-    group="gpu",
-    rank=190,
-    is_seen_directly=True,
-    charts=(GPU_SHARE_CHART,),
-)
-
-SIGNALS: tuple[Signal, ...] = (RELOADS, TRUNCATION, GPU_SHARE)
+SIGNALS: tuple[Signal, ...] = (RELOADS, TRUNCATION)
 
 _WIDEN: dict[str | None, str] = {
     "ollama": "Raise the tier's `context`, or the server's OLLAMA_CONTEXT_LENGTH",
@@ -82,8 +59,6 @@ _NO_PAUSE_S = 0.5
 _FIRST_PAUSES = 20
 _THRASH_LOADS, _THRASH_SHARE = 5, 0.2
 _RECENT_CALLS = 200
-_LOST_GPU_SHARE = 0.1
-_CALLS_TO_CONFIRM = 3
 
 
 def findings(look: Look, tier: TierHistory) -> list[Finding]:
@@ -91,7 +66,7 @@ def findings(look: Look, tier: TierHistory) -> list[Finding]:
     calls = history.calls[history.calls.has("tier", tier.name) & ~history.calls.in_study].between(
         like.baseline_start(history, tier.name)
     )
-    found = (_reloads(history, tier, calls), _truncation(history, tier), _gpu_share(history, tier, calls))
+    found = (_reloads(history, tier, calls), _truncation(history, tier), spill.of_tier(look, tier, calls))
     return [finding for finding in found if finding]
 
 
@@ -201,28 +176,3 @@ def _truncation(history: History, tier: TierHistory) -> Finding | None:
 
 def prompts_cut(count: int, since: float) -> str:
     return f"{say.count(count, 'prompt')} did not fit the context{say.since(since)}"
-
-
-def _gpu_share(history: History, tier: TierHistory, every: Calls) -> Finding | None:
-    calls = every[np.isfinite(every.gpu_ratio)]
-    shares = calls.gpu_ratio
-    if not len(calls) or not shares.max():
-        return None
-    # The best it has had, so that a start on the CPU after a reboot never becomes the baseline.
-    best, now = float(shares.max()), float(shares[-1])
-    lost_calls = trailing(shares < best - _LOST_GPU_SHARE)
-    since = float(calls.ts[-lost_calls]) if lost_calls else None
-    finding = Finding(
-        subject=tier.name,
-        kind=GPU_SHARE,
-        drift=replace(without_baseline(bool(lost_calls), len(calls), since), baseline=best, current=now),
-        summary=f"{say.percent(now)} of the model is on the GPU",
-        is_confirmed=lost_calls >= _CALLS_TO_CONFIRM,
-    )
-    if since is not None:
-        events = events_between(history, subjects_of(history, tier), calls.ts[-lost_calls - 1], since)
-        fall = f"from {say.percent(best)} to {say.percent(now)}"
-        finding.summary = f"the model's GPU share fell {fall} on {say.moment(since)}"
-        finding.coincided = [event for event in events if event.kind != EventKind.GPU_SHARE_CHANGED]
-        finding.note(coincides(finding.coincided) or last_wake(history, since))
-    return finding

@@ -19,6 +19,15 @@ class ChatModel:
     thinks: bool = False
 
 
+@dataclass(frozen=True)
+class Claims:
+    """What a server says that it has loaded."""
+
+    models: int | None = None
+    vram_bytes: int | None = None
+    doubled_model: str | None = None  # one that is loaded twice
+
+
 class ServerKind:
     """One instance follows one tier. Its requests raise `CallError` when the server cannot be reached."""
 
@@ -51,9 +60,8 @@ class ServerKind:
     async def restore(self, target: Target, model: LoadedModel) -> None:
         """Loads a model as it was before a restart, where a request decides that. It raises nothing."""
 
-    async def claims(self, target: Target) -> tuple[int | None, int | None]:
-        """How many models it says it has loaded, and their bytes of GPU memory."""
-        return None, None
+    async def claims(self, target: Target) -> Claims:
+        return Claims()
 
     def default_prompt_cache_bytes(self, version: str, stated: str | None) -> int | None:
         """Before any runner has started. `stated` is the size in the server's environment."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from soakd.daemon.providers.dialect import Count, Target, Wire
 from soakd.daemon.providers.inspection import Facts, LoadedModel, fetch, listed_models
-from soakd.daemon.providers.servers.base import NOT_CHAT, ChatModel, ServerKind
+from soakd.daemon.providers.servers.base import NOT_CHAT, ChatModel, Claims, ServerKind
 
 
 class _InstanceSettings(Wire):
@@ -73,6 +73,13 @@ class LmStudio(ServerKind):
             context_tokens=own.window,
             model_bytes=own.size_bytes,
         )
+
+    async def claims(self, target: Target) -> Claims:
+        listing = await fetch(target, "/api/v1/models", _StudioModels)
+        doubled = (
+            model.key for model in (listing.models if listing else ()) if len(model.loaded_instances) > 1
+        )
+        return Claims(doubled_model=next(doubled, None))
 
     async def chat_models(self, target: Target) -> list[ChatModel] | None:
         return [

@@ -1,6 +1,7 @@
 """Ollama."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from soakd.daemon.providers.inspection import (
     get,
 )
 from soakd.daemon.providers.servers import llama_server
-from soakd.daemon.providers.servers.base import NOT_CHAT, ChatModel, ServerKind
+from soakd.daemon.providers.servers.base import NOT_CHAT, ChatModel, Claims, ServerKind
 from soakd.storage.records import Json
 
 HOST_VARIABLE = "OLLAMA_HOST"
@@ -46,6 +47,10 @@ class OllamaModel(Wire):
     expires_at: str | None = None
     remote_host: str | None = None
     details: _Details | None = None
+
+    @property
+    def gpu_ratio(self) -> float | None:
+        return round((self.size_vram or 0) / self.size, 2) if self.size else None
 
 
 class OllamaModels(Wire):
@@ -163,8 +168,7 @@ class OllamaServer(ServerKind):
         known = replace(known, residents=listed, own_name=ollama_name(target.model), use_marks=marks)
         if not (ours := residents.get(ollama_name(target.model))):
             return replace(known, loaded=False)
-        gpu_ratio = round((ours.size_vram or 0) / ours.size, 2) if ours.size else None
-        return replace(known, loaded=True, gpu_ratio=gpu_ratio, context_tokens=ours.context_length)
+        return replace(known, loaded=True, gpu_ratio=ours.gpu_ratio, context_tokens=ours.context_length)
 
     async def _residents(self, target: Target) -> dict[str, OllamaModel] | None:
         """After a pull, the old weights stay loaded under the same name as the new, which get the calls."""
@@ -183,10 +187,15 @@ class OllamaServer(ServerKind):
                 await request_json(target, url, body, timeout_s=_LOAD_LIMIT_S)
                 return
 
-    async def claims(self, target: Target) -> tuple[int | None, int | None]:
+    async def claims(self, target: Target) -> Claims:
         if not (listing := await fetch(target, "/api/ps", OllamaModels)):
-            return None, None
-        return len(listing.models or ()), sum(model.size_vram or 0 for model in listing.models or ())
+            return Claims()
+        loaded = listing.models or []
+        seen = Counter(mark for model in loaded for mark in {ollama_name(model.name), model.digest} if mark)
+        doubled = (
+            model.name for model in loaded if max(seen[ollama_name(model.name)], seen[model.digest or ""]) > 1
+        )
+        return Claims(len(loaded), sum(model.size_vram or 0 for model in loaded), next(doubled, None))
 
     def default_prompt_cache_bytes(self, version: str, stated: str | None) -> int | None:
         if _release(version) < _FIRST_WITH_PROMPT_CACHE:

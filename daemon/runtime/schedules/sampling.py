@@ -152,7 +152,9 @@ async def _complete_from_server(records: Sequence[Record], tiers: list[Tier]) ->
     for record in records:
         if isinstance(record, ProcessSample) and record.processes and known:
             with suppress(CallError):
-                record.loaded_models, record.server_vram_bytes = await known[0].claims(known[1])
+                claims = await known[0].claims(known[1])
+                record.loaded_models, record.server_vram_bytes = claims.models, claims.vram_bytes
+                record.doubled_model = claims.doubled_model
         elif isinstance(record, Runner) and record.model and targets:
             record.model = await model_name(
                 targets[0][1], record.model, [tier.config.model for tier in tiers]

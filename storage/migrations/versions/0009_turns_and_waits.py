@@ -21,6 +21,7 @@ OF_TRAFFIC = (
     "idle_s REAL",
     "read_tokens INTEGER",
     "new_tokens INTEGER",
+    "gpu_ratio REAL",
     "waited_s REAL",
     "waits JSON",
     "estimated BOOLEAN",
@@ -47,5 +48,6 @@ CREATE TABLE wait_hours (
 def upgrade() -> None:
     for column in OF_TRAFFIC:
         op.execute(f"ALTER TABLE traffic ADD COLUMN {column}")
+    op.execute("ALTER TABLE process_samples ADD COLUMN doubled_model TEXT")
     op.execute(WAIT_HOURS)
     op.execute("CREATE INDEX wait_hours_by_ts ON wait_hours (ts)")

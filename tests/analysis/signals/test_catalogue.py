@@ -105,7 +105,7 @@ def test_every_signal_that_is_named_is_produced(tmp_path):
         run.host(ts, gpu_used_bytes=GIB, gpu_total_bytes=8 * GIB, disk_free_bytes=90 * GIB, hot_gpus=0)
         run.add(
             ProcessSample(ts=ts, name="server", runners=1, loaded_models=1, server_vram_bytes=GIB, **tree),
-            Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, **tokens | turn),
+            Traffic(ts=ts, gateway="home", ttft_s=0.1, decode_tps=30.0, gpu_ratio=1.0, **tokens | turn),
             Traffic(ts=ts + 1, gateway="home", total_s=2.0, output_tokens=9, **tokens),
             FolderSample(ts=ts, name="notes", files=3, size_bytes=900, scan_s=0.01),
             NoteSample(ts=ts, schedule="notes", store="command", waiting_s=0),

@@ -197,7 +197,7 @@ def test_a_canary_is_advised_only_where_there_is_none(tmp_path, canaries, note, 
         (
             {},
             {"call": {"gpu_ratio": 0.4}},
-            "the model's GPU share fell from 100% to 40% on ONSET",
+            "the model has spilled from the GPU to the CPU: its GPU share fell from 100% to 40% on ONSET",
             "Free the GPU's memory and restart server, so that the model loads on the GPU again",
         ),
         (
