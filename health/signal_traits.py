@@ -60,7 +60,6 @@ JUDGED_COLUMNS = (
     "process_samples.cgroup_tasks",
     "process_samples.descriptor_limit",
     "process_samples.descriptors",
-    "process_samples.doubled_model",
     "process_samples.loaded_models",
     "process_samples.nearest_descriptors",
     "process_samples.processes",

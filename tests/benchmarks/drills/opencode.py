@@ -15,12 +15,12 @@ _PROMPT = "You are opencode. Always read the file with your tool, then answer in
 _THINGS = ("kettle", "ladder", "lamp", "bicycle", "umbrella", "radio", "teapot")
 _COLOURS = ("red", "green", "blue", "yellow", "black")
 _TURNS_IN_A_CONVERSATION = 5
-_PATIENCE_S = 60  # after which its owner stops a turn
 
 
 class Opencode:
     def __init__(self, folder, url, model):
         self.has_clock, self.turns = False, []  # when each began
+        self.patience_s = 120  # after which its owner stops a turn
         self._work, self._session = folder / "work", None
         self._work.mkdir(exist_ok=True)
         settings = {
@@ -68,6 +68,8 @@ class Opencode:
         message = {"parts": [{"type": "text", "text": f"Read {note} to find the colour of the {thing}."}]}
         self.turns.append(time.time())
         try:
-            self._http.post(f"{self._session}/message", json=message, timeout=_PATIENCE_S).raise_for_status()
+            self._http.post(
+                f"{self._session}/message", json=message, timeout=self.patience_s
+            ).raise_for_status()
         except httpx.TimeoutException:
             self._http.post(f"{self._session}/abort")

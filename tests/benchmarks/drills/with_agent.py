@@ -31,10 +31,11 @@ _BASELINE_TURNS, _SETTLING_TURNS, _MOST_TURNS = 20, 5, 30
 _LAST_LOOK_S = 60
 
 
-def _freeze(server, _):
+def _freeze(server, agent):
     """Its runner. Ollama itself still answers its health routes."""
     for runner in psutil.Process(server.process.pid).children():
         runner.suspend()
+    agent.patience_s = 30
 
 
 def _break_template(server, _):
