@@ -13,7 +13,7 @@ UV_PIP := .venv-oldest/bin/uv pip
 IN_OLDEST := --python .venv-oldest/bin/python --only-binary :all: --quiet
 
 .PHONY: run install test pytest lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing \
-	bench-turns bench-causes bench-openclaw_notes
+	bench-turns bench-own_calls bench-causes bench-openclaw_notes
 
 # ARGS goes to the command, as in `make run ARGS="--for 10d"` or `make test ARGS="-k drift"`.
 run: install
@@ -69,6 +69,11 @@ bench-sharing: .venv/has-tools .venv-agents/has-agents
 bench-turns bench-openclaw_notes: .venv/has-tools .agents/has-agents
 	PATH="$(CURDIR)/.agents/node/bin:$(CURDIR)/.agents/bin:$$PATH" unshare --map-root-user --net \
 		sh -c 'ip link set lo up && $(MODULE) tests.benchmarks.$(@:bench-%=%) $(ARGS)'
+
+bench-own_calls: .venv/has-tools .agents/has-agents .servers/llama.cpp/bin
+	$(MODULE) tests.benchmarks.own_calls --fetch
+	PATH="$(CURDIR)/.agents/node/bin:$(CURDIR)/.agents/bin:$$PATH" unshare --map-root-user --net \
+		sh -c 'ip link set lo up && $(MODULE) tests.benchmarks.own_calls $(ARGS)'
 
 bench-causes: .venv/has-tools .servers/ollama/bin .servers/llama.cpp/bin
 	$(MODULE) tests.benchmarks.causes $(ARGS)

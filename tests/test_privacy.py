@@ -12,13 +12,14 @@ import pytest
 
 from soakd.daemon.runtime.restarts.restarter import run_restart
 from tests.support import owner
+from tests.support.captures import capturing, lines_in, records, write
 from tests.support.daemon import DaemonProcess
 from tests.support.daemon_configs import canary, tier
 from tests.support.receiver import SENDING_IS_WORK, Receiver
 from tests.support.scripted import Answer, Raw, echo
 from tests.support.scripted_cli import soakd
 
-# The owner's text may be nowhere. A task's may be in its trace, and a note's on the owner's own screens too.
+# The owner's text may be only in a capture. A task's may be in its trace, and a note's on their screens too.
 OWNER, TASK, NOTE = "zqowner", "zqtask", "zqnote"
 MEMORY = "zqmemory"  # the text of the agent's own notes, which may be only in a private folder
 TRACES = (
@@ -29,7 +30,12 @@ TRACES = (
     "page trace",
     "traced report",
 )
-ALLOWED = {OWNER: (), TASK: TRACES, NOTE: (*TRACES, "page charts", "status"), MEMORY: ("private folders",)}
+ALLOWED = {
+    OWNER: ("capture", "traced replay"),
+    TASK: TRACES,
+    NOTE: (*TRACES, "page charts", "status"),
+    MEMORY: ("private folders",),
+}
 ERRORS = {
     "quoting": Raw([{"error": f"the runner stopped on 'my {OWNER} prompt' and '{TASK}'"}], 500),
     "bare": Raw([{"error": {"type": OWNER, "message": f"decode failed near {OWNER} {TASK}"}}]),
@@ -91,6 +97,7 @@ def owners_agent(folder, threads):
 def configure(daemon, server, receiver):
     tasks = [{"prompt": f"Say {TASK}{letter}", "expect": f"{TASK}{letter}"} for letter in "abcdef"]
     (daemon.folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    write(daemon.folder / "calls.jsonl", [*records(OWNER), OWNER, {"captured": OWNER, "reply": OWNER}])
     (daemon.folder / "study.toml").write_text(STUDY)
     table, url = owner.gateway_table(server)
     often = {"tiers": ["good"], "every": "20s"}
@@ -111,6 +118,7 @@ def configure(daemon, server, receiver):
             "notes": notes,
             "searched": notes | {"store": "command", "search": ["cat", str(memory / "note.md")]},
             "quoted": notes | {"store": "command", "search": quoting},
+            "calls": often | {"workload": "prompts", "file": "calls.jsonl", "tiers": ["good", "quoting"]},
             "agent": often
             | {
                 "workload": "command",
@@ -168,6 +176,8 @@ def written(daemon, out):
     commands = {f"report {form}": ["report", f"--format={form}"] for form in ("md", "html", "json")} | {
         "traced report": ["report", "--format=html", "--traces"],
         "compare": ["compare", "good", "worse", "--for=1m"],
+        "replay": ["compare", "good", "worse", "--tasks", out / "calls.jsonl", "--format=json"],
+        "traced replay": ["compare", "good", "worse", "--tasks", out / "calls.jsonl", "--traces"],
         "compare at": ["compare", "worse", "--at", NOTE[2:], "--format=json"],
         "study": ["study", str(daemon.folder / "study.toml"), "--tier=worse", "--for=5m"],
         "export metrics": ["export", "openmetrics"],
@@ -191,29 +201,33 @@ def written(daemon, out):
 def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_factory):
     models = ["good", "worse", *ERRORS]
     server = scripted(reply=reply, models=models, loaded=list(models), max_loaded=9, parallel=True)
+    out = tmp_path_factory.mktemp("out")
     with Receiver() as receiver:
         url = configure(daemon, server, receiver)
         with owners_agent(daemon.folder, threads=2):
             daemon.start(analysis=True, prelude=PRELUDE).wait_until(lambda: owner.answers(url))
             daemon.run_until("runners", name="agent")
-            call_through(url)
+            with capturing(daemon, captured := out / "calls.jsonl") as capture:
+                call_through(url)
+                daemon.wait_until(lambda: lines_in(captured))
         soakd("note", f"A {NOTE}", "--config", daemon.config)
         with owners_agent(daemon.folder, threads=4):
             daemon.run_until("events", kind="flags_changed")
         daemon.run_until("events", 3, kind="tier_down")
         daemon.run_until("traffic", 7)
-        for schedule in ("mine", "agent", "store"):
+        for schedule in ("mine", "calls", "agent", "store"):
             daemon.run_until("tasks", schedule=schedule)
         daemon.run_until("note_samples", 3)
         while not (receiver.messages and (daemon.folder / "told").exists()):
             daemon.run_for(30)
         (daemon.folder / "analyse").touch()
         daemon.run_until("verdicts")
-        sinks = served(daemon) | written(daemon, tmp_path_factory.mktemp("out"))
+        sinks = served(daemon) | written(daemon, out)
         daemon.stop()
+    sinks |= {"capture": captured.read_text(), "capture's output": capture.said}
     sinks["messages"] = json.dumps(receiver.messages)
     sinks["restart"] = anyio.run(run_restart, [sys.executable, "-S", "-c", f"raise SystemExit('no {OWNER}')"])
-    planted = ("soakd.toml", "tasks.jsonl", "questions.jsonl", "note.md", "broken.md")
+    planted = ("soakd.toml", "tasks.jsonl", "calls.jsonl", "questions.jsonl", "note.md", "broken.md")
     private = {file for file in daemon.folder.glob("soakd.db.state/**/.private/**/*") if file.is_file()}
     sinks["private folders"] = "".join(file.read_text("latin-1") for file in private)
     sinks["the tiers"] = "".join(
@@ -235,5 +249,6 @@ def test_private_text_reaches_only_where_it_may(daemon, scripted, tmp_path_facto
     for kept in ("the runner stopped on", "flags: --threads 2", "No credit left", "KeyError"):
         assert kept in sinks["file log"] and kept in sinks["report json"]
     assert "Items that flipped" in sinks["compare"] and "its command ended with status 1" in sinks["file log"]
+    assert OWNER in sinks["traced replay"] and f"sk-{OWNER}" not in sinks["capture"]
     assert MEMORY in sinks["private folders"] and "broken.md is not text" in sinks["file log"]
     assert {row.schedule for row in daemon.rows("recalls", retrieved=1)} == {"notes", "searched"}

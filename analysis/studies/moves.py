@@ -262,4 +262,6 @@ def conditions(result: ReplayResult, around: ReplaySetting) -> Iterator[str]:
         yield "The calls of a turn share one history. If only some of them move, both tiers have to read it."
     if result.overall.calls and result.overall.time == "unknown":
         yield "No call could be timed on both tiers, so their speed is not compared."
+    if result.overall.calls and result.overall.cost == "unknown":
+        yield "Cost is compared only where both tiers have a `price`."
     yield "Free text is compared for flaws, length and time only. Whether it is right or good is not judged."

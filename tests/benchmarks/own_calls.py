@@ -1,7 +1,7 @@
 """Captures opencode's calls to Granite, and replays them on Granite and on three stand-ins for it.
 
-Each runs on llama-server with one thread. opencode has a short prompt and two tools that only read. It runs
-in a network namespace that has only loopback, as `make bench-own-calls` does.
+Each runs on llama-server with one thread. opencode has short prompts, and only its `read` tool. It runs
+in a network namespace that has only loopback, as `make bench-own_calls` does.
 """
 
 import argparse
@@ -11,9 +11,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
+
 from soakd.daemon.engine.fetch import fetch
 from soakd.daemon.engine.models import DEFAULT_MODELS, HubModel
-from tests.benchmarks.drills.servers import RealLlamaServer
+from tests.benchmarks.drills.servers import RealLlamaServer, end
 from tests.benchmarks.drills.supplies import LARGER_OF_THE_SAME_FAMILY
 from tests.support import owner
 from tests.support.captures import capturing
@@ -30,9 +32,10 @@ ASKING = (
     "Where is the {thing}? The answer is in the file {path}.",
     "Open {path} with the read tool, and say in one sentence what it holds.",
 )
-UNUSED_TOOLS = (
-    "bash edit write grep task webfetch websearch todowrite todoread skill question apply_patch".split()
-)
+PROMPTS = {
+    "build": "You are a file assistant. Use the read tool. Be brief.",
+    "title": "You are a title generator. Reply with a title of at most five words.",
+}
 
 
 class UsualServer(RealLlamaServer):
@@ -72,33 +75,42 @@ def configure(daemon, gateway, **servers):
 def play(home, url, things):
     settings = {
         "model": f"local/{MODEL}",
-        "permission": "allow",
-        "tools": dict.fromkeys(UNUSED_TOOLS, False),
-        "agent": {"build": {"prompt": "You are a file assistant. Use the tools. Be brief.", "steps": 3}},
+        "permission": {"*": "deny", "read": "allow"},
+        "agent": {name: {"prompt": prompt, "steps": 4} for name, prompt in PROMPTS.items()},
         "provider": {"local": {"options": {"baseURL": url}, "models": {MODEL: {}}}},
     }
     (config := home / ".config/opencode/opencode.json").parent.mkdir(parents=True, exist_ok=True)
     config.write_text(json.dumps(settings))
     (work := home / "work").mkdir(exist_ok=True)
-    for number, thing in enumerate(things):
-        (note := work / f"{thing}.txt").write_text(f"The {thing} is on shelf {number + 2}.\n")
-        subprocess.run(
-            ["opencode", "run", ASKING[number % len(ASKING)].format(path=note, thing=thing)],
-            cwd=work,
-            env={"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=600,
-        )
+    environment, port = {"HOME": str(home), "PATH": os.environ["PATH"]}, owner.free_port()
+    serve = ["opencode", "serve", "--port", str(port)]
+    agent = subprocess.Popen(
+        serve, cwd=work, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    )
+    try:
+        while agent.poll() is None and b"listening" not in agent.stdout.readline():
+            pass
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=600) as http:
+            for number, thing in enumerate(things):
+                (work / f"{thing}.txt").write_text(f"The {thing} is on shelf {number + 2}.\n")
+                text = ASKING[number % len(ASKING)].format(path=f"{thing}.txt", thing=thing)
+                session = http.post("/session", json={}).json()["id"]
+                http.post(f"/session/{session}/message", json={"parts": [{"type": "text", "text": text}]})
+    finally:
+        end(agent)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="A capture that is there is used again.")
+    parser.add_argument("--folder", type=Path, default=Path(".agents/own-calls"), help="A run goes on in it.")
+    parser.add_argument("--fetch", action="store_true", help="Only fetch the models.")
     parser.add_argument("stand_ins", nargs="*", default=STAND_INS)
     parser.add_argument("--binaries", type=Path, default=Path(".servers/llama.cpp/bin"))
     parser.add_argument("--conversations", type=int, default=len(THINGS))
     options = parser.parse_args()
+    if options.fetch:
+        print(weights(DEFAULT_MODELS["medium"]), weights(LARGER_OF_THE_SAME_FAMILY))
+        return
     if len(Path("/proc/net/route").read_text().splitlines()) > 1:
         sys.exit("This runs a real agent, so it needs a network namespace that has only loopback.")
     folder, binaries = options.folder.absolute(), options.binaries.absolute()
@@ -110,8 +122,7 @@ def main():
                 play(folder / "home", f"{url}/v1", THINGS[: options.conversations])
             print(capture.said, flush=True)
             daemon.stop()
-            return
-        for name in options.stand_ins:
+        for name in (x for x in options.stand_ins if not (folder / f"{x}.html").exists()):
             with served(folder, binaries, name) as other:
                 configure(daemon, gateway, granite=granite, **{name: other})
                 compare = ["compare", "granite", name, "--tasks", calls, "--config", daemon.config]

@@ -1,10 +1,10 @@
 """The order in which captured calls are replayed, so that a server reads each shared start only once."""
 
+import bisect
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from soakd.daemon.workloads.task_files.captured import CapturedCall, FiledCall
 
@@ -33,8 +33,14 @@ class PlannedCall:
 
     def fresh_tokens(self, earlier: "PlannedCall | None") -> float:
         """Those that a server must read, if that was its last prompt."""
-        shared = len(commonprefix([earlier.text, self.text])) if earlier else 0  # noqa: RUF071 - of text
+        shared = _shared_length(earlier.text, self.text) if earlier else 0
         return self.prompt_tokens * (1 - shared / max(1, len(self.text)))
+
+
+def _shared_length(one: str, other: str) -> int:
+    return bisect.bisect(
+        range(1, len(other) + 1), False, key=lambda length: not one.startswith(other[:length])
+    )
 
 
 def _planned(filed: FiledCall) -> PlannedCall:

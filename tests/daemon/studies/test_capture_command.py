@@ -3,12 +3,13 @@
 import json
 import signal
 import subprocess
+import threading
 import time
 
 from soakd.storage.connection import reading
 from soakd.storage.tier_advice import tier_advice
 from tests.support import captures, owner
-from tests.support.captures import capturing, converse, lines_in, model, records, write
+from tests.support.captures import TITLE, capturing, converse, lines_in, model, records, write
 from tests.support.daemon import SOAKD
 from tests.support.daemon_configs import prompts, tier
 from tests.support.scripted import Answer, Raw
@@ -72,6 +73,20 @@ def test_from_a_capture_to_advice_for_each_kind(daemon, scripted, tmp_path):
     assert "Keep them on `big`: `small` breaks 89% of them (`big`: none)" in advice["turn"].text
     assert advice["side"].text.startswith("Titles, summaries and other side calls are 31% of your calls")
     assert advice["side"].step == "cannot_tell" and "without flaws" in advice["side"].text
+
+
+def test_a_replay_gives_way_to_the_owner_and_asks_again(daemon, scripted, tmp_path):
+    def interrupted(asked):
+        if TITLE in asked.text and not agent.ident:
+            agent.start()
+            return Answer(fault="hang")
+        return model(asked)
+
+    big, file = scripted("openai", reply=interrupted), write(tmp_path / "calls.jsonl", records("a")[:1])
+    agent = threading.Thread(target=owner.chat, args=[with_gateway(daemon, big, small=scripted(reply=model))])
+    done = daemon.command("compare", "big", "small", "--tasks", file, "--format=json")
+    assert [task.reason for task in daemon.rows("tasks", tier="big", arm="side")] == ["gave_way", None]
+    assert (json.loads(done.stdout)["overall"]["calls"], json.loads(done.stdout)["left_out"]) == (1, [])
 
 
 def test_a_stalled_capture_delays_no_call_and_counts_what_it_missed(daemon, scripted, tmp_path):

@@ -157,6 +157,8 @@ def test_calls_that_start_alike_are_neighbours(tmp_path):
         ["1-turn", "1-tool"],
         ["0-turn", "0-tool"],
     ]
+    turn, step = threads[2]
+    assert turn.fresh_tokens(step) == 0 < step.fresh_tokens(turn) < step.fresh_tokens(None) / 10
 
 
 @pytest.mark.parametrize(
