@@ -29,7 +29,7 @@ _LARGEST_ID = 2**63 - 1
 _GET_A_GATEWAY = """soakd has seen none of your agent's calls. Add a gateway to the config, such as
 
   [gateways.home]
-  listen = "127.0.0.1:11435"
+  listen = "127.0.0.1:9731"
   url = "http://127.0.0.1:11434"
 
 Then reload soakd, and point your agent at the address in `listen`."""
@@ -119,7 +119,7 @@ def _no_turns(connection: Connection, last_ts: float | None, start: float) -> st
         return _GET_A_GATEWAY
     return (
         "No call has passed a gateway yet. Point your agent at its `listen` address, "
-        "as with OLLAMA_HOST or OPENAI_BASE_URL, and ask it something."
+        "and ask it something. `soakd check` prints the line to change."
     )
 
 
