@@ -14,6 +14,7 @@ class AgentFiles:
     configs: tuple[FirstOf, ...]
     address_keys: tuple[str, ...]  # that give a model server's URL; the first is the usual one
     address_variables: tuple[str, ...] = ()  # the same, in the environment or the folder's .env
+    unnamed_server: tuple[str, str] | None = None  # its URL, and the command that takes another
     include_key: str | None = None  # names further files, whose keys stand in its place
     workspace_key: str | None = None  # goes before `workspace`
     workspace: FirstOf = (".",)
@@ -78,6 +79,10 @@ KNOWN_AGENTS = {
                     "models.providers.*.baseUrl",
                     "models.providers.*.baseURL",
                     "providers.*.baseUrl",
+                ),
+                unnamed_server=(
+                    "http://127.0.0.1:11434",
+                    "openclaw config set models.providers.ollama.baseUrl",
                 ),
                 include_key="$include",
                 workspace_key="agents.defaults.workspace",

@@ -94,7 +94,7 @@ def owners_next_step(gateways: list[Arrivals], *, running: bool | None, was_ever
         return None
     first = max(wanted, key=lambda each: (each.is_bypassed and each.calls_around, each.outlasts_the_daemon))
     if not first.outlasts_the_daemon:
-        return f"Before your agent calls {first.address}, that must outlast this run. {_keep_up(first)}"
+        return f"Do not point your agent at {first.address} yet: it stops with this run. {_keep_up(first)}"
     who = "what still calls the server" if first.last_call_ts else "your agent"
     return (
         f"Point {who} at {first.address}, in place of {first.url}. `soakd check` prints the line to change."

@@ -31,8 +31,8 @@ def read(folder, *, passed=(), around=(), lasts=True, shows_use=True, running=Tr
     ("story", "step"),
     [
         ({"running": False}, "Start soakd."),
-        ({"lasts": False}, "Before your agent calls http://g"),
-        ({"lasts": False, "around": [9, 8, 7]}, "Before your agent calls http://g"),
+        ({"lasts": False}, "Do not point your agent at http://g yet"),
+        ({"lasts": False, "around": [9, 8, 7]}, "Do not point your agent at http://g yet"),
         ({"lasts": False, "passed": [60]}, "Your agent calls http://g, which stops with this run."),
         ({"lasts": None}, None),
         ({}, "Point your agent at http://g, in place of http://s."),

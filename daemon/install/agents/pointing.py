@@ -97,6 +97,8 @@ def pointing(agent: InstalledAgent, gateways: GatewayTables) -> Pointing:
         else:
             elsewhere.append(url.origin)
     remarks = list(agent.problems)
+    if not (through or changes or remarks):
+        remarks += _for_its_unnamed_server(agent, gateways)
     if elsewhere and not (through or changes):
         remarks.append(
             f"It calls {', '.join(dict.fromkeys(elsewhere))}, for which it has no gateway. "
@@ -108,6 +110,12 @@ def pointing(agent: InstalledAgent, gateways: GatewayTables) -> Pointing:
             f"{agent.config} names no server. If it uses one of yours, set `{key}` to its gateway."
         )
     return Pointing(agent.known.name, list(dict.fromkeys(through)), changes, remarks)
+
+
+def _for_its_unnamed_server(agent: InstalledAgent, gateways: GatewayTables) -> Iterator[str]:
+    usual, command = agent.known.files.unnamed_server or ("", "")
+    if (url := ServerUrl.parse(usual)) and (gateway := gateway_for(url, gateways)):
+        yield f"If it calls {usual} without naming it, run\n    {command} {gateway_url(gateway)}"
 
 
 def _change(stated: StatedUrl, url: ServerUrl, gateway: GatewayConfig) -> str:

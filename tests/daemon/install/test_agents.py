@@ -95,6 +95,11 @@ def test_an_odd_config_gets_an_answer_without_its_key(write, text, said):
     assert said in (printed := lines_to_change(GATEWAYS)) and KEY not in printed
 
 
+def test_an_openclaw_that_finds_ollama_by_itself_gets_a_command(write):
+    write(OPENCLAW, '{agents: {defaults: {model: "ollama/tiny"}}}')
+    assert "config set models.providers.ollama.baseUrl http://127.0.0.1:9731\n" in lines_to_change(GATEWAYS)
+
+
 def test_an_address_is_followed_into_included_files_and_variables(write, monkeypatch):
     write(OPENCLAW, '{models: {$include: ["./parts/m.json5"]}}')
     providers = '{a: {baseUrl: "http://localhost:11434"}, b: {baseUrl: "${MINE}"}}'
