@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import secrets
 import socket
 from collections.abc import Callable
@@ -82,6 +83,11 @@ _GATEWAYS = """\
 # holds its port. Keep it up with the service or `soakd gateway`. `soakd check` prints the line to change.
 """
 _EXAMPLE_GATEWAY = {"listen": "127.0.0.1:9731", "url": "http://127.0.0.1:11434"}
+
+_NOTES = """\
+# Retrieval decay on {agent}'s own notes, which soakd only reads. A built-in index stands in for the
+# agent's search: see docs/notes.md. If only you may read the notes, install the service with --user.
+"""
 
 _EXAMPLES = """\
 # Your own tasks. A line of the file: {{"prompt": "What is 8 + 9?", "expect": "17"}}
@@ -172,12 +178,19 @@ def _gateways(gateways: GatewayTables) -> str:
     return _GATEWAYS + ("\n".join(tables) or _table("gateways.to-ollama", _EXAMPLE_GATEWAY, "# "))
 
 
+def _notes_offer(agent: str, folder: Path, tier: str) -> str:
+    """Commented out, since the notes are the owner's own."""
+    keys = {"workload": "recall", "tiers": [tier], "every": "1h", "notes": str(folder)}
+    return _NOTES.format(agent=agent) + _table(f"schedules.{agent}-notes", keys, "# ")
+
+
 def render(
     database: Path,
     tiers: dict[str, Json],
     watches: dict[str, Json],
     speeds: dict[str, Speed],
     gateways: GatewayTables | None = None,
+    notes: dict[str, Path] | None = None,
 ) -> str:
     price = (
         "# price = { watts = 40, per_kwh = 0.25 }  # for cost per task; no price means unknown, not free\n"
@@ -194,6 +207,7 @@ def render(
             _gateways(gateways or {}),
             _NEXT_STEPS.format(program=program(), topic=secrets.token_hex(8), address=_own_address()),
             *(_schedule(default, speeds, embedded=embedded) for default in _SCHEDULES),
+            *(_notes_offer(agent, folder, next(iter(tiers))) for agent, folder in (notes or {}).items()),
             _EXAMPLES.format(tiers=_toml(list(tiers))),
         ]
     )
@@ -237,10 +251,20 @@ async def write_first_config(
     database = (
         platformdirs.user_data_path("soakd") / "soakd.db" if path == user_config() else Path("soakd.db")
     )
-    gateways = choose_gateways(found.servers, [] if embedded else installed_agents(), kept)
+    agents = installed_agents()
+    gateways = choose_gateways(found.servers, [] if embedded else agents, kept)
+    notes = {
+        each.known.name: each.notes
+        for each in agents
+        if each.notes and os.access(each.notes, os.R_OK | os.X_OK)
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(render(database, tiers, watches, speeds, gateways), "utf-8")
+    path.write_text(render(database, tiers, watches, speeds, gateways, notes), "utf-8")
     say(f"Wrote a commented config to {path}")
     for name, each in gateways.items():
         say(f"Its gateway {name} listens on {address_text(*each.listen)}, for {each.url}.")
+    for name, folder in notes.items():
+        say(
+            f"{name} keeps notes in {folder}. To measure their retrieval, uncomment [schedules.{name}-notes]."
+        )
     return measured

@@ -53,7 +53,9 @@ def would_reload(model: str) -> str:
 def may_cost(idle_s: float, visits_a_day: int, *, reread_s: float, tells_use: bool) -> str:
     """`reread_s` is for a thousand tokens."""
     if not tells_use:
-        rule = "this server does not say when it is used, so without a gateway soakd may call at any time"
+        rule = (
+            "this server does not say when it is used, so soakd gives way only to calls that pass a gateway"
+        )
     elif not idle_s:
         rule = "with `wait_for_idle` at 0, soakd calls whenever the server is free"
     else:

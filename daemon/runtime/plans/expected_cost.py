@@ -15,11 +15,9 @@ from soakd.daemon.config.tier import THIS_MACHINE, TierConfig
 from soakd.daemon.execution.cost import energy_cost, tokens_usd
 from soakd.daemon.execution.machine.pace import Demand, stretch
 from soakd.daemon.execution.sharing import wording
-from soakd.daemon.execution.sharing.owner import server_key
 from soakd.daemon.execution.tiers.pool import finder
 from soakd.daemon.execution.tiers.server_view import ServerView
 from soakd.daemon.execution.tiers.speed import Speed, guess_speed, remembered_speed
-from soakd.daemon.gateway.settings import address_text
 from soakd.daemon.providers.servers.llama_server import CACHE_VARIABLE
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.runtime.investigations.bursts import has_bursts
@@ -204,27 +202,20 @@ async def owner_lines(plan: Plan, speeds: Mapping[str, Speed]) -> list[str]:
     config = plan.config
     shared = [name for name in plan.scheduled_tiers if config.tiers[name].is_shared]
     return [
-        *[
-            f"  {name}: {await _may_cost(config, name, speeds[name])} {_did_cost(config, name)}".rstrip()
-            for name in shared
-        ],
-        *(
-            f"  {name}: point your agent at http://{address_text(*gateway.listen)} in place of {gateway.url}."
-            for name, gateway in config.gateways.items()
-        ),
+        f"  {name}: {await _may_cost(config, name, speeds[name])} {_did_cost(config, name)}".rstrip()
+        for name in shared
     ]
 
 
 async def _may_cost(config: Config, name: str, speed: Speed) -> str:
     tier = config.tiers[name]
-    has_gateway = server_key(tier.base_url) in {server_key(each.url) for each in config.gateways.values()}
     view = ServerView(tier.api, None)
     facts = await view.look(tier.target())
     return wording.may_cost(
         tier.wait_for_idle,
         tier.visits_a_day,
         reread_s=speed.or_else(guess_speed(tier)).seconds(1000, 0),
-        tells_use=has_gateway or view.is_unreachable or facts.use_marks is not None,
+        tells_use=view.is_unreachable or facts.use_marks is not None,
     )
 
 

@@ -153,3 +153,18 @@ def test_init_gives_each_server_a_gateway_and_keeps_their_addresses(write, scrip
     assert not soakd("init", "--force").failure
     again = load_config(user_config())
     assert again.gateways == gateways and again.tiers["small"].base_url == ollama.url
+
+
+def test_init_offers_the_notes_that_it_finds_and_the_offer_works(write, home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(HERMES, "")
+    write(OPENCLAW, f"{{agents: {{defaults: {{workspace: '{home}/my work'}}}}}}")
+    note = write("my work/memory/2026-01-01.md", "The boiler was serviced.")
+
+    printed = soakd("init", "--embedded").out
+
+    assert "uncomment [schedules.openclaw-notes]" in printed and "hermes-notes" not in printed
+    assert "openclaw-notes" not in load_config(user_config()).schedules
+    offer = re.compile(r"# \[schedules.openclaw-notes]\n(# .*\n)+")
+    user_config().write_text(offer.sub(lambda found: found[0].replace("# ", ""), user_config().read_text()))
+    assert load_config(user_config()).schedules["openclaw-notes"].options.notes == note.parent

@@ -98,6 +98,21 @@ def test_a_gateway_is_no_process_until_it_is_called_and_soakd_gateway_takes_it_o
             gateway.terminate()
 
 
+def test_a_call_that_goes_around_is_counted_and_soakds_own_are_not(daemon, scripted):
+    table, _ = owner.gateway_table(server := scripted(shows_use=True))
+    quick = "import soakd.daemon.runtime.gateways.service as s; s._CHECK_S = 0.1"
+    one_canary(daemon, server, every="1s", limits=AT_ONCE, gateways={"home": table}).start(prelude=quick)
+
+    def around():
+        return json.loads(daemon.command("status", "--json").stdout)["arrivals"][0]["calls_around"]
+
+    daemon.wait_for("tasks", 4, outcome="pass")
+    assert around() == 0
+    daemon.wait_until(lambda: owner.chat(server.url) and around())
+    assert "went around it" in daemon.command("status").stdout
+    stop(daemon)
+
+
 def test_a_port_that_systemd_holds_is_told_from_a_dead_one_without_a_connection():
     with socket.create_server(("127.0.0.1", 0)) as held:
         host, port = held.getsockname()
