@@ -22,6 +22,7 @@ from tests.support import owner
 from tests.support.daemon import SOAKD, gone
 from tests.support.daemon_configs import one_canary, tier
 from tests.support.scripted import Raw
+from tests.support.scripted_cli import soakd
 
 AT_ONCE = {"wait_for_idle": 0}
 
@@ -82,7 +83,7 @@ def test_a_gateway_is_no_process_until_it_is_called_and_soakd_gateway_takes_it_o
     daemon.configure(gateways={"home": table}, host={"every": "1s"}).start(prelude=quick)
 
     def next_step():
-        return json.loads(daemon.command("status", "--json").stdout)["next_step"] or ""
+        return json.loads(soakd("status", "--json", "--config", daemon.config).out)["next_step"] or ""
 
     assert "`soakd gateway home`" in daemon.wait_until(next_step)
     daemon.wait_for("host_samples", 3)
@@ -104,12 +105,14 @@ def test_a_call_that_goes_around_is_counted_and_soakds_own_are_not(daemon, scrip
     one_canary(daemon, server, every="1s", limits=AT_ONCE, gateways={"home": table}).start(prelude=quick)
 
     def around():
-        return json.loads(daemon.command("status", "--json").stdout)["arrivals"][0]["calls_around"]
+        return json.loads(soakd("status", "--json", "--config", daemon.config).out)["arrivals"][0][
+            "calls_around"
+        ]
 
     daemon.wait_for("tasks", 4, outcome="pass")
     assert around() == 0
     daemon.wait_until(lambda: owner.chat(server.url) and around())
-    assert "went around it" in daemon.command("status").stdout
+    assert "went around it" in soakd("status", "--config", daemon.config).out
     stop(daemon)
 
 
