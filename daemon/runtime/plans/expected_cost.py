@@ -53,6 +53,8 @@ def forecast(plan: Plan, speeds: Mapping[str, Speed]) -> list[Forecast]:
     """A ladder is counted as if every item climbed all of it."""
     config, by_machine = plan.config, defaultdict[str, list[Forecast]](list)
     for name, schedule in config.schedules.items():
+        if not plan.workloads[name].calls_models:
+            continue
         load = plan.workloads[name].load()
         for tier in schedule.tiers:
             settings = config.tiers[tier]
@@ -78,11 +80,11 @@ async def impact(plan: Plan, speeds: Mapping[str, Speed]) -> list[str]:
     }
     if not (lanes := forecast(plan, speeds)):
         return [
-            "No tasks are scheduled: only the host and the watches are sampled.",
+            "No model is called: soakd only samples the host and the watches, and runs any searches.",
             *await owner_lines(plan, speeds),
         ]
     lines = [_pace_line(plan, lanes, speeds)]
-    for name in plan.scheduled_tiers:
+    for name in (name for name in plan.scheduled_tiers if any(lane.tier == name for lane in lanes)):
         settings, own = plan.config.tiers[name], [lane for lane in lanes if lane.tier == name]
         if settings.billed:
             lines.append(_spend_line(name, settings, sum(lane.usd * lane.rounds_a_day for lane in own)))

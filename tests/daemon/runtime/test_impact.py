@@ -93,3 +93,10 @@ async def test_the_expected_spend(say, scripted, pricing, every, words):
 def test_the_guess_is_near_what_small_models_were_timed_at(size, threads, prefill_tps, decode_tps):
     guess = guess_speed(TierConfig(api="embedded", model=f"owner/SmolLM2-{size}-Instruct", threads=threads))
     assert (guess.prefill_tps, guess.decode_tps) == pytest.approx((prefill_tps, decode_tps), rel=0.2)
+
+
+async def test_a_search_of_notes_keeps_no_model_loaded(say, scripted, host):
+    host.write({"notes/a.md": "The boiler was serviced."})
+    notes = '[schedules.notes]\nworkload = "recall"\ntiers = "idle"\nevery = "1m"\nnotes = "notes"\n'
+    said = await say(scripted().tier() + scripted().tier("idle") + notes)
+    assert "about 860 tasks a day" in said and "local: tiny" in said and "idle: tiny" not in said
