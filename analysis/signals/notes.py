@@ -138,13 +138,9 @@ def _finding(kind: Signal, rows: NoteSamples, drift: Drift, summary: str) -> Fin
 
 def _losses(rows: NoteSamples) -> str | None:
     found, crowded, dropped = (latest(rows.column(c)) or 0 for c in ("found_once", "crowded_out", "dropped"))
-    reasons = [
-        *[f"{crowded:,.0f} crowded out by other notes"] * bool(crowded),
-        *[f"{dropped:,.0f} dropped from the index"] * bool(dropped),
-    ]
-    if not reasons:
-        return None
-    return f"Of {found:,.0f} questions once found, it has lost {say.listing(reasons)}"
+    counts = {"crowded out by other notes": crowded, "dropped from the index": dropped}
+    reasons = [f"{n:,.0f} {'is' if n == 1 else 'are'} {why}" for why, n in counts.items() if n]
+    return f"Of {found:,.0f} questions once found, {say.listing(reasons)}" if reasons else None
 
 
 def _lost(rows: NoteSamples) -> Finding:
@@ -244,15 +240,11 @@ def _stall(every: NoteSamples) -> Finding:
     finding.wall = wall
     if wall.expected - now <= min(_HORIZON_S, _FARTHEST_SPANS * (now - float(rows.ts[0]))):
         finding.drift = replace(drift, state="degrading")
-        when = "have reached" if room_s <= 0 else f"will reach in about {_left(wall.expected - now)}"
-        finding.summary = f"as notes are added, searches {when} their limit of {say.format_duration(limit_s)}"
+        how = "have reached" if room_s <= 0 else "are slowing toward"
+        finding.summary = f"searches {how} their limit of {say.format_duration(limit_s)} as notes are added"
         finding.notes.insert(0, f"A search of {rows.notes[-1]:,.0f} notes takes {say.seconds(current_s)}")
         finding.advice = _archive(rows, (current_s - min(current_s, limit_s) / 2) / per_note[0])
     return finding
-
-
-def _left(span_s: float) -> str:
-    return say.format_duration(round(span_s / DAY) * DAY if span_s > 2 * DAY else span_s)
 
 
 def _archive(rows: NoteSamples, to_halve_the_time: float) -> str:

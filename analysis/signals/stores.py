@@ -322,6 +322,8 @@ def _in_a_row(store: StoreSummary, errors: Recalls, samples: int) -> Finding:
             if last.has("error", "bad_vectors").any()
             else f"every call to the embedder has failed{when}"
         )
+    elif last.has("error", "namespace_shared").all():
+        found.summary = f"{store.store} does not keep soakd's namespace apart, so it is told no more facts"
     elif _is_write(last).mean() > 0.5:
         found.summary = f"writes to {store.store} fail: {_is_write(errors).sum():,} in a row{when}"
     else:

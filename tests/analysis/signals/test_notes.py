@@ -58,7 +58,10 @@ def test_a_fall_on_the_same_questions_is_told_with_its_reasons(run):
     sample(run, 12, lambda day: {"found_once": 96, "crowded_out": int(3 * day), "dropped": 1})
     assert run.judge().alarms == {RECALL}, verdict(run, RECALL).explanation
     told = verdict(run, RECALL).explanation
-    assert "35 crowded out by other notes and 1 dropped from the index" in told and "not true recall" in told
+    assert (
+        "35 are crowded out by other notes and 1 is dropped from the index" in told
+        and "not true recall" in told
+    )
 
 
 def test_a_search_that_finds_nothing_is_no_all_clear(run):

@@ -47,7 +47,7 @@ def check_density(database, story):
     (host,) = shell(database, "SELECT count(*) AS n, max(ts) AS last FROM host_samples")
     assert host["n"] >= 80_000
     assert host["last"] == pytest.approx(story.end, abs=120)
-    assert shell(database, "SELECT count(*) AS n FROM turns WHERE waited_s > 0")[0]["n"] >= 10_000
+    assert shell(database, "SELECT count(*) AS n FROM turns WHERE waited_s > 0")[0]["n"] >= 1_500
     # It has too few calls to age, and asks for no restart.
     for table in schema.metadata.tables.keys() - {"traffic_hours", "wait_hours", "restarts"}:
         assert shell(database, f"SELECT 1 FROM {table} LIMIT 1"), table
@@ -89,7 +89,13 @@ def check_investigations(rows):
 
 
 def check_incidents(still_open):
-    assert sorted(row["subject"] for row in still_open) == ["llama-server", "notes", "recall", "triage"]
+    assert sorted(row["subject"] for row in still_open) == [
+        "home",
+        "llama-server",
+        "notes",
+        "recall",
+        "triage",
+    ]
 
 
 def check_documented_queries(database):

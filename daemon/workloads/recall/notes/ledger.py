@@ -102,6 +102,9 @@ class Ledger:
         change = "asked = ?, found = ?, found_once = max(found_once, ?), lost = ?"
         self._rows(f"UPDATE panel SET {change} WHERE item = ?", ts, found, found, lost, item)
 
+    def put_last(self, item: int, ts: float) -> None:
+        self._rows("UPDATE panel SET asked = ? WHERE item = ?", ts, item)
+
     def stop_awaiting(self, written_by: float) -> None:
         self._rows("DELETE FROM awaited WHERE latest <= ?", written_by)
 

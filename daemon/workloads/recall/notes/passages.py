@@ -14,8 +14,8 @@ _TOKEN = re.compile(rf"(?:[^\W_]|[{_MARKS}])+")
 _WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
 _PAIRS = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
 _ADDRESS = re.compile(r"\b[a-z]{2,9}://\S+|\]\([^\s)\]]+")
-_NO_LETTERS = re.compile(r"[\W_]+")
-_OPENS = re.compile(r"\s*(?:[-*+>#|`]|\d+[.):])")
+_NO_LETTERS = re.compile(r"[^\w|]+|_")
+_NUMBER = re.compile(r"\d+")
 _HEADING = re.compile(r"\s*#+\s")
 _BREAK = re.compile(r".*(?:[.!?] |[\u3002\uff01\uff1f])|.* ", re.DOTALL)
 _WRAPPED_AT = 60  # a shorter line was ended on purpose
@@ -65,18 +65,20 @@ def _goes_on(above: str, line: str) -> bool:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    start = 0
-    while len(text) - start > _LONGEST_PASSAGE:
-        found = _BREAK.match(text, start + _LONGEST_PASSAGE // 2, start + _LONGEST_PASSAGE)
-        end = found.end() if found else start + _LONGEST_PASSAGE
+    """Shorter where each character is a token, so that they fit an embedder."""
+    start, longest = 0, _LONGEST_PASSAGE // (2 if _PAIRS.search(text) else 1)
+    while len(text) - start > longest:
+        found = _BREAK.match(text, start + longest // 2, start + longest)
+        end = found.end() if found else start + longest
         yield text[start:end].strip()
         start = end
     yield text[start:]
 
 
 def letters(text: str) -> str:
-    """What is left of a text however a search wraps, marks or cases it."""
-    return _NO_LETTERS.sub("", unicodedata.normalize("NFKC", text).casefold())
+    """What is left however a search wraps, marks or cases a text. Bars keep 1 from being found in 12."""
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("|", " ")
+    return _NO_LETTERS.sub("", _NUMBER.sub(r"|\g<0>|", plain))
 
 
 def digest(*parts: object) -> int:

@@ -158,7 +158,8 @@ class NotesRounds:
         if not is_sound:  # those of earlier options go too
             await self.memory.store.stop()
             await run_sync(self.erase)
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
 
     def erase(self) -> None:
         """All that holds any of the notes' text."""
@@ -174,6 +175,8 @@ class NotesRounds:
                         with suppress(NotImplementedError):
                             await memory.store.forget(gone)
                     if told := [(number, text) for number, text in batch if text]:
+                        if self.options.endpoint:  # the second line is for an index of words
+                            told = [(number, text.partition("\n")[0]) for number, text in told]
                         await memory.store.remember(told)
                     await run_sync(self.ledger.note_told, batch)
 
@@ -201,9 +204,13 @@ class NotesRounds:
 
     async def _put(self, sitting: _Sitting, question: NoteQuestion) -> None:
         row = sitting.row = self._row(sitting, question)
-        found = await self._finds(sitting, question, question.cue, row)
-        if not found and question.was_found:
-            row.lost = "crowded_out" if await self._is_indexed(sitting, question) else "dropped"
+        try:
+            found = await self._finds(sitting, question, question.cue, row)
+            if not found and question.was_found:
+                row.lost = "crowded_out" if await self._is_indexed(sitting, question) else "dropped"
+        except StoreFault:  # one question that the store cannot take must not hold up the others
+            await run_sync(self.ledger.put_last, question.item, time.time())
+            raise
         sitting.row = None
         if found or self._is_unchanged(question):  # else the owner may just have edited it away
             row.retrieved = found

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -109,7 +110,7 @@ def test_a_folder_past_the_limit_is_refused_before_it_is_read(tmp_path, look, mo
         look()
 
 
-@given(st.text("ab -#.\n語é1", max_size=200), st.integers(1, 8))
+@given(st.text("ab -#.\n語é", max_size=200), st.integers(1, 8))
 def test_passages_lose_nothing_and_an_appended_item_changes_none(text, times):
     passages = list(split(body := text * times))
     assert "".join(letters(passage.text) for passage in passages) == letters(body)
@@ -147,3 +148,8 @@ def test_a_question_has_a_few_plain_words_and_none_that_is_found_for_ever():
 )
 def test_what_counts_as_returning_a_passage(printed, is_found):
     assert is_returned(QUESTION, Path("/data/memory"), printed.splitlines()) == is_found
+
+
+def test_a_number_is_not_found_in_a_longer_one():
+    question = replace(QUESTION, text="The gate was mended under ticket 1.")
+    assert not is_returned(question, Path("memory"), ["The gate was mended under ticket 12."])

@@ -16,7 +16,7 @@ from soakd.common.units import DAY, HOUR
 from soakd.daemon.workloads.recall.memory import StoreFault
 from soakd.daemon.workloads.recall.notes import rounds, survey, writes
 from soakd.daemon.workloads.recall.notes.folder import Unsearchable
-from soakd.daemon.workloads.recall.stores.base import keywords
+from soakd.daemon.workloads.recall.stores.base import StoreError, keywords
 from soakd.daemon.workloads.recall.stores.commands import Commands
 from soakd.exporters.backups import archive
 from soakd.storage.records import Event, NoteSample, Recall
@@ -92,18 +92,18 @@ def agent(tmp_path, monkeypatch):
 async def test_each_age_has_questions_that_stay_for_weeks_as_new_ones_join(agent):
     write_notes(agent.notes, agent.now, days=120)
     workload, panels = agent.workload(probes=0, **OWN), []
-    for _ in range(22):
-        await agent.play(workload, DAY)
+    for _ in range(8):
+        await agent.play(workload, 3 * DAY)
         panels.append({question.item: question for question in workload.notes.ledger.due(999, agent.now)})
-        write_note(agent.notes, agent.now + DAY - HOUR)
+        write_notes(agent.notes, agent.now + 4 * DAY - HOUR, days=3)
     assert (
         panels[0].items()
         and {item: q.cue for item, q in panels[0].items()}.items()
         <= {item: q.cue for item, q in panels[-1].items()}.items()
     )
     assert {band_start_s(agent.now - question.born) for question in panels[-1].values()} == NOTE_AGES.keys()
-    for _ in range(6):
-        sample = await agent.play(workload, 14 * DAY)
+    for _ in range(3):
+        sample = await agent.play(workload, 28 * DAY)
     assert 120 <= sample.questions <= 200
 
 
@@ -171,6 +171,21 @@ async def test_a_note_that_is_edited_during_its_search_is_no_miss(agent, monkeyp
     monkeypatch.setattr(Commands, "search", delete_all)
     await agent.play(workload)
     assert {(row.retrieved, row.lost) for row in agent.rows()} == {(None, None)}
+
+
+async def test_a_question_that_breaks_the_store_does_not_hold_up_the_others(agent, monkeypatch):
+    async def choking(_, query, limit):
+        results = await agent.search(query, limit)
+        if query == agent.queries[0]:
+            raise StoreError("no")
+        return results
+
+    monkeypatch.setattr(Commands, "search", choking)
+    monkeypatch.setattr(rounds, "has_view_of_notes", lambda _: False)
+    await agent.play(workload := agent.workload(probes=1, **OWN))
+    assert [(row.error, row.retrieved) for row in agent.rows()] == [("store_error", None)]
+    await agent.play(workload)
+    assert [row.error for row in agent.rows()] == [None] * 8
 
 
 async def test_the_wait_for_a_new_note_grows_until_the_index_takes_it_in(agent):
