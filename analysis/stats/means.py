@@ -25,9 +25,9 @@ def _exact(value: float) -> Mean:
     return Mean(value, value, value, float(abs(value) <= _NO_ERROR))
 
 
-def independent_mean(values: Floats) -> Mean:
+def independent_mean(values: Floats, wander: float = 0) -> Mean:
     mean, count = float(values.mean()), len(values)
-    if count < 2 or (error := float(values.std(ddof=1)) / math.sqrt(count)) < _NO_ERROR:
+    if count < 2 or (error := math.hypot(values.std(ddof=1) / math.sqrt(count), wander)) < _NO_ERROR:
         return _exact(mean)
     margin = error * float(special.stdtrit(count - 1, 1 - RISK / 2))
     return Mean(mean, mean - margin, mean + margin, 2 * float(special.stdtr(count - 1, -abs(mean) / error)))

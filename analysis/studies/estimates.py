@@ -142,7 +142,7 @@ class Sample:
         changes, base = self._means(shared, log=log) - before, float(before.mean())
         if figure.scale == "share":
             return self._of_shares(shared, changes, base, is_binary=self.is_binary and baseline.is_binary)
-        *ends, p = lingering_mean(changes, wander) if lingers else independent_mean(changes)
+        *ends, p = (lingering_mean if lingers else independent_mean)(changes, wander)
         is_ratio = log or (base > 0 and base + ends[0] >= 0)
         if log:
             ends, base = [*map(_exp, ends)], _exp(base)

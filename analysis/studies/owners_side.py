@@ -3,7 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -16,8 +17,9 @@ _MOST_CLIENTS = 4
 _FEWEST_TURNS = 8
 _LIKE_WORK, _LIKE_PAUSE = 1.25, 3  # the most by which the calls of a pair may differ
 _FEW_NEW_TOKENS, _FEW_OUTPUT_TOKENS = 64, 8
-_MOST_BLOCKS = 40  # of neighbouring turns, which tend to fail together
-_WANDER = 0.05
+_OVERHEAD_TOKENS = 16
+_BLOCKS_OF_WAITS, _BLOCKS_OF_SHARES = 10, 40
+_WANDER = 0.06  # of a healthy server's speed, from one day to the next
 _NOTABLE_SHARE = 0.05  # of the wait
 
 Pairs = list[tuple[Traffic, Traffic]]  # the earlier call first
@@ -43,24 +45,9 @@ def client_changes(before: Sequence[Traffic], after: Sequence[Traffic]) -> list[
 
 def _change(client: str | None, old: list[Traffic], new: list[Traffic]) -> ClientChange:
     pairs, ends = _like_calls(old, new), (_last_calls(old), _last_calls(new))
-    by_turn = defaultdict[int | None, Pairs](list)
-    for pair in pairs:
-        by_turn[pair[1].turn].append(pair)
-    old_waits, new_waits = (
-        Sample(
-            figure("wait_s"),
-            (
-                (turn, sum(_causes(pair[side]).total() for pair in own) / len(own))
-                for turn, own in by_turn.items()
-            ),
-        )
-        for side in (0, 1)
-    )
     replies = [[x for x in side if x.flaw or x.error is None] for side in (old, new)]
     contrasts = {
-        "wait_s": new_waits.against(old_waits, lingers=True, wander=_WANDER)
-        if len(by_turn) >= _FEWEST_TURNS
-        else None,
+        "wait_s": _wait(pairs),
         "finished_ratio": _share("finished_ratio", list(_in_order(*ends)), _has_finished),
         "flawed_ratio": _share("flawed_ratio", list(_in_order(*replies)), lambda call: bool(call.flaw)),
     }
@@ -68,11 +55,45 @@ def _change(client: str | None, old: list[Traffic], new: list[Traffic]) -> Clien
     return ClientChange(client or "your agent", turns, contrasts, _moved_causes(pairs) if pairs else {})
 
 
+def _blocks(pairs: Pairs, most: int) -> list[int]:
+    """For each pair, its run of neighbouring turns, which tend to be alike. Empty if there are too few."""
+    turns = {turn: n for n, turn in enumerate(sorted({later.turn or 0 for _, later in pairs}))}
+    if len(turns) < _FEWEST_TURNS:
+        return []
+    return [turns[later.turn or 0] * min(len(turns), most) // len(turns) for _, later in pairs]
+
+
+def _wait(pairs: Pairs) -> Contrast | None:
+    by_block = defaultdict[int, Pairs](list)
+    for block, pair in zip(_blocks(pairs, _BLOCKS_OF_WAITS), pairs, strict=False):
+        by_block[block].append(pair)
+    old, new = (
+        Sample(
+            figure("wait_s"),
+            enumerate(fmean(_causes(x[side]).total() for x in own) for own in by_block.values()),
+        )
+        for side in (0, 1)
+    )
+    return new.against(old, wander=_WANDER)
+
+
 def _causes(call: Traffic) -> Counter[str]:
     """Without its tools, and the waits for its own other conversations: those go with the work."""
     own = f"client:{call.client or ''}"
     parts = (call.waits or {}).items()
     return Counter({cause: part[0] for cause, part in parts if cause != "tools" and own not in part[1:2]})
+
+
+def _at_equal_work(old: Traffic, new: Traffic) -> Traffic:
+    """The earlier call, with its reading and writing scaled for what little the two differ."""
+    (old_read, old_written), (read, written) = _sizes(old), _sizes(new)
+    scales = {"reading": read / old_read, "writing": written / old_written}
+    waits = {cause: [part[0] * scales.get(cause, 1), *part[1:]] for cause, part in (old.waits or {}).items()}
+    return replace(old, waits=waits)
+
+
+def _sizes(call: Traffic) -> tuple[int, int]:
+    return (call.new_tokens or 0) + _OVERHEAD_TOKENS, call.output_tokens or 1
 
 
 def _like_calls(old: list[Traffic], new: list[Traffic]) -> Pairs:
@@ -84,7 +105,7 @@ def _like_calls(old: list[Traffic], new: list[Traffic]) -> Pairs:
     for call in new:
         distances = np.abs(works - _work(call)).max(axis=1)
         if distances[nearest := int(distances.argmin())] <= 1:
-            pairs.append((old[nearest], call))
+            pairs.append((_at_equal_work(old[nearest], call), call))
             works[nearest] = np.inf
     return pairs
 
@@ -125,10 +146,8 @@ def _in_order(old: list[Traffic], new: list[Traffic]) -> Iterator[tuple[Traffic,
 
 
 def _share(name: str, pairs: Pairs, counts: Callable[[Traffic], bool]) -> Contrast | None:
-    turns = {turn: n for n, turn in enumerate(sorted({later.turn or 0 for _, later in pairs}))}
-    if len(turns) < _FEWEST_TURNS:
+    if not (blocks := _blocks(pairs, _BLOCKS_OF_SHARES)):
         return None
-    blocks = [turns[later.turn or 0] * min(len(turns), _MOST_BLOCKS) // len(turns) for _, later in pairs]
     old, new = (
         Sample(figure(name), zip(blocks, (float(counts(pair[side])) for pair in pairs), strict=True))
         for side in (0, 1)

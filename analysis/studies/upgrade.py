@@ -18,6 +18,7 @@ from soakd.storage.studies import CACHE_HIT_KEY, Observation
 
 Answer = Literal["take", "dont", "no_difference", "cannot_tell"]
 _FLIPPED_BY = 0.5
+_LIKELY = 0.1  # a p-value
 _FEWEST_TIMINGS = 12
 _FIRST_LOOK, _GROWTH = 20, 1.5  # rounds
 _LOOKS = 4  # what all of its looks together cost, since each holds the data of those before it
@@ -54,8 +55,10 @@ class Compared:
 
     @property
     def is_in_doubt(self) -> bool:
-        """The owner's calls cannot be had at will, so they hold up an answer only if they look worse."""
-        return bool(self.contrast and self.contrast.looks_worse) if self.client else not self.is_no_worse
+        """The owner's calls cannot be had at will, so only a likely loss in them holds up an answer."""
+        if not self.client:
+            return not self.is_no_worse
+        return bool(self.contrast and self.contrast.looks_worse and self.contrast.p < _LIKELY)
 
 
 @dataclass(frozen=True, kw_only=True)

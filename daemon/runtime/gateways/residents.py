@@ -59,7 +59,7 @@ class Residents:
             return
         old, new = (before or {}).get(name), after.get(name)
         _note_window(row, (new or old or latest).context_length)
-        # GPU row.gpu_ratio = new.gpu_ratio if new else None
+        row.gpu_ratio = new.gpu_ratio if new else None
         if row.status != 200 or before is None:
             return
         row.model = latest.name  # in its own letter case
