@@ -65,8 +65,10 @@ bench-%: .venv/has-tools
 bench-sharing: .venv/has-tools .venv-agents/has-agents
 	$(MODULE) tests.benchmarks.sharing $(ARGS)
 
+bench-drills.with_agent bench-overflow: .servers/ollama/bin
+
 # Real agents, in a network namespace that has only loopback. Needs micromamba, unshare and ip.
-bench-turns bench-openclaw_notes: .venv/has-tools .agents/has-agents
+bench-turns bench-openclaw_notes bench-drills.with_agent: .venv/has-tools .agents/has-agents
 	PATH="$(CURDIR)/.agents/node/bin:$(CURDIR)/.agents/bin:$$PATH" unshare --map-root-user --net \
 		sh -c 'ip link set lo up && $(MODULE) tests.benchmarks.$(@:bench-%=%) $(ARGS)'
 

@@ -1,7 +1,7 @@
 """Real faults between a real opencode and Granite on Ollama: is each told, after how many turns, and as what?
 
 It takes one healthy baseline, and starts each drill from a copy. Run it again to go on where it stopped. It
-runs in a network namespace that has only loopback, as `make bench-agent-drills` does.
+runs in a network namespace that has only loopback, as `make bench-drills.with_agent` does.
 """
 
 import argparse
@@ -83,8 +83,7 @@ class AgentRig(rig.Rig):
         if not ((folder := self.folder / "baseline") / rig.RESULT).exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            with self._running(folder) as (_, daemon, agent):
-                self._wait(daemon, self.settle_s)  # for the canary
+            with self._running(folder) as (_, _, agent):
                 for _ in range(_BASELINE_TURNS):
                     agent.take_turn()
             (folder / rig.RESULT).write_text("{}")
@@ -129,7 +128,7 @@ def main():
     add = parser.add_argument
     add("--only", nargs="*", choices=[drill.name for drill in DRILLS], help="with no name, the baseline")
     add(
-        "--folder", type=Path, default=Path("build/agent-drills"), help="keeps each drill's database and logs"
+        "--folder", type=Path, default=Path("build/agent_drills"), help="keeps each drill's database and logs"
     )
     add("--ollama", type=Path, default=Path(".servers/ollama/bin/ollama"))
     add("--watch", type=parse_duration, default="15m", help="the longest wait for an incident")
@@ -138,7 +137,7 @@ def main():
         sys.exit("This runs a real agent, so it needs a network namespace that has only loopback.")
     os.environ.pop("OLLAMA_HOST", None)
     supplies = SimpleNamespace(ollama=options.ollama.resolve(), model=granite())
-    drills = AgentRig(options.folder.resolve(), supplies, baseline_s=0, settle_s=20, watch_s=options.watch)
+    drills = AgentRig(options.folder.resolve(), supplies, baseline_s=0, settle_s=0, watch_s=options.watch)
     drills.baseline()
     chosen = [drill for drill in DRILLS if options.only is None or drill.name in options.only]
     rows = [_row(drill, drills.play(drill)) for drill in chosen]
