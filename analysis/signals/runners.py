@@ -82,7 +82,8 @@ def findings(look: Look) -> Iterator[Finding]:
 def _loaded_twice(look: Look, name: str, tree: Trees, running: Running) -> Finding | None:
     now, found = float(tree.ts[-1]), _listed_twice(tree) or _held_twice(tree, running)
     lasting = found and len(tree.between(found[1])) >= _GRACE_SAMPLES
-    if not found or not lasting or now - found[1] < min(_EXPIRY_S, (now - tree.ts[0]) / 6):
+    is_compared = found and look.history.calls.between(found[1]).in_study.any()  # two builds, on purpose
+    if not found or not lasting or is_compared or now - found[1] < min(_EXPIRY_S, (now - tree.ts[0]) / 6):
         if not np.isfinite(tree.spare_runners).any() and not any(running.values()):
             return None
         drift = without_baseline(False, len(tree))

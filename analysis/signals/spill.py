@@ -64,7 +64,9 @@ _RESTARTS = (EventKind.SERVER_VERSION_CHANGED, EventKind.FLAGS_CHANGED, EventKin
 
 def findings(look: Look) -> Iterator[Finding]:
     history = look.history
-    for gateway, every in history.traffic[np.isfinite(history.traffic.gpu_ratio)].by("gateway"):
+    # An embedder that makes room for a larger model costs little.
+    listed = np.isfinite(history.traffic.gpu_ratio) & ~history.traffic.has("route", "embeddings", "rerank")
+    for gateway, every in history.traffic[listed].by("gateway"):
         for model, calls in every.between(baseline_start(history, gateway)).by("model"):
             if not calls[-1:].has("tier", "").all():
                 continue

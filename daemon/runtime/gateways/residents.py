@@ -59,7 +59,8 @@ class Residents:
             return
         old, new = (before or {}).get(name), after.get(name)
         _note_window(row, (new or old or latest).context_length)
-        row.gpu_ratio = new.gpu_ratio if new else None
+        if new and row.status == 200:  # else it may still be loading
+            row.gpu_ratio = new.gpu_ratio
         if row.status != 200 or before is None:
             return
         row.model = latest.name  # in its own letter case

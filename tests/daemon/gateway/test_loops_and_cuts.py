@@ -177,6 +177,7 @@ async def test_a_new_turn_counts_afresh_and_a_retry_is_resent_but_no_repeat(monk
 def test_ollamas_window_shows_a_cut(sent, read, window, error, cut):
     row = SeenCall(ts=0, gateway="home", model="tiny", sent_tokens=sent, prompt_tokens=read, error=error)
     row.truncated, residents = False if read else None, Residents("http://127.0.0.1:1")
+    row.status = 200
     listed = OllamaModel(name="tiny", context_length=window, size=100, size_vram=60)
     residents._ever_listed = listing = {"tiny:latest": listed}
     residents.fill_in(row, None, listing)
