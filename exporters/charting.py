@@ -58,11 +58,11 @@ class Plotter:
     verdicts: Sequence[Verdict]
     is_live: bool = True  # the span ends now, so that the present limits belong in it
 
-    def routine(self) -> list[Plot]:
+    def routine(self, sources: Iterable[series.Source] = series.SOURCES) -> list[Plot]:
         """Each subject's together, and the tiers first."""
         declared = dict.fromkeys(itertools.chain(*charts_by_signal().values()))
         found: list[Plot] = []
-        for source, is_share in itertools.product(series.SOURCES, (False, True)):
+        for source, is_share in itertools.product(sources, (False, True)):
             if charts := [
                 c for c in declared if c.is_routine and (c.source, _is_share(c)) == (source, is_share)
             ]:

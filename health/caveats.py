@@ -11,6 +11,7 @@ from soakd.storage.records import Decision, Json, Restart
 from soakd.storage.restarts import given_up
 
 DESTINATION_PREFIX = "notify/"
+REFUSED_KEY = "config_refused"  # the `ts` of a reload that failed
 _LISTED = 5
 
 
@@ -37,10 +38,18 @@ class Caveats:
     muted_until: dict[str, float]
     restarts: list[Restart]  # the latest first
     restarts_stopped: list[str]
+    config_refused_ts: float | None  # until a config is accepted
+
+    @property
+    def refusal(self) -> str | None:
+        if self.config_refused_ts is None:
+            return None
+        return f"A config was refused on {moment(self.config_refused_ts)}, and the old one stays in force."
 
     @property
     def lines(self) -> list[str]:
         return [
+            *([f"{self.refusal} `soakd check` says why."] if self.refusal else []),
             *(each.problem for each in self.destinations if each.problem),
             *(f"{subject} is muted until {moment(end)}." for subject, end in self.muted_until.items()),
             *map(giving_up, self.restarts_stopped),
@@ -54,6 +63,7 @@ def caveats(connection: Connection, now: float) -> Caveats:
         muted_until(decisions, now),
         restarts[::-1][:_LISTED],
         sorted(given_up(restarts, decisions)),
+        queries.state(connection, REFUSED_KEY).get("ts"),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean
 
 import sqlalchemy as sa
@@ -12,6 +13,9 @@ from soakd.storage.speed import speed_of
 
 RUN_KEY, REPETITION_KEY = "run", "trial"  # in a study task's detail, as released
 CACHE_HIT_KEY = "cache_hit"  # likewise, of a task that repeats the previous prompt
+DISTURBANCE_KEY = "disturbance"  # a label, of a task whose timings are left out: cold or contended
+_ROUNDING_S = 0.001
+_TIMINGS = ("duration_s", "ttft_s", "decode_tps", "queue_delay_s", "generating_at_once")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +86,10 @@ def _observe(task: Task, calls: list[Call], recall: Recall | None, is_strict: bo
     figures = _of_task(task, calls) | (_of_calls(calls) if task.outcome in GRADED and calls else {})
     if is_strict and calls:
         figures |= _timings_that_count(task, calls[0])
-        detail["disturbance"] = "cold" if calls[0].cold else "contended" if calls[0].contended else None
+        detail[DISTURBANCE_KEY] = "cold" if calls[0].cold else "contended" if calls[0].contended else None
+    elif _ran_beside_other_work(calls):
+        figures |= dict.fromkeys(_TIMINGS)
+        detail[DISTURBANCE_KEY] = "contended"
     figures |= _of_recall(recall) if recall else {}
     figures |= {key: value for key, value in detail.items() if isinstance(value, int | float)}
     return Observation(
@@ -96,6 +103,13 @@ def _observe(task: Task, calls: list[Call], recall: Recall | None, is_strict: bo
         figures={name: float(value) for name, value in figures.items() if value is not None},
         labels={key: str(value).lower() for key, value in detail.items() if isinstance(value, str | bool)},
     )
+
+
+def _ran_beside_other_work(calls: list[Call]) -> bool:
+    """Calls that a task sends at once contend by design, so there only a busy neighbour tells."""
+    spans = sorted((call.ts, call.ts + (call.total_s or 0)) for call in calls)
+    is_fanned_out = any(later[0] < earlier[1] - _ROUNDING_S for earlier, later in pairwise(spans))
+    return any(call.neighbour if is_fanned_out else call.contended for call in calls)
 
 
 def _of_task(task: Task, calls: list[Call]) -> dict[str, float | None]:

@@ -9,9 +9,11 @@ from soakd.common.units import DAY, HOUR
 from soakd.storage import queries, schema
 from soakd.storage.records import Traffic, WaitHour
 from soakd.storage.traffic import ORIGIN
+from soakd.storage.turn_columns import AGED_KEY
 
 SERVER_PREFIX = "gateway_server/"  # by gateway: the `product` behind it, as far as its replies tell
 _SUMMED_KEY = "waits_summed"  # `wait_curve` names it too
+_ROUNDING_S = 0.001
 _COLUMNS = ", ".join(field.name for field in fields(WaitHour))
 
 
@@ -81,6 +83,24 @@ def totals_since(connection: sa.Connection, since: float) -> list[WaitHour]:
     return _read(connection, _summed(_from(connection, since), "min(ts)"))
 
 
+def totals_between(connection: sa.Connection, since: float, until: float) -> list[WaitHour]:
+    """Whole hours come from their sums. Where rows were thinned, an end moves to the next such hour."""
+    done, aged = _summed_until(connection), queries.state(connection, AGED_KEY).get("rowid", 0)
+    whole_from = f"SELECT ts FROM traffic WHERE rowid > {aged:d} ORDER BY rowid LIMIT 1"
+    thinned_until = (aged and connection.scalar(sa.text(whole_from))) or -math.inf
+    since, until = (_hour_from(connection, ts) if ts < thinned_until else ts for ts in (since, until))
+    start = min(_hour_from(connection, since - _ROUNDING_S), until)
+    end = max(_hour_from(connection, until + _ROUNDING_S) - HOUR, start)
+
+    def rows(first: float, last: float, after_rowid: int = 0) -> str:
+        return _parts(f"t.ts >= {first!r} AND t.ts < {last!r} AND +t.rowid > {after_rowid:d}")
+
+    parts = f"""SELECT {_COLUMNS} FROM wait_hours WHERE ts >= {start - 1!r} AND ts < {end - 1!r}
+        UNION ALL {rows(start, end, after_rowid=done)}
+        UNION ALL {rows(since, start)} UNION ALL {rows(end, until)}"""
+    return _read(connection, _summed(parts, "min(ts)"))
+
+
 def course_since(connection: sa.Connection, since: float) -> list[WaitHour]:
     """In order: closed hours, and then the calls of the present one."""
     return _read(connection, f"SELECT * FROM ({_from(connection, since)}) ORDER BY ts")
@@ -90,8 +110,19 @@ def _of_turn(turn: int) -> str:
     return f"t.turn = {turn:d} AND t.ts BETWEEN {turn / 1e6 - HOUR!r} AND {turn / 1e6 + 7 * DAY!r}"
 
 
-def totals_of_turn(connection: sa.Connection, turn: int) -> list[WaitHour]:
-    return _read(connection, _summed(_parts(_of_turn(turn)), "min(ts)"))
+def totals_of_turn(
+    connection: sa.Connection, turn: int, span: tuple[float, float] | None = None
+) -> list[WaitHour]:
+    """`span` has the times of its first and last call, which spares a search."""
+    which = f"t.turn = {turn:d} AND t.ts BETWEEN {span[0]!r} AND {span[1]!r}" if span else _of_turn(turn)
+    return _read(connection, _summed(_parts(which), "min(ts)"))
+
+
+def calls_of_turn(connection: sa.Connection, turn: int) -> list[Traffic]:
+    """In the order in which they ended, which is the order of their shares of the wait."""
+    calls = schema.traffic.alias("t")
+    query = sa.select(calls).where(sa.text(_of_turn(turn))).order_by(sa.text("t.rowid"))
+    return [Traffic(**row) for row in connection.execute(query).mappings()]
 
 
 def call(connection: sa.Connection, call_id: int | None) -> Traffic | None:

@@ -11,12 +11,12 @@ from soakd.common.errors import SoakdError
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.runtime.gateways.children import GatewayChildren
 from soakd.daemon.runtime.output.display import Display
+from soakd.daemon.runtime.plans.run_facts import refuse_plan
 from soakd.daemon.runtime.wiring import Runtime
 from soakd.daemon.support.concurrency import exit_despite_hung_threads, task_group
 from soakd.daemon.support.memory_use import share_one_heap
 from soakd.daemon.support.systemd import notify
 from soakd.exporters.metrics import LiveMetrics
-from soakd.storage.event_kinds import EventKind
 from soakd.storage.writer import Writer
 
 _LONG_COUNT_S = 2
@@ -90,7 +90,7 @@ class Daemon:
         except Exception as error:  # whatever is wrong with the new config, the old one works
             message = f"The old config stays in force. {error}"
             if self._runtime:
-                self._runtime.recorder.event(EventKind.CONFIG_REJECTED, "soakd", message)
+                refuse_plan(self._runtime.recorder, message)
             else:
                 self._display.say("config_rejected", message)
             notify("READY=1")

@@ -31,7 +31,7 @@ from soakd.daemon.runtime.plans import run_facts
 from soakd.daemon.runtime.plans.expected_cost import impact
 from soakd.daemon.runtime.restarts.restarter import Restarter, RestartLog
 from soakd.daemon.runtime.schedules.fingerprints import keep_fingerprints
-from soakd.daemon.runtime.schedules.lane import build_lanes
+from soakd.daemon.runtime.schedules.lane import Lane, build_lanes
 from soakd.daemon.runtime.schedules.maintenance import Maintenance
 from soakd.daemon.runtime.schedules.sampling import Sampling
 from soakd.daemon.runtime.schedules.scheduler import ClockWatch, Scheduler
@@ -80,10 +80,12 @@ class Runtime:
         self._decisions = Decisions(plan.config.database, recorder)
         self._restarts = RestartLog(plan.config, recorder)
         self._messages: Messages | None = None
+        self._lanes: list[Lane] = []
         live = LiveRun(
             metrics=metrics.render,
             health=lambda: self._monitor.health,
             unsaved=lambda: self._monitor.from_memory() if recorder.outage else {},
+            activity=lambda: [lane.activity() for lane in self._lanes],
             page_url=lambda: self.current.plan.config.notify.page_url,
         )
         self._web = WebService(plan.config, live, recorder, display)
@@ -115,6 +117,7 @@ class Runtime:
             tiers.watch_store(name, partial(WORKERS.store_pid, name))
         run_facts.describe_tiers(config, recorder)
         lanes = build_lanes(plan, tiers, self._admission, machines, recorder) if self._scheduled else []
+        self._lanes = lanes
         if self._scheduled:
             run_facts.begin_plan(plan, recorder)
             self._metrics.declare(

@@ -1,1 +1,1 @@
-"""The live page, and the JSON API that it reads. Nothing here loads NumPy."""
+"""The live page, and the JSON API that it reads."""

@@ -30,10 +30,26 @@ _MARKED = {
 }
 
 
-def charts(connection: Connection, health: HealthNow, span: TimeRange, incident: Incident | None) -> Json:
+def _section(source: series.Source) -> str:
+    if source.subject == series.TRAFFIC.subject:
+        return "agent"
+    if source.table in (series.RECALLS.table, series.NOTES.table):
+        return "retrieval"
+    return "tiers" if source.table in (series.TASKS.table, series.CALLS.table) else "machine"
+
+
+SECTIONS = tuple(dict.fromkeys(map(_section, series.SOURCES)))
+
+
+def charts(
+    connection: Connection, health: HealthNow, span: TimeRange, incident: Incident | None, section: str | None
+) -> Json:
+    sources = [source for source in series.SOURCES if section in (None, _section(source))]
     plotter = Plotter(connection, (span.since, span.until), health.verdicts, span.is_live)
     plots = (
-        list(islice(plotter.evidence(_signs(incident)), _MOST_EVIDENCE)) if incident else plotter.routine()
+        list(islice(plotter.evidence(_signs(incident)), _MOST_EVIDENCE))
+        if incident
+        else plotter.routine(sources)
     )
     shown = [
         asdict(replace(plot, lines=[]))

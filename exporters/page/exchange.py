@@ -1,7 +1,7 @@
 """What passes between the daemon and the child that renders the page."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from soakd.storage.records import Json
 
@@ -14,6 +14,8 @@ class PageRequest:
     may_read_text: bool
     running: bool
     unsaved: Json  # incidents, and the host's last sample
+    daemon_pid: int | None = None
+    lanes: list[Json] = field(default_factory=list)  # each a `LaneActivity`
 
 
 @dataclass(frozen=True)

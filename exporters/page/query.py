@@ -1,12 +1,14 @@
 """A request's parameters, and the span of time that they name."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import parse_qsl
+from zoneinfo import ZoneInfo
 
-from soakd.common.units import DAY, HOUR, MINUTE
+from soakd.common.units import DAY, HOUR, MINUTE, parse_duration
 from soakd.exporters.page.exchange import BadPageRequest
 from soakd.health.state import present_time
 from soakd.storage import listings
@@ -44,6 +46,25 @@ class PageQuery:
             raise BadPageRequest(400, f"`{name}` should be a whole number.")
         return int(text) if text else None
 
+    def choice(self, name: str, choices: Collection[str]) -> str | None:
+        if (text := (self.text(name) or "").lower()) and text not in choices:
+            raise BadPageRequest(400, f"`{name}` is one of: {', '.join(choices)}.")
+        return text or None
+
+    def seconds(self, name: str) -> float | None:
+        if not (text := self.text(name)):
+            return None
+        try:
+            return float(text) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text) else parse_duration(text)
+        except ValueError:
+            raise BadPageRequest(400, f"`{name}` takes a time such as 30s or 2min.") from None
+
+    def zone(self) -> ZoneInfo | None:
+        try:
+            return ZoneInfo(name) if (name := self.text("zone")) else None
+        except (LookupError, ValueError, OSError):
+            raise BadPageRequest(400, "`zone` takes the name of a time zone, such as Europe/Paris.") from None
+
     def time_range(self, connection: Connection) -> TimeRange:
         """The whole run, unless `since` or `until` says otherwise."""
         now = present_time(connection)
@@ -52,7 +73,8 @@ class PageQuery:
         if since is None:
             since = min(listings.first_ts(connection) or now, end - MINUTE)
         if since >= end:
-            raise BadPageRequest(400, "`since` should be before `until`, and in the past.")
+            fault = "is in the future" if since >= now else "is not before its end (`until`)"
+            raise BadPageRequest(400, f"The range's start (`since`) {fault}.")
         return TimeRange(since, end, is_live)
 
     def _moment(self, name: str, now: float) -> float | None:

@@ -3,25 +3,19 @@
 import gzip
 import json
 import math
-import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from soakd.common.errors import SoakdError
 from soakd.exporters import templating
-from soakd.exporters.page import assets, listings, status
-from soakd.exporters.page.charts import charts
+from soakd.exporters.page import api, assets
 from soakd.exporters.page.exchange import BadPageRequest, PageRequest, PageResponse, failure
-from soakd.exporters.page.query import PageQuery
 from soakd.exporters.report.page_notice import with_present_health
-from soakd.health.snapshot import take_snapshot
 from soakd.health.state import HealthNow, next_step, stored_health
 from soakd.storage import queries
 from soakd.storage.connection import Connection, reading
 from soakd.storage.files import REPORT_SUFFIX, beside
-from soakd.storage.listings import work_totals
-from soakd.storage.records import Json
 
 _HTML, _WORTH_PACKING_BYTES = "text/html; charset=utf-8", 2000
 # plotly.js writes its own styles.
@@ -71,7 +65,7 @@ def _content(database: Path, request: PageRequest) -> tuple[str, bytes]:
             file = beside(database, REPORT_SUFFIX)
             report = file.read_bytes() if file.is_file() else _NO_REPORT_YET
             return _HTML, with_present_health(report, _health(connection, request))
-        document = _api(connection, request, database)
+        document = api.answer(connection, request, database)
     return "application/json", json.dumps(_finite(document), separators=(",", ":")).encode()
 
 
@@ -101,33 +95,3 @@ def _shell(connection: Connection, request: PageRequest) -> str:
             chart_library=assets.chart_library()[0],
         )
     )
-
-
-def _api(connection: Connection, request: PageRequest, database: Path) -> Json:
-    query, parts = PageQuery(request.query), request.path.split("/")[3:]
-    number = int(parts[1]) if parts[1:] and re.fullmatch(r"[0-9]{1,15}", parts[1]) else None
-    match parts:
-        case ["status"]:
-            span = query.time_range(connection)
-            now = take_snapshot(connection, request.running, request.unsaved)
-            return status.status(now, span, work_totals(connection, span.since, span.until))
-        case ["charts"]:
-            health, wanted = _health(connection, request), query.whole("incident")
-            incident = None if wanted is None else status.find_incident(health, wanted)
-            return charts(connection, health, query.time_range(connection), incident)
-        case ["incidents", _] if number is not None:
-            return status.incident(connection, _health(connection, request), number)
-        case ["tasks"]:
-            return listings.tasks(connection, query)
-        case ["traffic"]:
-            return listings.owners_calls(connection, query)
-        case ["tasks", _] if number is not None:
-            return listings.task(connection, number)
-        case ["tasks", _, "trace"] if number is not None:
-            if not request.may_read_text:
-                where = f"{database.name}.token, beside the database"
-                raise BadPageRequest(
-                    401, f"From another machine, prompts and replies need the token in {where}."
-                )
-            return listings.trace(connection, number)
-    raise BadPageRequest(404, "The API has no such route.")

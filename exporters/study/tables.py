@@ -8,6 +8,7 @@ from soakd.analysis.studies.results import ArmSpec, Results
 from soakd.analysis.studies.text import NO_FIGURE, StudyTable, format_estimate
 from soakd.common.formatting import count, listing
 from soakd.storage.records import GRADED, Json
+from soakd.storage.studies import DISTURBANCE_KEY
 
 _ESTIMATES = {
     "estimated_watts": "Cost is an estimate, from busy time and the watts in the config.",
@@ -72,6 +73,9 @@ def gaps(results: Results) -> list[str]:
     if "cost_usd" in results.design.figures:
         bases = {row.labels.get("cost_basis", "") for row in results.rows}
         notes += [note for basis, note in _ESTIMATES.items() if basis in bases]
+    if contended := [row for row in results.rows if row.labels.get(DISTURBANCE_KEY) == "contended"]:
+        share = f"{len(contended):,} of {count(len(results.rows), 'task')}"
+        notes.append(f"Timings are left out for {share}, which ran beside other work on the server.")
     ungraded = [row for row in results.rows if row.outcome not in GRADED]
     for reason, tasks in Counter(row.reason for row in ungraded).items():
         arms = list(dict.fromkeys(row.arm for row in ungraded if row.reason == reason))

@@ -206,8 +206,10 @@ class Shift:
             if not (wait_s := machine.pace.wait_s(expected_s, self.rank) if self._paced else 0):
                 return
             machine.leases.release()
+            self._aside_for = wording.PACE
             with machine.pace.holding_back():
                 await self._wait_in_place(machine, min(wait_s, _RECHECK_S))
+            self.go_on()
 
     async def _wait_in_place(self, machine: Machine, seconds: float) -> None:
         """Other rounds wait behind it, or small ones would use up the room that it waits for."""

@@ -1,6 +1,7 @@
-"""Words for what `check`, `compare` and `study` wait for beside a running daemon."""
+"""Words for what a round waits for, as the page, `check`, `compare` and `study` tell it."""
 
 PAUSE = "the end of the daemon's pause. `soakd pause 0` ends it now"
+PACE = "room within `max_busy`"
 _WORK = {
     "lent": "a `soakd check`",
     "probe": "the daemon's probe of the host",

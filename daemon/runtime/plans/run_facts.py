@@ -20,6 +20,7 @@ from soakd.daemon.samplers import files
 from soakd.daemon.samplers.processes import boot_id
 from soakd.daemon.workloads.base import fingerprint
 from soakd.daemon.workloads.table import Unavailable
+from soakd.health.caveats import REFUSED_KEY
 from soakd.storage import queries
 from soakd.storage.connection import Connection, reading
 from soakd.storage.event_kinds import EventKind
@@ -116,6 +117,13 @@ def begin_plan(plan: Plan, recorder: Recorder) -> None:
             EventKind.CONFIG_CHANGED, "soakd", f"Config changed: {', '.join(changed)}.", sections=changed
         )
     recorder.add(State(key="config", value=hashes))
+    if recorder.state(REFUSED_KEY):
+        recorder.add(State(key=REFUSED_KEY, value={}))
+
+
+def refuse_plan(recorder: Recorder, message: str) -> None:
+    recorder.event(EventKind.CONFIG_REJECTED, "soakd", message)
+    recorder.add(State(key=REFUSED_KEY, value={"ts": time.time()}))
 
 
 def _prepare_state_folders(plan: Plan, schedules: dict[str, Json], recorder: Recorder) -> None:

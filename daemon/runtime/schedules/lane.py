@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import anyio
@@ -15,6 +16,7 @@ from soakd.daemon.config.cron import cron_trigger
 from soakd.daemon.config.model import ScheduleConfig
 from soakd.daemon.config.plan import Plan
 from soakd.daemon.execution.admission import Admission
+from soakd.daemon.execution.machine import waiting
 from soakd.daemon.execution.machine.leases import Machine, Machines, Shift
 from soakd.daemon.execution.machine.pace import Demand
 from soakd.daemon.execution.recorder import Recorder
@@ -26,6 +28,7 @@ from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.runtime.schedules.scheduler import Timer
 from soakd.daemon.workloads.base import Ungraded, Workload
+from soakd.health.activity import LaneActivity
 from soakd.storage.records import GRADED, State, Task
 
 LANE_PREFIX = "lane/"
@@ -67,6 +70,7 @@ class Lane:
         self._busy_s: dict[str, float] = dict(saved.get("busy_s", {}))
         self._due = anyio.Event()
         self._missed = 0
+        self._shift: Shift | None = None  # of the round under way
         self._ended = time.monotonic()
         self._guard = ErrorGuard(recorder, name)
         self._declare_demand()
@@ -110,7 +114,7 @@ class Lane:
 
     async def _play(self) -> None:
         self._started, ts, self._missed = time.monotonic(), time.time(), 0
-        shift = Shift(
+        shift = self._shift = Shift(
             self.key,
             urgent=self._workload.urgent,
             rank="control" if self.is_control else "ordinary",
@@ -135,7 +139,7 @@ class Lane:
                 await self._admission.wind_up(self._ladder, shift)
         finally:
             shift.leave()
-            self._ended = time.monotonic()
+            self._ended, self._shift = time.monotonic(), None
             # A round that was cut short before it did anything is not spent.
             if over or any(task.reason != "interrupted" for task in round.tasks):
                 self._number += 1
@@ -171,6 +175,21 @@ class Lane:
         if self._started is None or self._schedule.cron:
             return None
         return max(self._started + self.interval_s - time.monotonic(), self._stretched_wait_s())
+
+    def activity(self) -> LaneActivity:
+        doing = partial(LaneActivity, schedule=self.name, tiers=[tier.name for tier in self._ladder])
+        if self.tier.engine and not self.tier.engine.settled.is_set():
+            return doing(waits_for=waiting.engine(self.tier.name))
+        if shift := self._shift:
+            is_at_work = not shift.waits_for or any(map(shift.holds, self._machines.values()))
+            return doing(is_running=True) if is_at_work else doing(waits_for=shift.waits_for)
+        if self._schedule.cron:
+            due = cron_trigger(self._schedule.cron).get_next_fire_time(None, datetime.now(UTC))
+            return doing(next_ts=due and due.timestamp())
+        due_in_s = self.due_in_s() or 0
+        if due_in_s < 0:  # a tick that came during the last round was let go
+            due_in_s = 0 if self._due.is_set() else due_in_s % self.interval_s
+        return doing(next_ts=time.time() + due_in_s)
 
     async def play_extra(self, investigation: int, number: int, is_wanted: Callable[[], bool]) -> None:
         """A round of a burst. It leaves the lane's own numbers and times as they were."""

@@ -1,8 +1,9 @@
 """The ASGI application. It only checks a request and passes it on, so that a visitor delays no timing."""
 
 import json
+import os
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from soakd.daemon.runtime.web.access import may_read_text
 from soakd.daemon.runtime.web.renderer import Renderer
 from soakd.exporters.metrics import CONTENT_TYPE
 from soakd.exporters.page.exchange import PageRequest, PageResponse, failure
+from soakd.health.activity import LaneActivity
 from soakd.health.state import HealthNow, next_step
 from soakd.storage.records import Json
 
@@ -30,6 +32,7 @@ class LiveRun:
     metrics: Callable[[], bytes]
     health: Callable[[], HealthNow]
     unsaved: Callable[[], Json]  # what the database lacks, while it cannot be written
+    activity: Callable[[], list[LaneActivity]]
     page_url: Callable[[], str | None]
 
 
@@ -70,9 +73,12 @@ class Site:
             path=path,
             query=scope["query_string"].decode("latin-1"),
             takes_gzip="gzip" in headers.get("accept-encoding", ""),
-            may_read_text=path.endswith("/trace") and may_read_text(peer, headers, self._database),
+            may_read_text=path.endswith(("/trace", "/refusal"))
+            and may_read_text(peer, headers, self._database),
             running=run is not None,
             unsaved=run.unsaved() if run else {},
+            daemon_pid=os.getpid() if run else None,
+            lanes=[asdict(each) for each in run.activity()] if run and path.endswith("/progress") else [],
         )
         response = await self.renderer.render(request)
         if response and response.status != HTTPStatus.SERVICE_UNAVAILABLE:
