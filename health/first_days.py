@@ -37,13 +37,14 @@ def is_young(began_ts: float | None, now_ts: float) -> bool:
 
 
 def parts(now: Snapshot) -> Iterator[MeasuredPart]:
-    """A gap that has a reason overrules what was last measured."""
-    gaps = {gap.subject: gap for gap in now.health.gaps if gap.is_whole and not gap_wording.is_pending(gap)}
+    """An incident, or a gap that has a reason, overrules what was last measured."""
+    troubles = {
+        gap.subject: say.capitalised(gap_wording.summary([gap]))
+        for gap in now.health.gaps
+        if gap.is_whole and not gap_wording.is_pending(gap)
+    } | {each.subject: f"It has an open incident, number {each.id}" for each in reversed(now.health.open)}
     for part in _as_measured(now):
-        gap = gaps.get(part.name)
-        yield (
-            MeasuredPart(part.name, False, f"{say.capitalised(gap_wording.summary([gap]))}.") if gap else part
-        )
+        yield MeasuredPart(part.name, False, f"{troubles[part.name]}.") if part.name in troubles else part
 
 
 def _as_measured(now: Snapshot) -> Iterator[MeasuredPart]:
@@ -70,7 +71,7 @@ def _tier(tier: TierNow) -> MeasuredPart:
         text = f"{say.count(errors, 'task')} ended in an error." if errors else "It has had no task yet."
         return MeasuredPart(tier.tier, False if errors else None, text)
     speed = f", with its first token in {say.seconds(tier.ttft_s.present)}" if tier.ttft_s.present else ""
-    return MeasuredPart(tier.tier, True, f"{tier.model or 'The model'} answers{speed}.")
+    return MeasuredPart(tier.tier, True, f"It answers{speed}.")
 
 
 def _tree(tree: ProcessSample) -> MeasuredPart:

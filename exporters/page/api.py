@@ -64,7 +64,7 @@ _ROUTES: dict[str, Callable[[_Asked], Json]] = {
     "turns": lambda a: turns.turns(a.connection, a.query),
     "turns/ID": lambda a: turns.timeline(a.connection, a.query, a.number),
     "traffic": lambda a: listings.owners_calls(a.connection, a.query),
-    "tiers": lambda a: tiers.tiers(a.connection, a.query),
+    "tiers": lambda a: tiers.tiers(a.connection, a.query, a.health()),
     "tasks": lambda a: listings.tasks(a.connection, a.query),
     "tasks/ID": lambda a: listings.task(a.connection, a.number),
     "tasks/ID/trace": lambda a: listings.trace(a.with_text("prompts and replies need"), a.number),

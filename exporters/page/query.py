@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from urllib.parse import parse_qsl
 from zoneinfo import ZoneInfo
 
@@ -59,11 +59,16 @@ class PageQuery:
         except ValueError:
             raise BadPageRequest(400, f"`{name}` takes a time such as 30s or 2min.") from None
 
-    def zone(self) -> ZoneInfo | None:
-        try:
-            return ZoneInfo(name) if (name := self.text("zone")) else None
-        except (LookupError, ValueError, OSError):
-            raise BadPageRequest(400, "`zone` takes the name of a time zone, such as Europe/Paris.") from None
+    def zone(self) -> tzinfo | None:
+        """A browser may have a name for its zone that this machine lacks, so it sends its offset too."""
+        name, offset = self.text("zone"), self.text("utc_offset")
+        with suppress(LookupError, ValueError, OSError):
+            return ZoneInfo(name or "")
+        with suppress(ValueError):
+            return datetime.strptime(offset or "", "%z").tzinfo
+        if name or offset:
+            raise BadPageRequest(400, "`zone` takes a name such as Europe/Paris, and `utc_offset` -05:00.")
+        return None
 
     def time_range(self, connection: Connection) -> TimeRange:
         """The whole run, unless `since` or `until` says otherwise."""

@@ -3,7 +3,6 @@
 import gzip
 import json
 import math
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from soakd.storage.connection import Connection, reading
 from soakd.storage.files import REPORT_SUFFIX, beside
 
 _HTML, _WORTH_PACKING_BYTES = "text/html; charset=utf-8", 2000
-# plotly.js writes its own styles.
+# The charts place their parts with inline styles.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src data:; base-uri 'none'; form-action 'self'"
@@ -33,22 +32,15 @@ def respond(database: Path, request: PageRequest) -> PageResponse:
         return failure(error.status, str(error))
     except SoakdError as error:
         return failure(503, str(error))
-    is_library = request.path == f"/static/{assets.chart_library()[0]}"
     headers = {
         "content-type": kind,
         "content-security-policy": _POLICY,
-        "cache-control": "max-age=31536000, immutable" if is_library else "no-store",
+        "cache-control": "no-store",
         "vary": "accept-encoding",
     }
     if request.takes_gzip and len(body) > _WORTH_PACKING_BYTES:
-        packed = _packed_once(body) if is_library else gzip.compress(body, 1)
-        return PageResponse(200, headers | {"content-encoding": "gzip"}, packed)
+        return PageResponse(200, headers | {"content-encoding": "gzip"}, gzip.compress(body, 1))
     return PageResponse(200, headers, body)
-
-
-@lru_cache(maxsize=1)
-def _packed_once(body: bytes) -> bytes:
-    return gzip.compress(body, 1)
 
 
 def _content(database: Path, request: PageRequest) -> tuple[str, bytes]:
@@ -92,6 +84,6 @@ def _shell(connection: Connection, request: PageRequest) -> str:
             next_step=next_step,
             tiers=[name for name, facts in queries.states(connection, "tier/").items() if facts],
             simulated=queries.is_simulated(connection),
-            chart_library=assets.chart_library()[0],
+            scripts=assets.scripts(),
         )
     )

@@ -42,6 +42,7 @@ def status(connection: Connection, now: Snapshot, span: TimeRange) -> Json:
         "last_measured_ts": now.last_measured_ts,
         "last_sampled_ts": now.host and now.host.ts,
         "has_traffic": bool(now.traffic),
+        "gateways": [each.gateway for each in now.gateways],
         "arrivals": [each.text for each in now.arrivals],
         "next_step": now.next_step,
         "agents": _agents(now.agents),

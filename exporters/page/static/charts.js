@@ -1,182 +1,133 @@
-// Draws the API's charts with plotly.js, which is loaded only once the incidents are on the screen.
+// The API's line charts, with their baselines, limits, forecasts and marks.
 
 import { change } from "./address.js";
-import { element, update } from "./dom.js";
-import { fromWallTime, moment, show, sizeUnit, wallTime } from "./format.js";
+import { getOfRange } from "./api.js";
+import { levels, times } from "./axes.js";
+import { element, muted, percent } from "./dom.js";
+import { inOwnZone, moment, show } from "./format.js";
 
-const MARKS = { change: ["diamond", "◆ change"], restart: ["triangle-up", "▲ restart"], note: ["square", "■ note"] };
+const MARKS = { change: "◆", restart: "▲", note: "■" };
 const FORECAST_ROOM = 0.4; // of the range, to its right
 const NEAR_LIMIT = 4; // times the highest point; a limit further off would flatten the line
-let library;
+const SAME_TIME = 0.01; // of the range
+const LEAST_DRAG = 0.02; // of the chart's width
 
-const load = () =>
-  (library ??= new Promise((resolve, reject) => {
-    const failed = () => {
-      library = null;
-      reject(new Error("The chart library did not load."));
-    };
-    document.head.append(element("script", { src: document.body.dataset.chartLibrary, onload: resolve, onerror: failed }));
-  }));
-
-// plotly.js reads a few tags in its labels.
-const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-
-const isTouched = () => matchMedia("(pointer: coarse)").matches;
-const legend = Object.values(MARKS).map(([, name]) => name).join(", ");
-export const marksKey = `${isTouched() ? "Touch a chart for its values" : "Drag across a chart to zoom"}. Marks: ${legend}.`;
-
-export async function drawCharts(grid, { charts, marks, range }, onset) {
-  await load();
-  const names = charts.map((chart) => `${chart.subject}: ${chart.title}`);
-  if (String(names) !== grid.names) {
-    clearCharts(grid);
-    grid.names = String(names);
-    grid.append(...charts.map(frame));
-    if (!charts.length) grid.append(element("p", { class: "muted" }, "Nothing was measured in this range."));
-  }
-  for (const [index, chart] of charts.entries()) {
-    const own = marks.filter((mark) => [chart.subject, "host", "soakd", ...chart.related].includes(mark.subject));
-    if (grid.isConnected && grid.names === String(names)) await draw(grid.children[index], chart, own, range, onset);
-    await new Promise((resolve) => setTimeout(resolve));
-  }
+export async function chartGrid(values, onset) {
+  const { charts, marks, range } = await getOfRange("charts", values);
+  if (!charts.length) return muted("There is nothing to chart in this range.");
+  const how = matchMedia("(pointer: coarse)").matches ? "Touch a chart for its values" : "Drag across a chart to zoom";
+  const own = (chart) => marks.filter((mark) => [chart.subject, "host", "soakd", ...chart.related].includes(mark.subject));
+  return [
+    muted(`${how}. Marks: ${Object.entries(MARKS).map(([name, sign]) => `${sign} ${name}`).join(", ")}.`),
+    element("div", { class: "cards" }, charts.map((chart) => figure(chart, own(chart), range, onset))),
+  ];
 }
 
-export function clearCharts(parent) {
-  for (const plot of parent.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
-  parent.replaceChildren();
+function figure(chart, marks, range, onset) {
+  const reach = Math.max(...chart.lines.flatMap(({ points }) => points.map(([, value]) => value ?? 0)), chart.baseline ?? 0) || 1;
+  const showsLimit = chart.limit != null && (chart.forecast || chart.limit < NEAR_LIMIT * reach);
+  const top = chart.unit === "ratio" ? 1.14 : 1.2 * Math.max(reach, showsLimit ? chart.limit : 0);
+  const end = range.until + (chart.forecast ? FORECAST_ROOM * (range.until - range.since) : 0);
+  const across = (ts) => (ts - range.since) / (end - range.since);
+  const at = ([ts, value]) => `${(1000 * across(ts)).toFixed(1)} ${(1000 - (1000 * value) / top).toFixed(1)}`;
+  const path = (kind, d) => element("path", { class: kind, d });
+  const rule = (kind, ts) => path(kind, `M${at([ts, 0])}V80`);
+  const tone = (name, index) => (name === "errors" ? "errors" : `series-${index + 1}`);
+
+  const drawing = element(
+    "svg",
+    { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": "true" },
+    marks.slice(-30).map(({ ts }) => rule("grid", ts)),
+    chart.forecast && path("forecast", `M${wedge(chart, end).map(at).join("L")}Z`),
+    chart.baseline != null && path("baseline", `M${at([range.since, chart.baseline])}H1000`),
+    Boolean(showsLimit) && path("limit", `M${at([range.since, chart.limit])}H1000`),
+    onset ? rule("onset", onset) : null,
+    chart.lines.map(({ name, points }, index) => {
+      // A point between two gaps has no line to show it.
+      const isAlone = (n) => points[n - 1]?.[1] == null && points[n + 1]?.[1] == null;
+      const known = (draw) => points.map((point, n) => (point[1] == null ? "" : draw(at(point), n))).join("");
+      return [
+        path(`line ${tone(name, index)}`, known((place, n) => (points[n - 1]?.[1] == null ? "M" : "L") + place)),
+        path(`line dots ${tone(name, index)}`, known((place, n) => (isAlone(n) ? `M${place}h0` : ""))),
+      ];
+    }),
+  );
+  const signs = marks.map(({ ts, sort }) => element("i", { class: `mark ${sort}`, style: `left:${percent(across(ts))}` }, MARKS[sort]));
+  const plot = element("div", { class: "plot" }, levels(top, chart.unit), times(range.since, end), drawing, signs, element("i", { class: "cursor", hidden: true }));
+  const level = (name, isDrawn) => chart[name] != null && element("span", { class: name }, `${isDrawn ? "╌ " : ""}${name} ${show(chart[name], chart.unit)}`);
+  const keys = chart.lines.length > 1 && chart.lines.map(({ name }, index) => element("span", { class: `key ${tone(name, index)}` }, name));
+  const forecast = chart.forecast && element("span", { class: "limit" }, `may reach it from ${moment(Math.max(chart.forecast.earliest_ts, range.until))}`);
+  const whole = element(
+    "figure",
+    { class: "panel lines", tabindex: 0 },
+    element("figcaption", {}, element("b", {}, chart.subject), ` · ${chart.title}`),
+    plot,
+    element("output"),
+    element("div", { class: "keys" }, keys, level("baseline", true), level("limit", showsLimit), forecast),
+  );
+  listen(whole, plot, readings(chart, marks, range.until - range.since), range.since, end);
+  return whole;
 }
 
-function frame(chart) {
-  const caption = element("figcaption", {}, element("b", {}, chart.subject), ` · ${chart.title}`);
-  const figure = element("figure", { class: "panel", tabindex: 0 }, caption, element("div", { class: "plot" }), element("output"), element("div", { class: "levels" }));
-  figure.addEventListener("keydown", (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!move || !figure.readings) return;
-    event.preventDefault();
-    read(figure, Math.max(0, Math.min(figure.readings.length - 1, figure.at + move)));
-  });
-  return figure;
-}
-
-function read(figure, index) {
-  figure.at = index;
-  figure.querySelector("output").textContent = figure.readings[index].text;
+// From the last point to the earliest and the latest time at which it may reach the limit.
+function wedge({ lines, limit, forecast }, end) {
+  const [ts, value] = lines[0].points.at(-1), latest = forecast.latest_ts;
+  return [[ts, value], [Math.max(forecast.earliest_ts, ts), limit], ...(latest ? [[Math.max(latest, ts), limit]] : [[end, limit], [end, value]])];
 }
 
 // What the caption says at each point and each mark, in order of time.
-function readings(chart, marks) {
-  const byTime = new Map();
-  for (const { name, points } of chart.lines) {
-    for (const [ts, value] of points.filter(([, known]) => known != null)) {
-      byTime.set(ts, [...(byTime.get(ts) ?? []), `${chart.lines.length > 1 ? `${name} ` : ""}${show(value, chart.unit)}`]);
-    }
-  }
-  const values = [...byTime].map(([ts, parts]) => ({ ts, isValue: true, text: `${moment(ts)}: ${parts.join(", ")}` }));
-  const events = marks.map(({ ts, message }) => ({ ts, text: `${moment(ts)}: ${message}` }));
-  return [...values, ...events].sort((a, b) => a.ts - b.ts);
+function readings(chart, marks, length) {
+  const lines = chart.lines.map(({ name, points }) => [chart.lines.length > 1 ? `${name} ` : "", points.filter(([, value]) => value != null)]);
+  const moments = new Set(lines.flatMap(([, points]) => points.map(([ts]) => ts)));
+  // Each line has times of its own.
+  const near = (points, ts) => points.find(([at]) => at === ts) ?? points.findLast(([at]) => Math.abs(at - ts) < SAME_TIME * length);
+  const text = (ts) => lines.flatMap(([name, points]) => (near(points, ts) ? name + show(near(points, ts)[1], chart.unit) : [])).join(", ");
+  const values = [...moments].map((ts) => ({ ts, isValue: true, text: text(ts) }));
+  return [...values, ...marks.map(({ ts, sort, message }) => ({ ts, text: sort === "note" ? message : inOwnZone(message) }))].sort((a, b) => a.ts - b.ts);
 }
 
-function axisUnit(unit, highest) {
-  if (unit === "bytes") return [sizeUnit(highest)[0], ` ${sizeUnit(highest)[1]}`];
-  if (unit === "s") return highest < 1 ? [0.001, " ms"] : [1, " s"];
-  return unit === "ratio" ? [0.01, "%"] : [1, unit === "count" ? "" : ` ${unit}`];
-}
-
-async function draw(figure, chart, marks, range, onset) {
-  const values = chart.lines.flatMap(({ points }) => points.map(([, value]) => value ?? 0));
-  const reach = Math.max(...values, chart.baseline ?? 0) || 1;
-  const showsLimit = chart.limit != null && (chart.forecast || chart.limit < NEAR_LIMIT * reach);
-  const top = chart.unit === "ratio" ? 1.14 : 1.2 * Math.max(reach, showsLimit ? chart.limit : 0);
-  const [scale, suffix] = axisUnit(chart.unit, top);
-  const end = chart.forecast ? range.until + FORECAST_ROOM * (range.until - range.since) : range.until;
-  const palette = chart.unit === "ratio" ? ["accent", "bad"] : ["accent", "warn", "good", "muted"];
-
-  const traces = chart.lines.map(({ name, points }, index) => ({
-    name: asText(name),
-    x: points.map(([ts]) => wallTime(ts)),
-    y: points.map(([, value]) => value && value / scale),
-    customdata: points.map(([ts]) => ts),
-    text: points.map(([ts, value]) => `${moment(ts)}<br>${show(value, chart.unit)}`),
-    hoverinfo: "text",
-    mode: "lines+markers",
-    // A point between two gaps has no line to show it.
-    marker: { size: points.map((_, at) => (points[at - 1]?.[1] == null && points[at + 1]?.[1] == null ? 5 : 0)), opacity: 1 },
-    line: { color: colour(palette[index % palette.length]), width: 2 },
-  }));
-  traces.push(markTrace(marks, (0.96 * top) / scale));
-  if (chart.forecast) traces.push(forecastTrace(chart, scale, end));
-
-  const levels = [[chart.baseline, "muted"], [showsLimit ? chart.limit : null, "bad"]].filter(([y]) => y != null);
-  const rule = (ts, ink, dash) => ({ type: "line", x0: wallTime(ts), x1: wallTime(ts), yref: "paper", y0: 0, y1: 0.94, layer: "below", line: { color: colour(ink), width: 1, dash } });
-  const layout = {
-    height: 190,
-    margin: { l: 8, r: 8, t: 4, b: 8 },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    font: { family: "system-ui, sans-serif", size: 11, color: colour("muted") },
-    showlegend: chart.lines.length > 1,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
-    hovermode: "closest",
-    hoverdistance: 60,
+function listen(whole, plot, all, since, end) {
+  const cursor = plot.querySelector(".cursor");
+  let index = all.findLastIndex(({ isValue }) => isValue), dragged;
+  const tell = () => all[index] && (whole.querySelector("output").textContent = `${moment(all[index].ts)}: ${all[index].text}`);
+  const cover = (from, to) => {
+    cursor.hidden = false;
+    cursor.style.cssText = `left:${percent(Math.min(from, to))};width:${percent(Math.abs(to - from))}`;
+  };
+  const read = (wanted) => {
+    if (!all[wanted]) return;
+    index = wanted;
+    tell();
+    cover(...Array(2).fill((all[index].ts - since) / (end - since)));
+  };
+  const share = ({ clientX }, box = plot.getBoundingClientRect()) => Math.min(1, Math.max(0, (clientX - box.left) / box.width));
+  const follow = (event) => {
+    if (dragged != null) return cover(dragged, share(event));
+    // The marks are along the top.
+    const box = plot.getBoundingClientRect(), wantsMark = event.clientY < box.top + box.height / 6 && all.some(({ isValue }) => !isValue);
+    const distances = all.map(({ ts, isValue }) => (wantsMark === Boolean(isValue) ? Infinity : Math.abs(since + share(event) * (end - since) - ts)));
+    read(distances.indexOf(Math.min(...distances)));
+  };
+  plot.addEventListener("pointermove", follow);
+  plot.addEventListener("pointerleave", (event) => (cursor.hidden = event.pointerType === "mouse"));
+  plot.addEventListener("pointerdown", (event) => {
+    follow(event);
     // On a touch screen a drag has to scroll the page; the buttons zoom.
-    dragmode: isTouched() ? false : "zoom",
-    xaxis: { type: "date", range: [wallTime(range.since), wallTime(end)], nticks: 6, automargin: true, showgrid: false, tickangle: 0, tickformatstops: [{ dtickrange: [null, 59_999], value: "%H:%M:%S" }, { dtickrange: [60_000, 86_399_999], value: "%H:%M<br>%-d %b" }, { dtickrange: [86_400_000, null], value: "%-d %b" }] },
-    yaxis: { range: [(-0.02 * top) / scale, top / scale], fixedrange: true, ticksuffix: suffix, nticks: 5, automargin: true, gridcolor: colour("rule"), zerolinecolor: colour("rule") },
-    shapes: [
-      ...levels.map(([y, ink]) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y / scale, y1: y / scale, line: { color: colour(ink), width: 1, dash: "dash" } })),
-      ...marks.slice(-30).map(({ ts }) => rule(ts, "rule", "solid")),
-      ...(onset ? [rule(onset, "bad", "dot")] : []),
-    ],
-  };
-  const plot = figure.querySelector(".plot"), isNew = !plot.data;
-  await Plotly.react(plot, traces, layout, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
-  figure.readings = readings(chart, marks);
-  read(figure, figure.readings.findLastIndex(({ isValue }) => isValue));
-  const level = (name, isDrawn) => chart[name] != null && element("span", { class: name }, `${isDrawn ? "╌ " : ""}${name} ${show(chart[name], chart.unit)}`);
-  update(figure.querySelector(".levels"), level("baseline", true), level("limit", showsLimit));
-  if (isNew) listen(figure, plot);
-}
-
-const markTrace = (marks, y) => ({
-  x: marks.map(({ ts }) => wallTime(ts)),
-  y: marks.map(({ sort }) => (sort === "restart" ? 0.93 * y : y)), // a restart often comes with a note or a change
-  customdata: marks.map(({ ts }) => ts),
-  text: marks.map(({ message }) => asText(message.length > 50 ? `${message.slice(0, 49)}…` : message)),
-  hoverinfo: "text",
-  mode: "markers",
-  marker: { symbol: marks.map(({ sort }) => MARKS[sort][0]), size: 8, color: colour("ink") },
-  showlegend: false,
-});
-
-// A wedge from the last point to the earliest and the latest time at which it may reach the limit.
-function forecastTrace({ lines, limit, forecast }, scale, end) {
-  const [ts, value] = lines[0].points.at(-1);
-  const earliest = Math.max(forecast.earliest_ts, ts), latest = forecast.latest_ts;
-  const corners = [[ts, value], [earliest, limit], ...(latest ? [[Math.max(latest, ts), limit]] : [[end, limit], [end, value]]), [ts, value]];
-  return {
-    x: corners.map(([at]) => wallTime(at)),
-    y: corners.map(([, level]) => level / scale),
-    text: `May reach the limit from ${moment(earliest)}`,
-    hoverinfo: "text",
-    hoveron: "fills",
-    mode: "lines",
-    fill: "toself",
-    opacity: 0.35,
-    line: { color: colour("bad"), width: 1 },
-    showlegend: false,
-  };
-}
-
-function listen(figure, plot) {
-  const pick = ({ points: [point] }) => {
-    const index = figure.readings.findIndex(({ ts }) => ts === point?.customdata);
-    if (index >= 0) read(figure, index);
-  };
-  plot.on("plotly_hover", pick);
-  plot.on("plotly_click", pick);
-  plot.on("plotly_relayout", (moved) => {
-    const [since, until] = [moved["xaxis.range[0]"], moved["xaxis.range[1]"]];
-    if (since && until) change({ since: fromWallTime(since.slice(0, 19)), until: fromWallTime(until.slice(0, 19)) });
+    if (event.pointerType !== "mouse" || event.button) return;
+    dragged = share(event);
+    plot.setPointerCapture(event.pointerId);
   });
+  plot.addEventListener("pointerup", (event) => {
+    const shares = [dragged ?? share(event), share(event)].sort((a, b) => a - b);
+    const [from, to] = shares.map((each) => Math.round(since + each * (end - since)));
+    dragged = null;
+    if (shares[1] - shares[0] > LEAST_DRAG && from < to && from < all.at(-1)?.ts) change({ since: from, until: to });
+  });
+  whole.addEventListener("keydown", (event) => {
+    const wanted = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: all.length - 1 }[event.key];
+    if (wanted == null) return;
+    event.preventDefault();
+    read(wanted);
+  });
+  tell();
 }

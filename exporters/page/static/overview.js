@@ -1,116 +1,105 @@
-// The first view, and an incident with its evidence.
+// The first view: is anything wrong, how is the agent doing, and what would help most.
 
-import { link, parameters, range } from "./address.js";
-import { get } from "./api.js";
-import { badge, element, facts, table, withCode } from "./dom.js";
-import { duration, moment, show } from "./format.js";
+import { link, range } from "./address.js";
+import { get, getOfRange } from "./api.js";
+import { badge, disclosure, element, muted, panel, sentence, table, tile } from "./dom.js";
+import { count, covering, show } from "./format.js";
+import { incidentLine } from "./incident.js";
+import { costPanel, progressPanel } from "./machine.js";
+import { rangeName } from "./range.js";
+import { turnList } from "./turns.js";
+import { readWaits, waitPanel } from "./waits.js";
 
-const graded = ({ pass, fail, abstain }) => pass + fail + abstain;
-const passRate = (outcomes) => show(graded(outcomes) ? outcomes.pass / graded(outcomes) : null, "ratio");
+const FIRST_INCIDENTS = 2, SLOWEST_TURNS = 5, FEWEST_FOR_P95 = 20;
+const list = (lines) => lines.length > 0 && element("ul", { class: "labelled" }, lines);
 
-function heading(incident, status) {
-  const left = incident.closed_ts == null && incident.wall_ts && Math.max(0, incident.wall_ts - status.now_ts);
-  const mute = incident.closed_ts == null && status.muted_until[incident.subject];
-  return [
-    element(
-      "p",
-      {},
-      badge(incident.state),
-      left ? [" ", element("span", { class: "badge overdue" }, `may reach its limit in ${duration(left)}`)] : null,
-      mute ? [" ", badge("muted")] : null,
-    ),
-    element("h2", {}, incident.title),
-    element("p", {}, element("b", {}, incident.ending ? `${incident.ending}.` : withCode(incident.next_step))),
-  ];
+function wrong(status, open) {
+  const ofTheAgent = open.find(({ subject }) => status.gateways.includes(subject));
+  const later = open.slice(FIRST_INCIDENTS).filter((each) => each !== ofTheAgent), rest = later.length > 1 ? later : [];
+  const lines = (incidents) => list(incidents.map((each) => incidentLine(each, status)));
+  const others = [...new Set(rest.map(({ subject }) => subject))].join(", ");
+  return panel(
+    "Is anything wrong?",
+    lines(open.filter((each) => !rest.includes(each))),
+    rest.length > 0 && disclosure("incidents", `${rest.length} more incidents: ${others}`, lines(rest)),
+    !open.length && element("p", {}, status.state === "clear" && !status.is_young ? badge("stable", "no") : null, " No incident is open.", status.is_young && " A slow decline takes days to show, but an outage shows at once."),
+    status.warnings.map((text) => element("p", { class: "warning" }, sentence(text))),
+  );
 }
 
-function tierCard(tier, status) {
-  const beside = (now, baseline, unit) => [
-    element("b", {}, show(now, unit)),
-    baseline != null && element("span", { class: "muted" }, ` baseline ${show(baseline, unit)}`),
-  ];
-  const listed = (outcome, word) =>
-    tier.outcomes[outcome] > 0 && [", ", link({ ...range(), view: "tasks", tier: tier.tier, outcome }, `${show(tier.outcomes[outcome], "count")} ${word}`)];
+function agentTiles({ latest, usual }) {
+  const usually = (value, unit, more = "") => (value == null ? "no usual yet" : `usually ${show(value, unit)}${more}`);
+  const usualCover = usual?.priced_calls < usual?.calls ? `, for ${show(usual.priced_calls / usual.calls, "ratio")} of calls` : "";
   return element(
-    "article",
-    { class: "panel tier" },
-    element("h3", {}, `${tier.tier} `, badge(tier.state)),
-    element("p", { class: "muted" }, [tier.model, tier.last_ts && `last task ${moment(tier.last_ts)}`].filter(Boolean).join(" · ")),
-    facts([
-      ["First token", beside(tier.ttft_s, tier.baseline_ttft_s, "s")],
-      ["Decoding", beside(tier.decode_tps, tier.baseline_decode_tps, "tok/s")],
-      ["Passed", [passRate(tier.outcomes), listed("fail", "wrong"), listed("error", "errors")]],
-    ]),
+    "div",
+    { class: "tiles three" },
+    tile("Median wait", show(latest.p50_wait_s, "wait"), usually(usual?.p50_wait_s, "wait")),
+    tile("Finished", show(latest.finished_ratio, "ratio"), usually(usual?.finished_ratio, "ratio"), latest.open_turns > 0 && `${latest.open_turns} stopped at a tool call`),
+    latest.cost_usd == null
+      ? tile("Cost", "–", "no price is set")
+      : tile("Cost", show(latest.cost_usd, "usd"), covering(latest.priced_calls, latest.calls, "call"), usually(usual?.cost_usd_per_day, "usd", usualCover)),
   );
 }
 
-function workTable(work) {
-  const tasksOf = ({ schedule, tier }) => link({ ...range(), view: "tasks", schedule, tier }, `${schedule} on ${tier}`);
-  return table(
-    [
-      ["Work", tasksOf],
-      ["Graded", (row) => show(graded(row.outcomes), "count"), "wide"],
-      ["Passed", (row) => passRate(row.outcomes)],
-      ["Errors", (row) => show(row.outcomes.error, "count"), "wide"],
-      ["Time a pass", (row) => show(row.busy_per_pass_s, "s"), "wide"],
-      ["1,000 passes", (row) => show(row.cost_per_pass_usd && 1000 * row.cost_per_pass_usd, "usd")],
-    ],
-    work,
+function agent({ agents: { total, each }, arrivals, gateways }) {
+  const title = "How is my agent doing?", active = each.filter(({ latest }) => latest.calls);
+  if (!total?.latest.calls) {
+    const none = gateways.length ? "It has made no call through a gateway in the last 24 h." : "soakd sees none of its calls, since there is no gateway in front of it.";
+    return panel(title, element("p", {}, none), arrivals.map((text) => muted(sentence(text))));
+  }
+  const { latest, usual } = total, beside = (name, unit) => (one) => `${show(one.latest[name], unit)}${one.usual?.[name] == null ? "" : ` (usually ${show(one.usual[name], unit)})`}`;
+  const columns = [
+    ["Agent", (one) => link({ view: "turns", since: "24h", client: one.client, model: one.model }, one.name), "text"],
+    ["Turns", (one) => show(one.latest.turns, "count")],
+    ["Median wait", beside("p50_wait_s", "wait"), "text"],
+    ["Finished", beside("finished_ratio", "ratio"), "text"],
+  ];
+  const slowest = latest.turns >= FEWEST_FOR_P95 && `One turn in 20 took ${show(latest.p95_wait_s, "wait")} or more. `;
+  const flawed = latest.flawed_ratio > 0 && [link({ view: "turns", since: "24h", outcome: "flawed" }, `${show(latest.flawed_ratio, "ratio")} of its replies had a flaw`), usual?.flawed_ratio == null ? "." : `, usually ${show(usual.flawed_ratio, "ratio")}.`];
+  return panel(
+    title,
+    muted(`${total.name}: `, link({ view: "turns", since: "24h" }, count(latest.turns, "turn")), ` in the last 24 h${usual ? ", beside the 7 days before" : ""}.`),
+    agentTiles(total),
+    (slowest || flawed) && element("p", { class: "more" }, slowest, flawed),
+    active.length > 1 && disclosure("agents", `Each of ${active.length} clients and models`, table(columns, active)),
   );
 }
 
-export function overview(status) {
-  const evidence = (incident, text) => link({ incident: incident.id }, text);
-  const open = status.incident_records.filter((incident) => incident.closed_ts == null);
-  const past = status.incident_records.filter((incident) => incident.closed_ts != null);
-  const agent = [...status.arrivals, status.next_step && `Next: ${status.next_step}`].filter(Boolean);
-  return {
+function help(status, open, progress) {
+  const action = (text, ...why) => element("li", {}, element("b", {}, sentence(text)), why.length > 0 && element("small", {}, why));
+  const standing = status.suggestions.filter(({ mended }) => !mended), step = status.next_step ?? (standing.length ? null : progress?.next_step);
+  const turns = ({ client, cause }) => link({ view: "turns", since: "24h", client, cause }, "See those turns", { to: { anchor: "list" } });
+  const actions = [
+    ...(step ? [action(step)] : []),
+    ...standing.map((each) => action(each.advice ?? each.text, each.advice && sentence(each.text), " ", turns(each))),
+  ];
+  if (!actions.length && open.length) actions.push(action(open[0].next_step, sentence(open[0].title)));
+  const mended = status.suggestions.filter((each) => each.mended).map(({ text }) => element("li", {}, badge("stable", "mended"), " ", sentence(text)));
+  const nothing = status.agents.total?.latest.turns ? "Nothing stands out: no avoidable cause keeps taking a tenth of the wait." : "There is nothing to suggest until your agent's turns are seen.";
+  return panel("What would help most?", !actions.length && element("p", {}, nothing), element("ul", { class: "rows" }, actions, mended));
+}
+
+export async function* overview(status) {
+  const [open, past] = [true, false].map((isOpen) => status.incident_records.filter((each) => (each.closed_ts == null) === isOpen));
+  const progress = status.is_young && (await get("progress"));
+  yield {
     lead: [
-      open.map((incident) =>
-        element("article", { class: "panel conclusion" }, heading(incident, status), evidence(incident, `Why, and the evidence for incident ${incident.id}`)),
-      ),
-      element("ul", { class: "panel brief" }, status.warnings.map((text) => element("li", { class: "warning" }, element("span", {}, withCode(text))))),
-      element("ul", { class: "panel brief" }, agent.map((text) => element("li", { class: "plain" }, element("span", {}, withCode(text))))),
+      wrong(status, open),
+      element("div", { class: "pair" }, agent(status), help(status, open, progress || null)),
+      progress && progressPanel("The first days", progress, status),
     ],
     range: status.range,
-    body: [
-      element("div", { class: "tiers" }, status.tiers.map((tier) => tierCard(tier, status))),
-      element("ul", { class: "panel brief" }, past.map((incident) => element("li", {}, badge("over"), evidence(incident, incident.title)))),
-    ],
-    charts: range(),
-    tail: status.work.length > 0 && [
-      element("h2", {}, "Cost per completed task"),
-      element("p", { class: "muted" }, "Failures are paid for too, and an escalating tier sees only the harder items. The ", element("a", { href: "report" }, "full report"), " says which tier should do which work."),
-      element("div", { class: "panel" }, workTable(status.work)),
-    ],
   };
-}
-
-export async function incidentView(status) {
-  const given = parameters(), incident = await get(`incidents/${encodeURIComponent(given.incident)}`);
-  const onset = incident.since ?? incident.opened_ts, end = incident.closed_ts ?? status.now_ts;
-  const margin = Math.max((end - onset) / 2, 120);
-  const around = { since: Math.round(Math.max(onset - margin, Math.min(onset, status.range.since))), until: incident.closed_ts && end + margin < status.now_ts ? Math.round(end + margin) : null };
-  const shown = given.since || given.until ? range() : around;
-  const isTier = status.tiers.some(({ tier }) => tier === incident.subject);
-  const during = { view: "tasks", since: Math.round(onset), until: incident.closed_ts && Math.ceil(end), tier: isTier ? incident.subject : null };
-  return {
-    lead: element(
-      "article",
-      { class: "panel conclusion" },
-      heading(incident, status),
-      element("p", {}, withCode(incident.explanation)),
-      incident.restarts.map(({ ts, text }) => element("p", {}, `${moment(ts)}: ${text}`)),
-      element("p", { class: "muted" }, `Incident ${incident.id} was first seen ${moment(onset)} (the dotted line), and opened ${moment(incident.opened_ts)}. `, link(during, "Tasks since it began")),
-    ),
-    range: shown === around ? { since: around.since, until: around.until ?? status.now_ts, is_live: !around.until } : status.range,
-    charts: { ...shown, incident: incident.id },
-    onset,
-    tail: incident.verdicts.length > 0 && element(
-      "details",
-      { class: "panel" },
-      element("summary", {}, "The verdicts that it rests on"),
-      element("ul", { class: "brief" }, incident.verdicts.map(({ state, explanation }) => element("li", {}, badge(state), element("span", {}, withCode(explanation))))),
-    ),
+  if (status.has_traffic) {
+    yield { body: waitPanel(await readWaits()) };
+    const { rows, range: shown } = await getOfRange("turns", { ...range(), sort: "slowest", limit: SLOWEST_TURNS });
+    const more = link({ view: "turns", ...range() }, "All turns", { to: { anchor: "list" } });
+    yield { tail: rows.length > 0 && panel(`The slowest turns in ${rangeName(shown)}`, turnList(rows), element("p", {}, more)) };
+  }
+  yield {
+    end: [
+      past.length > 0 && panel("Incidents that are over", list(past.map((each) => incidentLine(each, status)))),
+      costPanel(await getOfRange("footprint", range())),
+    ],
   };
 }
