@@ -270,6 +270,9 @@ class _ModelTraffic:
         is_growing = drift.state == "degrading" and drift.shape == "creep"
         is_growing = is_growing and now - (drift.since or now) >= _SHORTEST_GROWTH_S
         full_ts, notes, window = None, [], latest(rows.context_tokens)
+        # A conversation grows until it is compacted, and one that has been as large before is no news.
+        earlier = quantile(sizes[rows.ts < (drift.since or now)], 0.99) or math.inf
+        is_growing = is_growing and (quantile(sizes[rows.ts > now - DAY], _LARGE_PROMPTS) or 0) > earlier
         if is_growing and window and drift.slope_per_day and drift.baseline and drift.current:
             large = quantile(sizes[rows.ts > now - DAY], _LARGE_PROMPTS) or drift.current
             a_day = drift.slope_per_day * drift.baseline * large / drift.current

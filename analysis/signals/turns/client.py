@@ -19,7 +19,7 @@ from soakd.analysis.judging.finding import Finding
 from soakd.analysis.judging.like_for_like import baseline_start
 from soakd.analysis.judging.look import Look
 from soakd.analysis.judging.signal import Signal
-from soakd.analysis.stats.arrays import median
+from soakd.analysis.stats.arrays import known, median
 from soakd.analysis.stats.drift.samples import PROVISIONAL_S
 from soakd.analysis.stats.drift.verdict import Drift, State
 from soakd.common import formatting as say
@@ -114,13 +114,9 @@ class ClientTurns:
         subjects = cause.subjects_of(self.history, tier) if tier else {"host"}
         cause.note_coincidences(finding, self.history, {self.gateway, *subjects}, self.first.ts)
         for part, sizes in (("system prompt", self.first.system_chars), ("tools", self.first.tools_chars)):
-            before, after = sizes[max(0, onset - _AROUND_ONSET) : onset], sizes[onset : onset + _AROUND_ONSET]
+            before, after = known(sizes[:onset][-LATEST_TURNS:]), sizes[onset : onset + _AROUND_ONSET]
             old, new = median(before), median(after)
-            if (
-                old
-                and new is not None
-                and abs(new - old) > 2 * max(np.ptp(before[:-2] if onset > 2 else before), 0)
-            ):
+            if old and new is not None and abs(new - old) > 2 * np.ptp(before[: max(1, len(before) - 2)]):
                 finding.note(f"Its {part} went from {say.whole(old)} to {say.whole(new)} characters then")
 
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from soakd.analysis.signals.turns.client import ClientTurns
 from soakd.analysis.stats.arrays import quantile
 from soakd.storage.columns import Flags, Floats
 from soakd.storage.owner_calls import OwnerCalls
 
 SERVER, SETUP = "server", "setup"  # beside the causes of `soakd why`
-OWN_CACHE = "own_cache"  # its own conversations take the cache from each other
+OWN_CACHE = "own_cache"  # between its turns, another of its conversations, such as a timer's, takes the cache
 _LOST_CACHE = ("system_changed", "tools_changed", "history_changed", "compacted", "displaced", "not_reused")
 WASTES = (*_LOST_CACHE, "load", "queue", "abandoned", "unexplained")
 _READ_AGAIN = (*_LOST_CACHE, OWN_CACHE)
@@ -46,27 +47,35 @@ class _Pace:
         return np.asarray(np.exp(self.level + (seen - self.middle) @ self.slopes + seen[:, 0] + beyond))
 
 
-def by_itself(calls: OwnerCalls, cause: str, client: str | None) -> Flags:
-    """Where another of the client's own conversations was the cause."""
-    return calls.has(f"{cause}_detail", f"client:{client or ''}")
+def _by_itself(turns: ClientTurns, cause: str) -> Floats:
+    """The seconds of a cause that are due to another of the client's own conversations."""
+    return turns.calls.seconds(cause) * turns.calls.has(f"{cause}_detail", f"client:{turns.client or ''}")
 
 
-def excess_s(calls: OwnerCalls, usual: Flags, client: str | None) -> dict[str, Floats]:
-    """By cause, for each call."""
+def side_by_side_s(turns: ClientTurns) -> dict[str, Floats]:
+    """What each call lost while another of its client's conversations ran. That is more work, and no fault."""
+    queue_s, displaced_s = _by_itself(turns, "queue"), _by_itself(turns, "displaced")
+    overlaps = turns.total(queue_s + displaced_s * (turns.calls.step > 1)) > 0
+    return {"queue": queue_s, "displaced": displaced_s * overlaps[turns.turn_of_call]}
+
+
+def excess_s(turns: ClientTurns, usual_turns: slice) -> dict[str, Floats]:
+    """By cause, for each turn."""
+    calls, usual = turns.calls, turns.calls_in(usual_turns)
     size = _SetupGrowth.of(calls, usual)
     reading = _work(
         calls, usual, "reading", calls.new_tokens + _OVERHEAD_TOKENS, size.new_tokens, size.tokens
     )
     writing = _work(calls, usual, "writing", calls.output_tokens, 0, size.tokens)
-    found = {name: calls.seconds(name) for name in WASTES}
-    found["queue"] = found["queue"] * ~by_itself(calls, "queue", client)
-    found[OWN_CACHE] = found["displaced"] * by_itself(calls, "displaced", client)
+    beside = side_by_side_s(turns)
+    found = {name: calls.seconds(name) - beside.get(name, 0) for name in WASTES}
+    found[OWN_CACHE] = _by_itself(turns, "displaced") - beside["displaced"]
     found["displaced"] = found["displaced"] - found[OWN_CACHE]
     found |= {cause: reading[cause] + writing[cause] for cause in (SERVER, SETUP)}
     # What is read again has become slower, and longer, with the rest.
     again_s, read_s = np.sum([found[name] for name in _READ_AGAIN], axis=0), calls.seconds("reading")
     read_again_s = np.nan_to_num(read_s * (calls.read_tokens / np.maximum(calls.new_tokens, 1) - 1))
-    after_load_s = np.clip(read_again_s - again_s, 0, found["load"])
+    after_load_s = np.clip(read_again_s - again_s - beside["displaced"], 0, found["load"])
     by_server, by_setup = (reading[cause] / np.maximum(read_s, 1e-9) for cause in (SERVER, SETUP))
     by_setup += (1 - by_server - by_setup) * size.share_of_read_again
     found[SERVER] += (again_s + after_load_s) * by_server
@@ -80,7 +89,7 @@ def excess_s(calls: OwnerCalls, usual: Flags, client: str | None) -> dict[str, F
             seconds = found[name] * (details == detail)
             usual_s += seconds * _chance_at_such_a_pause(calls, seconds, usual)
         found[name] = found[name] - usual_s
-    return found
+    return {cause: turns.total(seconds) for cause, seconds in found.items()}
 
 
 def _chance_at_such_a_pause(calls: OwnerCalls, seconds: Floats, usual: Flags) -> Floats:

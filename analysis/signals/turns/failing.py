@@ -1,5 +1,6 @@
 """The agent's turns go wrong: they do not finish, their tool calls break, or they loop."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -103,10 +104,11 @@ _FLAWS = {
     ),
 }
 _PARSER = {"Ollama": " (TEMPLATE in its Modelfile)", "llama-server": " (--jinja, --chat-template)"}
-_FEWEST_GOOD_TURNS, _FEWEST_BAD_TURNS = 3, 5
+_FEWEST_GOOD_TURNS, _FEWEST_BAD_TURNS = 3, 6
 _LATEST = 8  # turns, in which what is plainly wrong needs no baseline
 _MOST_FLAWS_A_TURN = 2  # that count, since an agent may retry the same mistake
-_MORE_OF_ITS_CALLS, _MANY_OF_ITS_CALLS = 3, 0.1
+_CALLS_TO_A_FAILURE = 50  # assumed, until more have been seen
+_FAILURES_EVIDENCE = 10  # in nats
 _LOOP, _LONG_LOOP, _RESENT = 6, 25, 20
 _MOSTLY_TOOLS = 0.8  # a turn that waits in its tools is polling
 
@@ -130,7 +132,7 @@ def _trouble(shares: Floats, weights: Floats, least: float, plainly: float) -> _
         return float(np.average(shares[part], weights=weights[part]))
 
     rise = lasting_rise(shares, least, weights)
-    if rise and np.count_nonzero(shares[rise.onset :]) >= _FEWEST_BAD_TURNS:
+    if rise and np.count_nonzero(shares[rise.onset :]) >= _LATEST:
         return _Trouble(rise.onset, rise.now, rise.before)
     if np.count_nonzero(shares[-_LATEST:]) < _FEWEST_BAD_TURNS or mean(slice(-_LATEST, None)) < plainly:
         return None
@@ -182,11 +184,10 @@ def unfinished(turns: ClientTurns) -> Finding | None:
 
 def _is_not_by_length(turns: ClientTurns, failed: Flags, onset: int) -> bool:
     """A turn of a hundred calls has a hundred chances to fail."""
-    calls = turns.total(np.ones(len(turns.calls)))
-    before, now = (
-        failed[part].sum() / max(1, calls[part].sum()) for part in (slice(onset), slice(onset, None))
-    )
-    return bool(now >= _MORE_OF_ITS_CALLS * before if onset >= TURNS_TO_JUDGE else now >= _MANY_OF_ITS_CALLS)
+    calls, count = turns.total(np.ones(len(turns.calls))), int(failed[onset:].sum())
+    hazard = (failed[:onset].sum() + 1) / (calls[:onset].sum() + _CALLS_TO_A_FAILURE)
+    expected = float((1 - (1 - hazard) ** calls[onset:]).sum())
+    return count > expected and count * math.log(count / expected) - count + expected >= _FAILURES_EVIDENCE
 
 
 def _left_open(turns: ClientTurns) -> _Trouble | None:

@@ -10,7 +10,7 @@ from soakd.analysis.judging.clients import consult_canary
 from soakd.analysis.judging.finding import Cause, Finding
 from soakd.analysis.judging.signal import Signal
 from soakd.analysis.signals.turns.client import LATEST_TURNS, TURNS_TO_JUDGE, ClientTurns
-from soakd.analysis.signals.turns.excess import OWN_CACHE, SERVER, SETUP, by_itself, excess_s
+from soakd.analysis.signals.turns.excess import OWN_CACHE, SERVER, SETUP, excess_s, side_by_side_s
 from soakd.analysis.stats.arrays import median
 from soakd.analysis.stats.rise import FEWEST, Rise, lasting_rise
 from soakd.common import formatting as say
@@ -71,7 +71,7 @@ _LEAST_RISE = 0.25
 _SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
 _FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
 _HABITUAL, _FAR_SLOWER = 0.05, 2.5
-_LASTING_S, _SHORT_RUN_S = 7 * DAY, 6 * HOUR
+_LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
 _A_FEW_TURNS = 4
 _MORE_WORK = 1.5
 
@@ -87,25 +87,19 @@ class _Slowdown:
 
 def slowness(turns: ClientTurns) -> Finding | None:
     calls = turns.calls
-    # To wait behind its own other conversations is to have more work.
-    waits = turns.total(calls.waited_s - calls.seconds("queue") * by_itself(calls, "queue", turns.client))
+    waits = turns.total(calls.waited_s - sum(side_by_side_s(turns).values()))
     if not waits.any():
         return None
     if len(turns) < TURNS_TO_JUDGE:
         return turns.too_early(SLOW)
     waits = np.maximum(waits, 1e-3)
-    excess = _excess(turns, slice(0, min(max(FEWEST, len(turns) // 3), _FIRST_USUAL_TURNS)))
+    excess = excess_s(turns, slice(0, min(max(FEWEST, len(turns) // 3), _FIRST_USUAL_TURNS)))
     # The first turns show where to look, and all of those before the onset then say what is usual.
     if guess := _slowdown(waits, excess):
-        excess = _excess(turns, guess.rise.usual)
+        excess = excess_s(turns, guess.rise.usual)
     if found := guess and _slowdown(waits, excess):
         return _slower(turns, found)
     return _unchanged(turns, turns.total(calls.waited_s), _times_as_long(waits, excess))
-
-
-def _excess(turns: ClientTurns, usual: slice) -> dict[str, Floats]:
-    of_calls = excess_s(turns.calls, turns.calls_in(usual), turns.client)
-    return {cause: turns.total(seconds) for cause, seconds in of_calls.items()}
 
 
 def _times_as_long(waits: Floats, excess: dict[str, Floats]) -> Floats:

@@ -117,6 +117,14 @@ def test_longer_tasks_are_described_and_no_incident(tmp_path):
     assert "tokens to write" in slow.notes[1] and "calls" not in slow.notes[1]
 
 
+def test_a_conversation_beside_another_is_more_work(tmp_path):
+    scene = Scene()
+    agent = scene.agent()
+    hasty = [replace(step, gap_s=1) for step in made_up_steps(scene.chance, 400)]
+    rows = scene.rows(scene.chats(30), *(agent.converse(ONSET + n, hasty, 1500, 3000) for n in (0, 1)))
+    assert verdicts(history_of(tmp_path, rows).until(ONSET + 3 * HOUR))["agent_slow"].state == "stable"
+
+
 def test_waste_from_the_first_day_is_no_incident(tmp_path):
     history = history_of(tmp_path, Scene(healthy={"has_clock": True}).rows())
     assert {finding.state for finding in verdicts(history).values()} == {"stable"}
