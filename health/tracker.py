@@ -188,13 +188,13 @@ class IncidentTracker:
             setattr(incident, name, getattr(problem, name))
         has_relapsed = any(piece.get("relapses") for piece in incident.evidence.values())
         if problem.since is not None and not (has_relapsed and incident.since):
-            incident.since = min(problem.since, incident.opened_ts)
+            incident.since = problem.since
 
     def _covers(self, past: Problem) -> bool:
         """Whether it was an incident while it lasted."""
         return any(
             past.subject in {each.subject, *(_parts(key)[0] for key in each.evidence)}
-            and (each.since or each.opened_ts) <= (past.ended or 0)
+            and min(each.since or each.opened_ts, each.opened_ts) <= (past.ended or 0)
             and (each.closed_ts is None or each.closed_ts >= (past.since or 0))
             and (
                 each.title == past.title or not each.evidence or _reach(each.evidence) & past.evidence.keys()

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from soakd.storage import owner_calls, queries, schema, speed, waits
 from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Flags, Label, Number
-from soakd.storage.owner_calls import OwnerCalls, OwnerUse
+from soakd.storage.owner_calls import ClientUse, OwnerCalls
 from soakd.storage.records import GRADED, Decision, Event, Investigation, Json, Runner
 
 _RECENT_SAMPLES = 10_000  # three and a half days at the default pace
@@ -219,7 +219,7 @@ class History:
     bursts: Attempts  # those that investigations added
     calls: Calls
     traffic: OwnerCalls
-    use: OwnerUse
+    use: ClientUse
     recalls: Recalls
     notes: NoteSamples
     host: HostSamples
@@ -286,7 +286,7 @@ def read(connection: sa.Connection, since: float = -math.inf) -> History:
         bursts=Attempts.read(connection, since, f"NOT {speed.IS_SCHEDULED}"),
         calls=Calls.read(connection, since),
         traffic=OwnerCalls.read(connection, since, owner_calls.thinning(connection)),
-        use=OwnerUse.read(connection, since),
+        use=ClientUse.read(connection, since),
         recalls=Recalls.read(connection, since),
         notes=NoteSamples.read(connection, since),
         host=HostSamples.read(connection, since, f"{kept} OR rowid = 1"),

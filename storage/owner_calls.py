@@ -86,7 +86,7 @@ class OwnerCalls(ColumnTable):
         return self.labels[f"{cause}_detail"].take(self.packed(f"{cause}_detail"))
 
 
-class OwnerUse(ColumnTable):
+class ClientUse(ColumnTable):
     """Each client's calls to each model, in steps of ten minutes, or shorter ones in a young run."""
 
     source = f"""(SELECT min(ts) AS ts, max(ts) AS last_ts, gateway, client, {traffic.MODEL} AS model,

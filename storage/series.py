@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from soakd.common.units import DAY
 from soakd.storage import history, schema, speed, traffic, turn_columns
 from soakd.storage.columns import Column, ColumnTable
-from soakd.storage.owner_calls import OwnerCalls, OwnerUse
+from soakd.storage.owner_calls import ClientUse, OwnerCalls
 from soakd.storage.records import GRADED, NOTE_QUESTION, Json
 
 _MANY_SAMPLES, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
@@ -97,7 +97,7 @@ CLIENT_CALLS = Source(
     figures={"flawed": "flaw IS NOT NULL"},
 )
 CLIENT_HOURS = Source(
-    table=OwnerUse,
+    table=ClientUse,
     rows=f"""(SELECT min(ts) AS ts, gateway, client, model, sum(calls) AS calls
         FROM (SELECT ts, gateway, client, model, 1 AS calls FROM {_IN_RANGE}
             UNION ALL SELECT ts, gateway, client, model, calls FROM traffic_hours)

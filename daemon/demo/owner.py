@@ -24,7 +24,7 @@ Calls = Generator[SeenCall, None, None]  # each is filled in by the server befor
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class PlannedCall:
     """One call of a conversation, as it goes when nothing is wrong."""
 
     gap_s: float
@@ -148,7 +148,9 @@ class SimulatedAgent:
     last_ts: float | None = None  # of its latest call, in any conversation
     last_setup: int = 0
 
-    def converse(self, ts: float, steps: Sequence[Step], system_tokens: int, tool_tokens: int) -> Calls:
+    def converse(
+        self, ts: float, steps: Sequence[PlannedCall], system_tokens: int, tool_tokens: int
+    ) -> Calls:
         """A turn whose call fails or is flawed ends there."""
         conversation, history, earlier_ts = round(ts * 1e6), 0, None
         for turn_steps in _turns(steps):
@@ -175,14 +177,14 @@ class SimulatedAgent:
                 if call.error or call.flaw:
                     break
 
-    def _with_loop(self, ts: float, steps: list[Step]) -> Iterator[tuple[Step, int]]:
+    def _with_loop(self, ts: float, steps: list[PlannedCall]) -> Iterator[tuple[PlannedCall, int]]:
         yield steps[0], 1
         if steps[0].asks_tool and self.chance.random() < self.conditions(ts).loop_share:
-            again = Step(gap_s=0.5, after_tool=True, new_tokens=80, output_tokens=40, asks_tool=True)
+            again = PlannedCall(gap_s=0.5, after_tool=True, new_tokens=80, output_tokens=40, asks_tool=True)
             yield from ((again, repeats) for repeats in range(1, self.chance.randint(10, 40)))
         yield from ((step, 1) for step in steps[1:])
 
-    def _ask(self, ts: float, step: Step, now: Conditions, setup: int, history: int) -> SeenCall:
+    def _ask(self, ts: float, step: PlannedCall, now: Conditions, setup: int, history: int) -> SeenCall:
         room = max(now.window - setup, now.window // 4)
         new = min(step.new_tokens, room // 3)
         call = SeenCall(ts=ts, gateway="", client=self.client, output_tokens=step.output_tokens, resent=0)
@@ -214,8 +216,8 @@ class SimulatedAgent:
         return call
 
 
-def _turns(steps: Sequence[Step]) -> list[list[Step]]:
-    turns: list[list[Step]] = []
+def _turns(steps: Sequence[PlannedCall]) -> list[list[PlannedCall]]:
+    turns: list[list[PlannedCall]] = []
     for step in steps:
         if step.after_tool and turns:
             turns[-1].append(step)
@@ -224,11 +226,11 @@ def _turns(steps: Sequence[Step]) -> list[list[Step]]:
     return turns
 
 
-def made_up_steps(chance: random.Random, turns: int) -> list[Step]:
+def made_up_steps(chance: random.Random, turns: int) -> list[PlannedCall]:
     """A conversation whose turns vary as widely as real ones do."""
     lengths = (1 + int(chance.lognormvariate(0.5, 1)) for _ in range(turns))
     return [
-        Step(
+        PlannedCall(
             gap_s=chance.lognormvariate(0.3, 1) if number else chance.lognormvariate(4, 1.2),
             after_tool=number > 0,
             new_tokens=40 + round(chance.lognormvariate(5.3, 1)),

@@ -18,6 +18,7 @@ _FEWEST_CALLS, _LEAST_S = 3, 2
 _FEWEST_TURNS_SINCE = 3
 _MISSED_OCCASIONS = 4  # on which it would have been wasted, at its old pace
 _CONFIRMED_FOR_S = 3 * DAY
+LOOKS_BACK_S = _CONFIRMED_FOR_S + DAY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +42,16 @@ class Suggestion:
 
 
 def suggestions(connection: Connection, now: float) -> list[Suggestion]:
+    course = waits.course_since(connection, now - LOOKS_BACK_S)
+    return suggestions_from(course, waits.products(connection), now)
+
+
+def suggestions_from(course: Sequence[WaitHour], servers: Mapping[str, str], now: float) -> list[Suggestion]:
     """The largest first, and those that were mended last."""
     by_client = defaultdict[str | None, list[WaitHour]](list)
-    for row in waits.course_since(connection, now - _CONFIRMED_FOR_S - DAY):
+    for row in course:
         if row.detail != "first":
             by_client[row.client].append(row)
-    servers = waits.products(connection)
     found = [each for rows in by_client.values() for each in of_one_client(rows, servers, now)]
     return sorted(found, key=lambda each: (each.mended is not None, -each.seconds_per_day))
 

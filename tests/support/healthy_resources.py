@@ -38,7 +38,7 @@ def history(events=(), **tables):
         "bursts": stored.Attempts,
         "calls": stored.Calls,
         "traffic": stored.OwnerCalls,
-        "use": stored.OwnerUse,
+        "use": stored.ClientUse,
         "recalls": stored.Recalls,
         "notes": stored.NoteSamples,
         "host": stored.HostSamples,

@@ -53,7 +53,7 @@ def _by_itself(turns: ClientTurns, cause: str) -> Floats:
 
 
 def side_by_side_s(turns: ClientTurns) -> dict[str, Floats]:
-    """What each call lost while another of its client's conversations ran. That is more work, and no fault."""
+    """What each call lost while another of its client's conversations ran, which is only more work."""
     queue_s, displaced_s = _by_itself(turns, "queue"), _by_itself(turns, "displaced")
     overlaps = turns.total(queue_s + displaced_s * (turns.calls.step > 1)) > 0
     return {"queue": queue_s, "displaced": displaced_s * overlaps[turns.turn_of_call]}

@@ -105,6 +105,7 @@ _FLAWS = {
 }
 _PARSER = {"Ollama": " (TEMPLATE in its Modelfile)", "llama-server": " (--jinja, --chat-template)"}
 _FEWEST_GOOD_TURNS, _FEWEST_BAD_TURNS = 3, 6
+_NO_WEIGHT = 1e-6
 _LATEST = 8  # turns, in which what is plainly wrong needs no baseline
 _MOST_FLAWS_A_TURN = 2  # that count, since an agent may retry the same mistake
 _CALLS_TO_A_FAILURE = 50  # assumed, until more have been seen
@@ -175,7 +176,10 @@ def unfinished(turns: ClientTurns) -> Finding | None:
             f"Look in the log of {turns.name} for a tool that hangs or crashes",
         )
     else:
-        return _steady(UNFINISHED, turns, failed * ones, ones, f"turns of {turns.series} did not finish")
+        # Told as the view `turns` counts them, whatever the error.
+        erred = ~last.has("error", "")
+        weights = np.where(~erred & (last.tool_calls > 0), _NO_WEIGHT, 1)
+        return _steady(UNFINISHED, turns, erred * ones, weights, f"turns of {turns.series} did not finish")
     summary = f"{turns.series} does not finish: {say.percent(trouble.now)} of its turns {how}"
     finding = _troubled(UNFINISHED, turns, trouble, f"{summary}, {trouble.told(turns)}")
     finding.advice, finding.joins = advice, [("hung", turns.model), ("traffic_errors", turns.model)]
@@ -209,7 +213,7 @@ def flaws(turns: ClientTurns) -> Finding | None:
         return None
     flawed = turns.total(is_flawed)
     shares = flawed / np.maximum(replies, 1)
-    weights = np.maximum(replies / np.maximum(flawed / _MOST_FLAWS_A_TURN, 1), 1e-6)
+    weights = np.maximum(replies / np.maximum(flawed / _MOST_FLAWS_A_TURN, 1), _NO_WEIGHT)
     if not (trouble := _trouble(shares, weights, 0.1, 0.5)):
         return _steady(FLAWS, turns, shares, weights, f"replies to {turns.series} had a flaw")
     kinds = Counter(calls.flaw[is_flawed & (turns.turn_of_call >= trouble.onset)]).most_common()

@@ -20,7 +20,7 @@ from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage import series as sources
 from soakd.storage.columns import Floats
 from soakd.storage.history import History
-from soakd.storage.owner_calls import OwnerCalls, OwnerUse
+from soakd.storage.owner_calls import ClientUse, OwnerCalls
 
 CALLS_CHART = Chart(
     title="your agent's calls an hour", unit="count", source=sources.CLIENT_HOURS, lines={"median": "calls"}
@@ -104,14 +104,16 @@ class _Surge:
     steps: int
 
 
-def _runaway(history: History, gateway: str, series: str, own: OwnerUse, client: OwnerUse) -> Finding | None:
+def _runaway(
+    history: History, gateway: str, series: str, own: ClientUse, client: ClientUse
+) -> Finding | None:
     start, end = float(client.ts[0]), history.end
     if client.calls.sum() < _FEWEST_CALLS or end <= start:
         return None
     step_s = min(HOUR, (end - start) / _FEWEST_STEPS)
     edges = end - step_s * np.arange(math.floor((end - start) / step_s + 1e-6), -1, -1)
 
-    def by_step(rows: OwnerUse, name: str) -> Floats:
+    def by_step(rows: ClientUse, name: str) -> Floats:
         return np.histogram(rows.ts, edges, weights=np.nan_to_num(rows.column(name)))[0]
 
     measures = {"cost_usd": "money", "calls": "calls", "tokens": "tokens"}
@@ -159,7 +161,7 @@ def _runaway(history: History, gateway: str, series: str, own: OwnerUse, client:
     return finding
 
 
-def _cost_of_a_day(rows: OwnerUse, span_s: float) -> str:
+def _cost_of_a_day(rows: ClientUse, span_s: float) -> str:
     calls, tokens, busy_s, usd = (
         float(np.nansum(each)) * DAY / span_s
         for each in (rows.calls, rows.tokens, rows.busy_s, rows.cost_usd)
@@ -217,7 +219,9 @@ def _is_steady(past: Floats, steps: int, step_s: float) -> bool:
     return is_long and bool(0 < pairs.max() <= _STEADY_WITHIN * np.quantile(pairs, 0.2))
 
 
-def _silence(history: History, gateway: str, client: str, calls: OwnerCalls, use: OwnerUse) -> Finding | None:
+def _silence(
+    history: History, gateway: str, client: str, calls: OwnerCalls, use: ClientUse
+) -> Finding | None:
     starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
     times, spacings = starts.ts, np.diff(starts.ts)
     if not (beat := _beat(spacings, starts.total_s)):

@@ -81,7 +81,7 @@ class _Slowdown:
     cause: str
     rise: Rise
     factor: float  # by which the wait has grown, at equal work
-    is_habitual: bool  # its cause was a notable part of the wait before
+    may_pass: bool  # with the present tasks
     is_of_the_mean: bool  # else of a usual turn, for which it is larger
 
 
@@ -130,9 +130,12 @@ def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
     needed = waits / np.exp(longer)
     before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
     factor = max(typical, float(now / before))
-    is_slower = factor >= _SLOWER and typical >= _SLOWER_AS_A_RULE
-    is_habitual = bool(together) or (cause != SERVER and rise.before >= _HABITUAL)
-    return _Slowdown(cause, rise, factor, is_habitual, factor > typical) if is_slower else None
+    # A waste that was always there comes and goes with the work, as do some kinds that were not.
+    follows_work = together or cause in _WITH_THE_TASK or (cause != SERVER and rise.before >= _HABITUAL)
+    if factor < (_PLAINLY_SLOWER if follows_work else _SLOWER) or typical < _SLOWER_AS_A_RULE:
+        return None
+    may_pass = bool(follows_work) and (factor < _FAR_SLOWER or cause in _WITH_THE_TASK)
+    return _Slowdown(cause, rise, factor, may_pass, factor > typical)
 
 
 def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
@@ -156,20 +159,17 @@ def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
     )
     if found.cause == SERVER:
         consult_canary(finding, turns.look, turns.tier, turns.model, ("ttft", "decode"))
-    elif _may_pass(turns, found):
+    elif found.may_pass and not _has_lasted(turns, rise.onset):
         finding.is_confirmed, finding.may_be_spell = False, True
         finding.note("It may end with the present tasks, and becomes an incident if it lasts")
     turns.note_changes(finding, rise.onset)
     return finding
 
 
-def _may_pass(turns: ClientTurns, found: _Slowdown) -> bool:
-    """A waste that was always there comes and goes with the work, as do some kinds that were not."""
-    is_habitual = found.is_habitual and found.factor < _FAR_SLOWER
+def _has_lasted(turns: ClientTurns, onset: int) -> bool:
     start, end = turns.history.span or (0, 0)
     lasting_s = _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
-    lasted_s = turns.calls.ts[-1] - turns.first.ts[found.rise.onset]
-    return (is_habitual or found.cause in _WITH_THE_TASK) and bool(lasted_s < lasting_s)
+    return bool(turns.calls.ts[-1] - turns.first.ts[onset] >= lasting_s)
 
 
 def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[list[str], str | None]:
