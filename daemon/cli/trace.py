@@ -36,7 +36,7 @@ def trace(
         _show_facts(recall, "store store_owner kind fact_age_s store_items retrieved position assemble_s")
     _show_steps(calls, passages)
     if not passages:
-        say("\nIts text has been pruned (see `max_text`). The numbers are kept.")
+        say("\nIts text has been pruned (see `max_text`), or it is a captured call. The numbers are kept.")
 
 
 def _find(connection: Connection, wanted: str) -> Task:
