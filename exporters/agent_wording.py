@@ -1,14 +1,16 @@
 """An agent's figures in words, each beside what it was before: for status, the digest and the report."""
 
 from soakd.common import formatting as say
-from soakd.health.agent_figures import Agent
+from soakd.common.units import DAY
+from soakd.health.agent_figures import WEEK, Agent, AgentFigures, Agents
 
 _FEWEST_FOR_P95 = 20
 _MANY_OPEN = 0.1
+_ABOUT_A_DAY = 1.1
 
 
-def how_it_did(agent: Agent, before: str = "usually", *, is_of_a_day: bool = True) -> str:
-    """As in "38 turns; wait 41 s (usually 35 s), p95 2 min; 100% finish; cost $0.12"."""
+def how_it_did(agent: Agent, before: str = "usually") -> str:
+    """As in "38 turns, median wait 41 s (usually 35 s), p95 2 min, 100% finish, cost $0.12"."""
     now, usual = agent.latest, agent.usual
     if not now.calls:
         return "no calls"
@@ -29,19 +31,41 @@ def how_it_did(agent: Agent, before: str = "usually", *, is_of_a_day: bool = Tru
         beside("finished_ratio", say.percent, "{} finish"),
         is_often_open and f"{now.open_turns:,} stopped at a tool call",
         beside("flawed_ratio", say.percent, "{} of replies flawed"),
-        _cost(agent, before, is_of_a_day=is_of_a_day),
+        _cost(agent, before),
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
-def _cost(agent: Agent, before: str, *, is_of_a_day: bool) -> str | None:
-    if not (text := agent.latest.cost_text):
+def _cost(agent: Agent, before: str) -> str | None:
+    now, usual = agent.latest, agent.usual
+    if now.cost_usd is None:
         return None
-    usual = agent.usual
-    was = usual and (usual.cost_usd_per_day if is_of_a_day else usual.cost_usd)
-    if usual is None or was is None:
-        return f"cost {text}"
-    share = f" for {say.percent(usual.priced_calls / usual.calls)} of calls" * (
-        usual.priced_calls < usual.calls
+    if usual is None or not (was := daily_cost(usual)):
+        return f"cost {now.cost_text}"
+    is_longer = now.cost_usd_per_day and now.cost_usd > _ABOUT_A_DAY * now.cost_usd_per_day
+    pace = f", or {say.dollars(now.cost_usd_per_day or 0)} a day" if is_longer else ""
+    return f"cost {now.cost_text}{pace} ({before} {was})"
+
+
+def daily_cost(figures: AgentFigures) -> str | None:
+    if figures.cost_usd_per_day is None:
+        return None
+    priced = figures.priced_calls / figures.calls
+    return f"{say.dollars(figures.cost_usd_per_day)} a day" + f" for {say.percent(priced)} of calls" * (
+        priced < 1
     )
-    return f"cost {text} ({before} {say.dollars(was)}{share})"
+
+
+def period(since: float, until: float) -> str:
+    return (
+        "the last 24 h"
+        if round(until - since) == DAY
+        else f"the {say.format_duration(until - since)} since {say.moment(since)}"
+    )
+
+
+def time_before(agents: Agents) -> str:
+    length_s = round(agents.since - agents.usual_since)
+    return {WEEK: "the week before", DAY: "the day before"}.get(
+        length_s, f"the {say.format_duration(length_s)} before"
+    )

@@ -13,8 +13,8 @@ from soakd.storage import agent_totals
 from soakd.storage.agent_totals import CallTotals, TurnRow
 from soakd.storage.connection import Connection
 
-USUAL_S = 7 * DAY
-_FEWEST_USUAL_TURNS = 12
+WEEK = 7 * DAY
+_FEWEST_USUAL_TURNS, _MOST_USUAL_CALLS = 12, 40_000
 
 _Name = tuple[str | None, str | None]
 
@@ -68,8 +68,11 @@ def covering(cost_usd: float, priced: int, of: int, noun: str = "call") -> str:
     return say.dollars(cost_usd) + f" for {priced:,} of {say.count(of, noun)}" * (priced < of)
 
 
-def agents_between(connection: Connection, since: float, until: float, usual_s: float = USUAL_S) -> Agents:
-    """Beside the `usual_s` before `since`."""
+def agents_between(connection: Connection, since: float, until: float, usual_s: float | None = None) -> Agents:
+    """Beside the `usual_s` before `since`: by default a week, or fewer whole days if those are very busy."""
+    if usual_s is None:
+        start = agent_totals.start_of_latest(connection, _MOST_USUAL_CALLS, since)
+        usual_s = WEEK if start is None else min(WEEK, max(1, (since - start) // DAY) * DAY)
     latest, usual = _Range(connection, since, until), _Range(connection, since - usual_s, since)
 
     def agent(names: Sequence[_Name]) -> Agent:

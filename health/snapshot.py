@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from soakd.common.formatting import moment
-from soakd.common.units import DAY
-from soakd.health.agent_figures import Agents, agents_between
+from soakd.common.units import DAY, HOUR
+from soakd.health.agent_figures import WEEK, Agents, agents_between
 from soakd.health.arrivals import Arrivals, arrivals, owners_next_step
 from soakd.health.caveats import Caveats, caveats
 from soakd.health.state import HealthNow, present_time, stored_health
 from soakd.health.waits.suggestions import Suggestion, suggestions
 from soakd.storage import overview, queries
+from soakd.storage.agent_totals import first_call_ts
 from soakd.storage.connection import Connection
 from soakd.storage.gaps import PAUSE_KEY, paused_for_s
 from soakd.storage.investigations import changes_of
@@ -125,6 +126,15 @@ def take_snapshot(connection: Connection, running: bool | None, unsaved: Json | 
         events=overview.latest_events(connection)[:_LISTED],
         investigations=overview.open_investigations(connection),
     )
+
+
+def summary_snapshot(connection: Connection, since: float) -> Snapshot:
+    """For a message. Its agents are of the time since the last one, a day at least, and beside a week."""
+    now = take_snapshot(connection, running=True)
+    start = max(since, first_call_ts(connection) or now.ts)
+    if start > now.ts - DAY - HOUR:
+        start = now.ts - DAY
+    return replace(now, agents=agents_between(connection, start, now.ts, WEEK))
 
 
 def _tiers(connection: Connection, tasks: list[Task]) -> Iterable[TierNow]:

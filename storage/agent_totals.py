@@ -40,6 +40,13 @@ def first_call_ts(connection: sa.Connection) -> float | None:
     return first
 
 
+def start_of_latest(connection: sa.Connection, calls: int, until: float) -> float | None:
+    """When the last so many calls before `until` began; None if there are fewer."""
+    query = "SELECT ts FROM traffic WHERE ts < ? ORDER BY ts DESC LIMIT 1 OFFSET ?"
+    start: float | None = connection.exec_driver_sql(query, (until, calls)).scalar()
+    return start
+
+
 def turns_begun(connection: sa.Connection, since: float, until: float) -> list[TurnRow]:
     """With their calls after `until`. A turn's number is the microsecond in which it began."""
     query = f"""SELECT min(ts), {of.CLIENT_OF_TURN}, {of.MODEL_OF_TURN}, sum(waited_s), {of.FINISHED},

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 from string import Template
@@ -10,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import sqlalchemy as sa
 
+from soakd.common.units import DAY, HOUR
 from soakd.storage import records, speed, turn_columns
 
 APPLICATION_ID = int.from_bytes(b"soak")
@@ -18,6 +20,7 @@ REVISION = max(
     each.name[:4] for each in (files(__package__) / "migrations/versions").iterdir() if each.name[0].isdigit()
 )
 VIEWS_KEY = "views"
+HOURLY = "_hourly"  # ends the name of a curve's twin
 
 _SQL_TYPES: dict[Any, sa.types.TypeEngine[Any]] = {
     int: sa.Integer(),
@@ -88,22 +91,38 @@ passages = sa.Table(
 
 
 def view_definitions() -> dict[str, str]:
-    """Each file in views/ is the SELECT of the view that it is named after, with `$names` filled in."""
+    """Each file in views/ is the SELECT of the view that it is named after, with `$names` filled in.
+
+    A curve is written by day, and has a twin by hour. The baseline of either is its first 24 hours.
+    """
     shared = {
         "is_first_call": speed.IS_FIRST_CALL,
         "timed_ttft_s": speed.TTFT_S,
         "timed_decode_tps": speed.DECODE_TPS,
-        "client_of_turn": turn_columns.CLIENT_OF_TURN,
-        "model_of_turn": turn_columns.MODEL_OF_TURN,
-        "finished": turn_columns.FINISHED,
         "verdict_columns": ", ".join(f'"{column.name}"' for column in verdicts.columns),
+        **turn_columns.FOR_VIEWS,
     }
-    folder = files("soakd.storage") / "views"
-    return {
-        file.name.removesuffix(".sql"): Template(file.read_text("utf-8")).substitute(shared)
-        for file in sorted(folder.iterdir(), key=lambda file: file.name)
-        if file.name.endswith(".sql")
-    }
+
+    def filled(text: str, step_s: int) -> str:
+        next_24_h = f"ORDER BY day RANGE BETWEEN CURRENT ROW AND {DAY // step_s - 1} FOLLOWING"
+        return Template(text).substitute(shared, step_s=step_s, next_24_h=next_24_h)
+
+    views = {}
+    for name, text in _view_files().items():
+        views[name] = filled(text, DAY)
+        if name.endswith("_curve"):
+            views[name + HOURLY] = re.sub(r"\bday\b", "hour", filled(text, HOUR))
+    return views
+
+
+def view_meanings() -> dict[str, str]:
+    """The first sentence of each file."""
+    return {name: re.split(r"\.\s", text.removeprefix("-- "))[0] for name, text in _view_files().items()}
+
+
+def _view_files() -> dict[str, str]:
+    folder = sorted((files("soakd.storage") / "views").iterdir(), key=lambda file: file.name)
+    return {f.name.removesuffix(".sql"): f.read_text("utf-8") for f in folder if f.name.endswith(".sql")}
 
 
 @cache

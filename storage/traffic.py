@@ -6,25 +6,19 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from soakd.common.units import DAY
-from soakd.storage import queries, schema
-from soakd.storage.records import CANCELLED, MODELS_MISTAKES, USUAL_TAG, Traffic
+from soakd.storage import queries, schema, turn_columns
+from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic
+from soakd.storage.turn_columns import AGED_KEY, KEPT_ONE_IN
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
-KEPT_ONE_IN = 16  # of older ones, for medians and baselines
-_AGED_KEY = "traffic_aged"
 _MOST_AGED_AT_ONCE = 50_000
 _LATEST_ROWS = 2000
 _MOST_MODELS = 12
-# As in `traffic_curve`, so that no hour spans two of its days.
-ORIGIN = """coalesce((SELECT ts FROM run_start),
-    (SELECT min(ts) FROM (SELECT min(ts) AS ts FROM traffic UNION SELECT min(ts) FROM traffic_hours)))"""
 
+MODEL, ORIGIN = turn_columns.MODEL, turn_columns.ORIGIN
 FAILED = f"(error IS NOT NULL AND error NOT IN {(CANCELLED, *MODELS_MISTAKES)})"
 FINISHED = f"(error IS NULL OR error IN {MODELS_MISTAKES})"
 TIMED = "(error IS NULL AND cold IS NOT TRUE AND contended IS NOT TRUE)"
-
-# Older rows have both forms of a name.
-MODEL = f"iif(model LIKE '%{USUAL_TAG}', substr(model, 1, length(model) - {len(USUAL_TAG)}), model)"
 
 
 def one_in(stride: int) -> str:
@@ -37,7 +31,7 @@ def one_in(stride: int) -> str:
 
 def age(connection: sa.Connection, whole_rows: int = WHOLE_ROWS) -> None:
     """Every call stays counted, in one table or the other. The waits must have been summed up first."""
-    done = queries.state(connection, _AGED_KEY).get("rowid", 0)
+    done = queries.state(connection, AGED_KEY).get("rowid", 0)
     newest = connection.scalar(sa.text("SELECT max(rowid) FROM traffic")) or 0
     if (until := min(newest - whole_rows, done + _MOST_AGED_AT_ONCE)) <= done:
         return
@@ -55,7 +49,7 @@ def age(connection: sa.Connection, whole_rows: int = WHOLE_ROWS) -> None:
     )
     connection.exec_driver_sql(f"DELETE {leaving}")
     connection.execute(
-        sa.insert(schema.state).prefix_with("OR REPLACE"), {"key": _AGED_KEY, "value": {"rowid": until}}
+        sa.insert(schema.state).prefix_with("OR REPLACE"), {"key": AGED_KEY, "value": {"rowid": until}}
     )
 
 

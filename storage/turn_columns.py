@@ -12,6 +12,9 @@ MODEL = (
     f"CASE WHEN model LIKE '%{USUAL_TAG}' THEN substr(model, 1, length(model) - {len(USUAL_TAG)}) "
     "ELSE model END"
 )
+# Days and hours count from here, so that no hour spans two days.
+ORIGIN = """coalesce((SELECT ts FROM run_start),
+    (SELECT min(ts) FROM (SELECT min(ts) AS ts FROM traffic UNION SELECT min(ts) FROM traffic_hours)))"""
 IS_REPLY = "(turn IS NOT NULL AND (error IS NULL OR flaw IS NOT NULL))"
 IS_FLAWED = "(turn IS NOT NULL AND flaw IS NOT NULL)"
 
@@ -27,3 +30,17 @@ FINISHED = (
 def weight(rowid: str) -> str:
     """How many calls a row stands for, or turns if it is the first of one."""
     return f"CASE WHEN {rowid} <= {_ROWID.format(AGED_KEY)} THEN {KEPT_ONE_IN} ELSE 1 END"
+
+
+FOR_VIEWS = {
+    "origin": ORIGIN,
+    "summed_rowid": SUMMED_ROWID,
+    "model": MODEL,
+    "is_reply": IS_REPLY,
+    "is_flawed": IS_FLAWED,
+    "client_of_turn": CLIENT_OF_TURN,
+    "model_of_turn": MODEL_OF_TURN,
+    "finished": FINISHED,
+    "call_weight": weight("rowid"),
+    "turn_weight": weight("min(rowid)"),
+}

@@ -17,10 +17,14 @@ from soakd.common.errors import SoakdError
 from soakd.common.terminal import print_table, printable
 from soakd.common.units import MIB
 from soakd.daemon.cli.options import ConfigOption, DatabaseOption, database_path
-from soakd.storage import queries
+from soakd.storage import percentiles, queries, schema
 from soakd.storage.connection import connect_read_only, reading
 
 MAX_TABLE_ROWS = 10_000
+_HINTS = f"""
+For hours in place of days, add {schema.HOURLY} to a curve's name.
+Queries may use median(x) and percentile(x, 95). Try:
+  soakd sql "SELECT * FROM agent_curve{schema.HOURLY} ORDER BY hour DESC LIMIT 24\""""
 _READING_ACTIONS = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -41,22 +45,30 @@ class RowFormat(StrEnum):
 
 @app.command()
 def sql(
-    query: Annotated[str, typer.Argument(help="One SELECT. Try: SELECT * FROM latency_curve")],
+    query: Annotated[
+        str | None, typer.Argument(help="One SELECT, such as: SELECT * FROM agent_curve. Without it, the views are listed.")
+    ] = None,
     output: Annotated[RowFormat, typer.Option("--format", case_sensitive=False)] = RowFormat.TABLE,
     as_csv: Annotated[bool, typer.Option("--csv", help="Short for --format csv.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
     config: ConfigOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Run a read-only query."""
+    """Run a read-only query, or list the views."""
+    write = _write_json if as_json else _write_csv if as_csv else _WRITERS[output]
+    if query is None:
+        write(["view", "meaning"], (list(view) for view in schema.view_meanings().items()))
+        if write is _write_table:
+            print(_HINTS)
+        return
     path = database_path(config, database)
     with reading(path) as checked:
         if queries.state(checked, queries.SIMULATED_KEY):
             print("This database holds simulated data.", file=sys.stderr)
-    write = _write_json if as_json else _write_csv if as_csv else _WRITERS[output]
     with closing(connect_read_only(path)) as connection:
         # Read-only mode alone would still let ATTACH and VACUUM INTO create files.
         connection.set_authorizer(_only_reading)
+        mistakes = percentiles.define(connection)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 64 * MIB)
         connection.set_progress_handler(lambda: None, 100_000)  # lets Ctrl-C in
         try:
@@ -67,7 +79,7 @@ def sql(
         except (sqlite3.Error, UnicodeError) as error:
             refused = "authoriz" in str(error) or "readonly" in str(error)
             raise SoakdError(
-                "`soakd sql` is read-only." if refused else f"The query failed: {error}."
+                "`soakd sql` is read-only." if refused else f"The query failed: {mistakes[0] if mistakes else error}."
             ) from None
 
 

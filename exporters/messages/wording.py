@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from soakd.common.formatting import count, format_duration, moment, seconds, sentences, speed
+from soakd.common.units import DAY
+from soakd.exporters import agent_wording
 from soakd.exporters.messages.news import News
+from soakd.health.agent_figures import Agents
 from soakd.health.snapshot import Snapshot, TierNow
 from soakd.health.state import ending, next_step
 from soakd.storage.records import Incident
 
 Tone = Literal["info", "success", "warning", "failure"]
 
-_MOST_LISTED = 8
+_MOST_LISTED, _MOST_AGENTS = 8, 2
 _EXPLAINED_CHARACTERS = 320
 _CAUSES = {
     "server": "the server",
@@ -90,10 +93,34 @@ def summary(event: Literal["digest", "conclusions"], now: Snapshot, since: float
     ]
     figures = [_figures(tier) for tier in now.tiers if tier.last_ts]
     lead = "Digest" if event == "digest" else "The run has ended"
-    text = "\n".join(filter(None, [_listed(findings), _listed(figures)])) or "No task has run."
+    best = [sentences(f"Suggestion: {x.text}", x.advice) for x in now.suggestions if not x.mended][:1]
+    mended = [f"Mended: {x.text}" for x in now.suggestions if x.mended and x.mended.ts > since - DAY][:1]
+    parts = [*_agents(now.agents), _listed(findings), *best, *mended, _listed(figures)]
+    text = "\n".join(filter(None, parts)) or "No task has run."
     return Notification(
         event, f"{lead}: {health.headline}", text, "warning" if health.exit_status else "info"
     )
+
+
+def _agents(agents: Agents) -> list[str]:
+    """The busiest, and any that has fallen silent."""
+    when = agent_wording.period(agents.since, agents.until)
+    beside = f", beside {agent_wording.time_before(agents)}"
+    used = [agent for agent in agents.each if agent.latest.calls or agent.usual]
+    lines = [
+        f"{agent.name} in {when}{beside * bool(agent.usual and agent.latest.calls)}: "
+        f"{agent_wording.how_it_did(agent, 'was')}."
+        for agent in used[:_MOST_AGENTS]
+    ]
+    if len(used) > 1 and agents.total:
+        total = agents.total.latest
+        facts = [
+            count(total.turns, "turn"),
+            count(total.calls, "call"),
+            total.cost_text and f"cost {total.cost_text}",
+        ]
+        lines.append(f"All clients and models together: {', '.join(filter(None, facts))}.")
+    return lines
 
 
 def _figures(tier: TierNow) -> str:

@@ -2,7 +2,7 @@
 WITH hits AS (
     SELECT
         t.tier, t.schedule, c.prompt_tokens, c.cached_tokens,
-        CAST((t.ts - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((t.ts - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         $timed_ttft_s AS ttft_s
     FROM tasks t JOIN calls c ON c.task_id = t.id
     WHERE $is_first_call AND t.investigation IS NULL
@@ -20,7 +20,7 @@ ranked AS (
 daily AS (
     SELECT
         tier, schedule, day, n,
-        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        (SELECT ts FROM run_start) + day * $step_s AS ts,
         avg(ttft_s) FILTER (WHERE place IN ((n + 1) / 2, n / 2 + 1)) AS p50_ttft_s,
         min(ttft_s) FILTER (WHERE place >= 0.95 * n) AS p95_ttft_s,
         avg(1.0 * cached_tokens / prompt_tokens) AS cached_ratio
@@ -29,7 +29,7 @@ daily AS (
 )
 SELECT
     tier, schedule, day, datetime(ts, 'unixepoch') AS time, ts, n, p50_ttft_s, p95_ttft_s,
-    round(p50_ttft_s / first_value(p50_ttft_s) OVER (
+    round(p50_ttft_s / first_value(ahead) OVER (
         PARTITION BY tier, schedule,
             (
                 SELECT max(d.ts) FROM decisions d
@@ -38,5 +38,7 @@ SELECT
         ORDER BY n = 0, day
     ), 3) AS vs_baseline,
     cached_ratio
-FROM daily
+FROM (
+    SELECT *, round(avg(p50_ttft_s) OVER (PARTITION BY tier, schedule $next_24_h), 9) AS ahead FROM daily
+) daily
 ORDER BY tier, schedule, day

@@ -2,7 +2,7 @@
 WITH first_calls AS (
     SELECT
         t.tier, t.schedule, t.arm, t.workload_version,
-        CAST((t.ts - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((t.ts - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         $timed_decode_tps AS decode_tps,
         CASE
             WHEN c.cold THEN 'cold'
@@ -26,7 +26,7 @@ ranked AS (
 daily AS (
     SELECT
         tier, schedule, arm, workload_version, day, n,
-        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        (SELECT ts FROM run_start) + day * $step_s AS ts,
         avg(ttft_s) FILTER (WHERE place IN ((n + 1) / 2, n / 2 + 1)) AS p50_ttft_s,
         min(ttft_s) FILTER (WHERE place >= 0.95 * n) AS p95_ttft_s,
         avg(decode_tps) AS mean_decode_tps,
@@ -40,7 +40,7 @@ daily AS (
 SELECT
     tier, schedule, arm, workload_version, day, datetime(ts, 'unixepoch') AS time, ts, n,
     p50_ttft_s, p95_ttft_s,
-    round(p50_ttft_s / first_value(p50_ttft_s) OVER (
+    round(p50_ttft_s / first_value(ahead) OVER (
         PARTITION BY tier, schedule, arm, workload_version,
             (
                 SELECT max(d.ts) FROM decisions d
@@ -49,5 +49,7 @@ SELECT
         ORDER BY n = 0, day
     ), 3) AS vs_baseline,
     mean_decode_tps, timeouts, errors, cold, contended
-FROM daily
+FROM (
+    SELECT *, round(avg(p50_ttft_s) OVER (PARTITION BY tier, schedule, arm, workload_version $next_24_h), 9) AS ahead FROM daily
+) daily
 ORDER BY tier, schedule, arm, day

@@ -2,7 +2,7 @@
 WITH held AS (
     SELECT
         name, swap_bytes,
-        CAST((ts - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((ts - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         anon_bytes + coalesce(swap_bytes, 0) AS bytes
     FROM process_samples
     WHERE anon_bytes IS NOT NULL AND processes IS NOT 0
@@ -23,7 +23,7 @@ ranked AS (
 daily AS (
     SELECT
         name, day, n,
-        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        (SELECT ts FROM run_start) + day * $step_s AS ts,
         min(bytes) FILTER (WHERE place >= 0.5 * n) AS p50_bytes,
         min(bytes) FILTER (WHERE place >= 0.95 * n) AS p95_bytes,
         max(bytes) AS max_bytes,
@@ -33,10 +33,12 @@ daily AS (
 )
 SELECT
     name, day, datetime(ts, 'unixepoch') AS time, ts, n, p50_bytes, p95_bytes, max_bytes, max_swap_bytes,
-    round(1.0 * p50_bytes / first_value(p50_bytes) OVER (
+    round(p50_bytes / first_value(ahead) OVER (
         PARTITION BY name,
             (SELECT max(d.ts) FROM decisions d WHERE d.rebaseline AND d.subject = name AND d.ts <= daily.ts)
         ORDER BY day
     ), 3) AS vs_baseline
-FROM daily
+FROM (
+    SELECT *, round(avg(p50_bytes) OVER (PARTITION BY name $next_24_h), 9) AS ahead FROM daily
+) daily
 ORDER BY name, day

@@ -2,7 +2,7 @@
 -- Percentiles rank levels (a MiB, a hundredth of a percent) instead of samples, which halves the time.
 WITH headroom AS (
     SELECT
-        CAST((ts - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((ts - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         min(mem_available_bytes) AS bytes,
         count(*) AS samples,
         count(mem_available_bytes) AS known
@@ -12,7 +12,7 @@ WITH headroom AS (
 available AS (
     SELECT
         day,
-        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        (SELECT ts FROM run_start) + day * $step_s AS ts,
         sum(samples) AS n,
         min(bytes) FILTER (WHERE place >= 0.5 * total) AS p50_available_bytes,
         min(bytes) AS min_available_bytes
@@ -25,7 +25,7 @@ available AS (
 ),
 stalls AS (
     SELECT
-        CAST((ts - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((ts - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         max(memory_stall_ratio) AS ratio,
         count(memory_stall_ratio) AS known,
         max(swap_used_bytes) AS swap_used_bytes,
@@ -56,12 +56,14 @@ swap AS (
 )
 SELECT
     day, datetime(ts, 'unixepoch') AS time, ts, n, p50_available_bytes, min_available_bytes,
-    round(1.0 * p50_available_bytes / first_value(p50_available_bytes) OVER (
+    round(p50_available_bytes / first_value(ahead) OVER (
         PARTITION BY
             (SELECT max(d.ts) FROM decisions d WHERE d.rebaseline AND d.subject = 'host' AND d.ts <= available.ts)
         ORDER BY p50_available_bytes IS NULL, day
     ), 3) AS vs_baseline,
     max_swap_used_bytes, max_zram_stored_bytes, max_zram_ram_bytes, mean_swap_bytes_per_s,
     p50_stall_ratio, p95_stall_ratio, oom_kills
-FROM available JOIN swap USING (day)
+FROM (
+    SELECT *, round(avg(p50_available_bytes) OVER ($next_24_h), 9) AS ahead FROM available
+) available JOIN swap USING (day)
 ORDER BY day

@@ -1,10 +1,11 @@
--- How often each store finds a fact, by the fact's age and by day. Each age has its own baseline,
--- since a longer run holds older facts. The agent's own notes have the bands of common/note_ages.py.
+-- How often each store finds a fact, by the fact's age and by day.
+-- Each age has its own baseline, since a longer run holds older facts.
+-- The agent's own notes have the bands of common/note_ages.py.
 WITH asked AS (
     SELECT
         coalesce(r.schedule, t.schedule) AS schedule, r.store, r.store_items, r.retrieved, r.assemble_s, r.error,
         r.kind IS 'note' AS is_note, r.lost,
-        CAST((coalesce(r.ts, t.ts) - (SELECT ts FROM run_start)) / 86400 AS INTEGER) AS day,
+        CAST((coalesce(r.ts, t.ts) - (SELECT ts FROM run_start)) / $step_s AS INTEGER) AS day,
         CASE
             WHEN r.kind = 'note' AND r.fact_age_s < 86400 THEN 0
             WHEN r.kind = 'note' AND r.fact_age_s >= 7776000 THEN 7776000
@@ -26,7 +27,7 @@ WITH asked AS (
 daily AS (
     SELECT
         schedule, store, is_note, min_age_s, day,
-        (SELECT ts FROM run_start) + day * 86400 AS ts,
+        (SELECT ts FROM run_start) + day * $step_s AS ts,
         count(retrieved) AS n,
         avg(retrieved) AS retrieved_ratio,
         count(error) AS store_errors,
@@ -49,11 +50,13 @@ SELECT
         WHEN 2592000 THEN '30-90 d' WHEN 7776000 THEN 'over 90 d' ELSE 'unknown'
     END AS fact_age,
     min_age_s, day, datetime(ts, 'unixepoch') AS time, ts, n, retrieved_ratio,
-    round(retrieved_ratio / first_value(retrieved_ratio) OVER (
+    round(retrieved_ratio / first_value(ahead) OVER (
         PARTITION BY schedule, store, is_note, min_age_s,
             (SELECT max(d.ts) FROM decisions d WHERE d.rebaseline AND d.subject = schedule AND d.ts <= daily.ts)
         ORDER BY n = 0, day
     ), 3) AS vs_baseline,
     store_errors, answers, answered_ratio, store_items, mean_assemble_s, crowded_out, dropped
-FROM daily
+FROM (
+    SELECT *, round(avg(retrieved_ratio) OVER (PARTITION BY schedule, store, is_note, min_age_s $next_24_h), 9) AS ahead FROM daily
+) daily
 ORDER BY schedule, store, min_age_s, day

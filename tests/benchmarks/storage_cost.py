@@ -31,6 +31,8 @@ VIEWS = {
     "memory_curve": ("process_samples",),
     "pressure_curve": ("host_samples",),
     "recall_curve": ("recalls", "tasks"),
+    "pass_rate_curve": ("tasks",),
+    "agent_curve": ("traffic",),
     "tier_economics": ("tasks",),
     "latest_verdicts": ("verdicts",),
 }

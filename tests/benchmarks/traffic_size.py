@@ -2,10 +2,12 @@
 
 import argparse
 import random
+import sqlite3
 import subprocess
 import tempfile
 import time
 import timeit
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -82,6 +84,11 @@ def main():
             (calls,) = connection.exec_driver_sql("SELECT sum(n) FROM traffic_curve").one()
         print(f"{calls:,} calls take {path.stat().st_size / 1e6:.0f} MB. Judged in {took_s:.1f} s:")
         print(", ".join(f"{finding.signal} {finding.state}" for finding in findings))
+        with closing(sqlite3.connect(path)) as connection:
+            for view in ("agent_curve", "wait_curve", "traffic_curve", "turns"):
+                started = time.process_time()
+                connection.execute(f"SELECT * FROM {view}").fetchall()
+                print(f"{view}: {time.process_time() - started:.2f} s")
         for words in (["--version"], ["why", "--since", "30d"], ["why"], ["why", "last"], ["status"]):
             command = [SOAKD, *words, *(["--database", path] if words != ["--version"] else [])]
             took_s = min(timeit.repeat(partial(subprocess.check_output, command), number=1, repeat=3))

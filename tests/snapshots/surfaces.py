@@ -18,7 +18,7 @@ from soakd.exporters.page import status as page_status
 from soakd.exporters.page.exchange import PageRequest
 from soakd.exporters.page.routes import respond
 from soakd.exporters.report import contents
-from soakd.health.snapshot import take_snapshot
+from soakd.health.snapshot import summary_snapshot
 from soakd.health.state import stored_health
 from soakd.storage.connection import reading
 from tests.snapshots import outlines
@@ -127,12 +127,12 @@ class Surfaces:
         ended = [replace(each, closed_ts=now, resolution="recovered") for each in health.open]
         later = [News("worse", health.open[0], True), *(News("closed", each, True) for each in ended)]
         with reading(self._database) as connection:
-            figures = take_snapshot(connection, self._running)
+            day, whole = (summary_snapshot(connection, since) for since in (now - 86400, 0))
         messages = [
             *(wording.about(news, now) for news in (*present, *later)),
             wording.about_several(present),
-            wording.summary("digest", figures, now - 86400),
-            wording.summary("conclusions", figures, 0),
+            wording.summary("digest", day, now - 86400),
+            wording.summary("conclusions", whole, 0),
         ]
         return "\n".join(
             f"[{m.event}, {m.tone}] {m.title}\n{m.text}\n{m.link('http://box')}\n" for m in messages

@@ -48,7 +48,7 @@ def all_that_is_read(path):
         return (
             [connection.execute(table.select()).all() for table in tables],
             [connection.exec_driver_sql(f"SELECT * FROM {view}").all() for view in schema.view_definitions()],
-            replace(take_snapshot(connection, running=False), ts=0),
+            replace(take_snapshot(connection, running=False), ts=0, agents=None),
             (attempts.control.tolist(), attempts.timed_ttft_s.tolist()),
             LiveMetrics(path).render(),
         )

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from soakd.storage import schema
-from soakd.storage.records import Decision, ProcessSample, Recall
+from soakd.storage.records import Decision, Event, FolderSample, ProcessSample, Recall
 from tests.support.runs import DAY, GIB, HOUR, MIB, START, Run, day, times
+from tests.support.turns import turn
 
 
 @pytest.fixture
@@ -135,3 +136,46 @@ def test_economics_pays_for_errors_and_leaves_unpriced_tiers_unknown(run):
     expected = {"n": 3, "pass_rate": 2 / 3, "errors": 1, "p50_duration_s": 2, "p95_duration_s": 30}
     assert paid.items() >= (expected | {"cost_per_pass_usd": 1, "passes_per_hour": 200}).items()
     assert (unpriced["cost_usd"], unpriced["cost_per_pass_usd"]) == (None, None)
+
+
+def test_the_pass_rate_is_of_graded_tasks_and_starts_afresh_with_a_new_grader(run):
+    for number, outcomes in enumerate(
+        ["pass pass pass abstain error skipped", "pass fail", "pass fail", "pass"]
+    ):
+        for outcome in outcomes.split():
+            run.task(day(number), outcome=outcome)
+    run.task(day(0), outcome="fail", study="compare")
+    run.add(Event(ts=day(1.5), kind="grader_changed", subject="canary", message=""))
+    curve = rows(run, "pass_rate_curve")
+    assert [(row["n"], row["pass_rate"], row["vs_baseline"]) for row in curve] == [
+        (4, 0.75, 1),
+        (2, 0.5, 0.667),
+        (2, 0.5, 1),
+        (1, 1, 2),
+    ]
+    assert (curve[0]["abstentions"], curve[0]["errors"], curve[0]["skipped"]) == (1, 1, 1)
+
+
+def test_a_folder_is_set_against_the_first_day_on_which_it_held_anything(run):
+    for number, size in enumerate([0, 100, None, 300]):
+        run.add(FolderSample(ts=day(number), name="notes", size_bytes=size))
+    curve = [(row["n"], row["max_bytes"], row["vs_baseline"]) for row in rows(run, "folder_curve")]
+    assert curve == [(1, 0, 0), (1, 100, 1), (0, None, None), (1, 300, 3)]
+
+
+def test_an_hour_is_set_against_the_first_24(run):
+    for hour, ttft_s in ((0, 1), (23, 3), (24, 8)):
+        run.task(START + hour * HOUR, call={"ttft_s": ttft_s})
+    waits = [record.ttft_s for record in run.records[1::2]]
+    curve = [(row["hour"], row["ts"], row["vs_baseline"]) for row in rows(run, "latency_curve_hourly")]
+    ratios = [round(wait / np.mean(waits[:2]), 3) for wait in waits]
+    assert curve == [
+        (hour, START + hour * HOUR, ratio) for hour, ratio in zip((0, 23, 24), ratios, strict=True)
+    ]
+
+
+def test_a_cause_is_judged_by_its_seconds_in_a_turn(run):
+    for ts, waited_s in ((START, 10), (START + 60, 30), (START + DAY, 60)):
+        run.add(*turn(ts, waited_s))
+    curve = [(row["seconds"], row["seconds_per_turn"], row["vs_baseline"]) for row in rows(run, "wait_curve")]
+    assert curve == [(40, 20, 1), (60, 60, 3)]

@@ -7,10 +7,10 @@ from tests.support.daemon import empty_database
 NOW = 1_800_000_000.0
 
 
-def turn(ts, waited_s, cost_usd=None, client="opencode", model="tiny", **last):
+def turn(ts, waited_s, usd=None, client="opencode", model="tiny", **last):
     half = waited_s / 2
     both = {"gateway": "home", "client": client, "model": model, "turn": round(ts * 1e6)}
-    both |= {"waited_s": half, "waits": {"writing": [half]}, "cost_usd": cost_usd}
+    both |= {"waited_s": half, "waits": {"writing": [half]}, "cost_usd": usd}
     return [
         Traffic(ts=ts, step=1, kind="turn", tool_calls=1, **both),
         Traffic(ts=ts + half, step=2, kind="tool", **both | {"tool_calls": 0} | last),

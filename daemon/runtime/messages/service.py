@@ -20,7 +20,7 @@ from soakd.daemon.runtime.periodic import every
 from soakd.daemon.support.concurrency import task_group
 from soakd.exporters.messages import wording
 from soakd.health.caveats import DESTINATION_PREFIX
-from soakd.health.snapshot import Snapshot, take_snapshot
+from soakd.health.snapshot import Snapshot, summary_snapshot
 from soakd.health.tracker import FACT, active
 from soakd.storage.connection import reading
 from soakd.storage.records import State
@@ -102,7 +102,7 @@ class Messages:
     async def _summary(self, event: Literal["digest", "conclusions"], since: float) -> wording.Notification:
         def read() -> Snapshot:
             with reading(self._config.database) as connection:
-                return take_snapshot(connection, running=True)
+                return summary_snapshot(connection, since)
 
         stored = await anyio.to_thread.run_sync(read)
         return wording.summary(event, stored.with_health(self._monitor.health), since)
