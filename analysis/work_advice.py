@@ -36,7 +36,7 @@ def _escalated(work: str, climb: Escalation) -> WorkAdvice:
         "This is a best case: the answer key decided when to escalate",
         "Each tier's row covers only the tasks that reached it",
     )
-    brief = f"{percent(climb.top_tier_share)} of it needs {climb.top_tier}"
+    brief = f"{percent(climb.top_tier_share)} needs {climb.top_tier}, if the others try first"
     return WorkAdvice(work=work, tier=None, brief=brief, text=text)
 
 

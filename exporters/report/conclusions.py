@@ -38,6 +38,7 @@ class Summary:
     conclusions: list[Conclusion]
     past: list[Incident]  # the newest first
     quiet: list[QuietSubject]
+    current: list[Finding]  # those that are not stale
 
 
 def summarise(history: History, findings: list[Finding], health: HealthNow) -> Summary:
@@ -60,6 +61,7 @@ def summarise(history: History, findings: list[Finding], health: HealthNow) -> S
     return Summary(
         headline=health.headline,
         conclusions=conclusions,
+        current=findings,
         past=sorted(health.past, key=lambda incident: -(incident.closed_ts or 0)),
         quiet=[
             _quiet(subject, state, own)

@@ -9,12 +9,17 @@ from soakd.analysis import cards, economics
 from soakd.analysis.judging.like_for_like import control_series
 from soakd.analysis.signals import Judgement, judge_history
 from soakd.analysis.work_advice import on_tasks
+from soakd.exporters.report.actions import actions, read_deeds
 from soakd.exporters.report.conclusions import Summary, summarise
+from soakd.exporters.report.story import Part, story
+from soakd.health.agent_figures import Agents, agents_between
 from soakd.health.problems import problems
 from soakd.health.snapshot import Snapshot, take_snapshot
 from soakd.health.tracker import Problem
+from soakd.health.waits.account import WaitAccount, account_of
 from soakd.health.work_advice import advice_on_own_calls, with_health
-from soakd.storage import history, queries, traces
+from soakd.storage import history, queries, traces, waits
+from soakd.storage.agent_totals import first_call_ts
 from soakd.storage.connection import reading
 from soakd.storage.owner_cost import OwnerCost, owner_cost
 from soakd.storage.records import Decision, Event, Json, Passage, Task, Verdict
@@ -42,7 +47,10 @@ class Report:
     span: tuple[float, float] | None
     since: float | None  # where the baselines were asked to start
     tasks: int
+    story: list[Part]
     summary: Summary
+    whole_run: Agents
+    wait: WaitAccount  # of the whole run
     problems: list[Problem]
     fresh_verdicts: list[Verdict]  # before any was marked unknown
     judgement: Judgement
@@ -75,6 +83,10 @@ def build(
         shared = [name for name, facts in run.tiers.items() if facts.get("shared")]
         owner_costs = {name: owner_cost(connection, name, since) for name in shared}
         on_own_calls = advice_on_own_calls(connection)
+        start = max(since, first_call_ts(connection) or stored.ts)
+        whole_run = agents_between(connection, start, max(stored.ts, run.end + 1), 0)
+        wait = account_of(waits.totals_since(connection, start), run.servers)
+        deeds = read_deeds(connection, run, since)
     judgement = judge_history(run)
     fresh = [finding.verdict(stored.ts) for finding in judgement.findings]
     found = problems(run, judgement, scope, stored.health.told)
@@ -84,18 +96,24 @@ def build(
     tier_cards = cards.cards(run)
     comparisons, controls = economics.comparisons(run), control_series(run)
     fresh_advice = list(on_tasks(comparisons, controls))
+    now, summary = stored.with_health(health), summarise(run, judgement.findings, health)
+    advice = with_health([*on_own_calls, *fresh_advice], health)
+    done = actions(run, [*health.open, *health.past], now.suggestions, deeds)
     return Report(
         database=database,
-        now=stored.with_health(health),
+        now=now,
         span=run.span,
         tasks=len(run.attempts),
-        summary=summarise(run, judgement.findings, health),
+        story=story(now, whole_run, summary, done, advice) if run.span else [],
+        summary=summary,
+        whole_run=whole_run,
+        wait=wait,
         problems=found,
         fresh_verdicts=fresh,
         judgement=judgement,
         cards=tier_cards,
         comparisons=comparisons,
-        advice=with_health([*on_own_calls, *fresh_advice], health),
+        advice=advice,
         fresh_advice=fresh_advice,
         control_series=controls,
         decisions=list(cards.last_decisions(run).values()),

@@ -11,7 +11,7 @@ from soakd.analysis.judging.finding import FailureStreak
 from soakd.analysis.retrieval import AgeBand, SizeBand
 from soakd.common import formatting
 from soakd.exporters import templating
-from soakd.exporters.report import tables
+from soakd.exporters.report import agent_tables, tables
 from soakd.exporters.report.charts import ReportCharts
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 from soakd.health.state import ending, next_step
@@ -43,6 +43,11 @@ def as_json(report: Report) -> str:
         "first_ts": report.span and report.span[0],
         "last_ts": report.span and report.span[1],
         "headline": report.now.health.headline,
+        "story": {part.name: part.lines for part in report.story},
+        "agents": report.now.agents,
+        "agents_of_the_run": report.whole_run,
+        "wait": report.wait,
+        "suggestions": report.now.suggestions,
         "verdicts": report.now.health.verdicts,
         "incidents": report.judgement.incidents,
         "incident_records": report.now.health.incidents,
@@ -79,6 +84,7 @@ def _render(template: str, report: Report, **extras: object) -> str:
         ending=ending,
         next_step=next_step,
         tables=tables,
+        agent_tables=agent_tables,
         report=report,
         **extras,
     )

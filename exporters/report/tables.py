@@ -62,7 +62,7 @@ class CardRow:
     is_alert: bool = False
 
 
-def _or(value: float | None, unit: Callable[[float], str], missing: str = BLANK) -> str:
+def or_blank(value: float | None, unit: Callable[[float], str], missing: str = BLANK) -> str:
     return missing if value is None else unit(value)
 
 
@@ -106,13 +106,13 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
         CardRow("Workloads", "; ".join(map(_workload, card.workloads)) or "none run yet"),
         *_present(report, card),
         *_speeds(card),
-        CardRow("Peak memory", _or(card.peak_memory_bytes, _held, formatting.UNKNOWN)),
+        CardRow("Peak memory", or_blank(card.peak_memory_bytes, _held, formatting.UNKNOWN)),
         CardRow(
-            "Peak power", _or(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")
+            "Peak power", or_blank(card.peak_watts, lambda watts: f"{watts:.0f} W at the CPU", "not measured")
         ),
         CardRow(
             "Spent",
-            _cost(card.cost_usd, card.priced_tasks, card.tasks, "task") or "unknown: the tier has no price",
+            cost_of(card.cost_usd, card.priced_tasks, card.tasks, "task") or "unknown: the tier has no price",
         ),
         CardRow("Passed", f"{percent(passed.rate)} of {count(passed.n, 'graded task')}" if passed else BLANK),
         failures("Quality failures", "fail"),
@@ -128,36 +128,12 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
     ]
 
 
-def _cost(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
+def cost_of(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
     return None if usd is None else covering(usd, priced, whole, noun)
 
 
 def _owner_cost(cost: OwnerCost) -> str:
     return sentences(rereading(1000 / cost.prefill_tps) if cost.prefill_tps else None, did_cost(cost))
-
-
-def traffic(report: Report) -> ReportTable:
-    heads = ["Gateway", "Model", "Calls", "Errors", "Cut", "First token", "Decoding", "Prompt tokens", "Cost"]
-    rows = [
-        [
-            day.gateway,
-            day.model or BLANK,
-            f"{day.calls:,}",
-            f"{day.errors:,}",
-            _or(day.truncated, formatting.whole),
-            _or(day.ttft_s, seconds),
-            _or(day.decode_tps, formatting.speed),
-            _or(day.prompt_tokens, formatting.whole),
-            _cost(day.cost_usd, day.priced_calls, day.calls, "call") or BLANK,
-        ]
-        for day in report.now.traffic
-    ]
-    return ReportTable(heads, rows)
-
-
-def traffic_key(report: Report) -> str:
-    until = formatting.moment(max(day.last_ts for day in report.now.traffic))
-    return f"The 24 hours up to {until}. Speeds and sizes are medians. Cut prompts were silently truncated."
 
 
 def _held(peak_bytes: float) -> str:
@@ -198,7 +174,7 @@ def _speeds(card: Card) -> list[CardRow]:
     if card.p50_ttft_s is not None and card.p95_ttft_s is not None:
         warm = f"p50 {seconds(card.p50_ttft_s)}, p95 {seconds(card.p95_ttft_s)} on {card.timed_on}"
         warm += f", counting {count(card.timeouts, 'timeout')}" if card.timeouts else ""
-    decoding = _or(card.decode_tps, lambda tps: f"p50 {formatting.speed(tps)}", formatting.UNKNOWN)
+    decoding = or_blank(card.decode_tps, lambda tps: f"p50 {formatting.speed(tps)}", formatting.UNKNOWN)
     return [
         CardRow("Cold start", cold),
         CardRow("Warm start, whole run", warm),
@@ -210,15 +186,15 @@ def scores(comparison: Comparison) -> ReportTable:
     is_telling = not all(score.on_front for score in comparison.scores)
 
     def row(score: Score) -> list[str]:
-        cost = _or(score.cost_per_pass_usd, lambda usd: dollars(1000 * usd))
+        cost = or_blank(score.cost_per_pass_usd, lambda usd: dollars(1000 * usd))
         return [
             f"{score.tier} ★" if score.on_front and is_telling else score.tier,
             interval(score.pass_rate),
             f"{score.pass_rate.n if score.pass_rate else 0:,}",
             f"{score.errors:,}",
-            _or(score.repeatability, percent),
-            _or(score.p95_s, seconds),
-            _or(score.passes_per_hour, figure),
+            or_blank(score.repeatability, percent),
+            or_blank(score.p95_s, seconds),
+            or_blank(score.passes_per_hour, figure),
             f"≈ {cost}" if score.cost_is_estimated and cost != BLANK else cost,
         ]
 
