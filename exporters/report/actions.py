@@ -24,6 +24,7 @@ _Effect = tuple[Result, str]
 
 _KINDS = (*CHANGES, EventKind.CONFIG_CHANGED, EventKind.NOTE)  # the most telling first
 _TOGETHER_S, _SOON_S = 10 * MINUTE, 6 * HOUR  # in a long run
+_SLOWEST_RECOVERY_S = 7 * DAY
 _FREED = 0.8  # of its memory, at most, is left to a process whose restart freed some
 _FIGURES: dict[str, tuple[str, say.Unit, int]] = {  # with the sign of a change for the better
     "p50_wait_s": ("the median wait", say.long_duration, -1),
@@ -132,10 +133,11 @@ class _Occasions:
         return min(near, key=lambda events: abs(events[0].ts - start), default=None)
 
     def _before_its_end(self, incident: Incident) -> list[Event] | None:
-        """A verdict takes some time to recover, so it is the last thing done while the incident lasted."""
+        """The last thing that was done while it lasted. A verdict may take days to recover."""
         if incident.resolution != "recovered" or incident.closed_ts is None:
             return None
-        near = self._near(incident, began(incident) + self._together_s, incident.closed_ts + 1)
+        earliest = max(began(incident) + self._together_s, incident.closed_ts - _SLOWEST_RECOVERY_S)
+        near = self._near(incident, earliest, incident.closed_ts + 1)
         return near[-1] if near else None
 
     def told(self, events: list[Event]) -> Action:
@@ -183,7 +185,7 @@ class _Occasions:
         if names := named(self._ended):
             yield "better", f"{names} ended after it"
         if names := named(self._began):
-            yield "worse", f"{names} began then"
+            yield "worse", f"{names} followed"
 
     def _agents_day(self, events: list[Event], expected: set[Result]) -> Iterator[_Effect]:
         """Days differ by themselves, so a change that no incident bears out has to be twice as large."""
