@@ -14,7 +14,7 @@ from soakd.storage.overview import speed_series
 from soakd.storage.records import Verdict
 from soakd.storage.scope import schedule_of
 
-_POINTS, _SHARE_POINTS = 120, 30  # a share needs more rows to each point than a median does
+_POINTS, _FEW_POINTS = 120, 30  # shares, and turns, which differ so widely, need more rows to each point
 _GAP_SPACINGS = 3
 _NOTABLE_SHARE = 0.05
 _MOST_LINES = 4
@@ -90,7 +90,9 @@ class Plotter:
     def _plots(self, charts: list[Chart], subject: str | None, name: str | None) -> Iterator[Plot]:
         """Of charts that one read can serve, for one subject or for all. Those with no line are left out."""
         source, is_share = charts[0].source, _is_share(charts[0])
-        step_s = (self.span[1] - self.span[0]) / (_SHARE_POINTS if is_share else _POINTS)
+        step_s = (self.span[1] - self.span[0]) / (
+            _FEW_POINTS if is_share or source is series.TURNS else _POINTS
+        )
         mean_over_s = step_s if is_share or source.is_sampled else None
         figures = [f for chart in charts for f in (*chart.lines.values(), chart.limit) if isinstance(f, str)]
         found = series.read(

@@ -68,7 +68,9 @@ def covering(cost_usd: float, priced: int, of: int, noun: str = "call") -> str:
     return say.dollars(cost_usd) + f" for {priced:,} of {say.count(of, noun)}" * (priced < of)
 
 
-def agents_between(connection: Connection, since: float, until: float, usual_s: float | None = None) -> Agents:
+def agents_between(
+    connection: Connection, since: float, until: float, usual_s: float | None = None
+) -> Agents:
     """Beside the `usual_s` before `since`: by default a week, or fewer whole days if those are very busy."""
     if usual_s is None:
         start = agent_totals.start_of_latest(connection, _MOST_USUAL_CALLS, since)

@@ -18,7 +18,7 @@ def work_advice(connection: Connection, health: HealthNow) -> list[WorkAdvice]:
 def advice_on_own_calls(connection: Connection) -> list[WorkAdvice]:
     """A replay says nothing about a tier that has since been given another model."""
     models = {
-        name: plain_model(facts.get("model"))
+        name: plain_model(facts.get("model") or "")
         for name, facts in queries.states(connection, "tier/").items()
         if facts
     }

@@ -56,5 +56,5 @@ def define(connection: sqlite3.Connection) -> list[str]:
     """Returns a list that gains the cause of any failure, which the driver would hide."""
     mistakes: list[str] = []
     for name, arguments in (("median", 1), ("percentile", 2)):
-        connection.create_window_function(name, arguments, partial(_Percentile, mistakes))
+        connection.create_window_function(name, arguments, partial(_Percentile, mistakes))  # type: ignore[arg-type]
     return mistakes

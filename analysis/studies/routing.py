@@ -25,6 +25,7 @@ from soakd.common.formatting import (
     sentences,
 )
 from soakd.common.units import HOUR
+from soakd.storage.studies import DISTURBANCE_KEY
 
 _FEWEST_PAIRS = 10
 REPORTED_TOP_SHARE = 0.10
@@ -98,13 +99,22 @@ def _per_pass(rows: Results, name: str) -> float | None:
     return None if None in spent or not _passes(rows) else sum(filter(None, spent)) / _passes(rows)
 
 
+def _busy_per_pass_s(rows: Results) -> float | None:
+    """A task that ran beside other work counts as long as the others took on average."""
+    ran = (row for row in rows.rows if row.outcome != "skipped")
+    times = [row.figures.get("busy_s") for row in ran if row.labels.get(DISTURBANCE_KEY) != "contended"]
+    if not times or None in times or not _passes(rows):
+        return None
+    return sum(filter(None, times)) / len(times) * rows.tasks / _passes(rows)
+
+
 def _figures(rows: Results) -> TierOnArm:
     times = rows.sample("duration_s").values
     return TierOnArm(
         pass_rate=rows.estimate("pass_rate"),
         errors=rows.errors,
         p95_duration_s=float(np.quantile(times, 0.95)) if len(times) else None,
-        busy_per_pass_s=_per_pass(rows, "busy_s"),
+        busy_per_pass_s=_busy_per_pass_s(rows),
         cost_per_pass_usd=_per_pass(rows, "cost_usd"),
     )
 

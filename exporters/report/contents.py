@@ -11,7 +11,7 @@ from soakd.analysis.signals import Judgement, judge_history
 from soakd.analysis.work_advice import on_tasks
 from soakd.exporters.report.actions import actions, read_deeds
 from soakd.exporters.report.conclusions import Summary, summarise
-from soakd.exporters.report.story import Part, story
+from soakd.exporters.report.story import StoryPart, story
 from soakd.health.agent_figures import Agents, agents_between
 from soakd.health.problems import problems
 from soakd.health.snapshot import Snapshot, take_snapshot
@@ -47,7 +47,7 @@ class Report:
     span: tuple[float, float] | None
     since: float | None  # where the baselines were asked to start
     tasks: int
-    story: list[Part]
+    story: list[StoryPart]
     summary: Summary
     whole_run: Agents
     wait: WaitAccount  # of the whole run
