@@ -97,6 +97,11 @@ def dollars(amount: float) -> str:
     return f"${figure(amount)}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
+def covering(cost_usd: float, priced: int, of: int, noun: str = "call") -> str:
+    """A cost, which says so if it leaves some out."""
+    return dollars(cost_usd) + f" for {priced:,} of {count(of, noun)}" * (priced < of)
+
+
 def count(number: float, noun: str, plural: str = "") -> str:
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
 

@@ -2,14 +2,14 @@
 
 from soakd.common import formatting as say
 from soakd.common.units import DAY
-from soakd.health.agent_figures import WEEK, Agent, AgentFigures, Agents
+from soakd.health.agent_figures import WEEK, AgentFigures, AgentNow, Agents
 
 _FEWEST_FOR_P95 = 20
 _MANY_OPEN = 0.1
 _ABOUT_A_DAY = 1.1
 
 
-def how_it_did(agent: Agent, before: str = "usually") -> str:
+def how_it_did(agent: AgentNow, before: str = "usually") -> str:
     """As in "38 turns, median wait 41 s (usually 35 s), p95 2 min, 100% finish, cost $0.12"."""
     now, usual = agent.latest, agent.usual
     if not now.calls:
@@ -36,7 +36,7 @@ def how_it_did(agent: Agent, before: str = "usually") -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
-def _cost(agent: Agent, before: str) -> str | None:
+def _cost(agent: AgentNow, before: str) -> str | None:
     now, usual = agent.latest, agent.usual
     if now.cost_usd is None:
         return None

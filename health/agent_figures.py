@@ -37,11 +37,11 @@ class AgentFigures:
 
     @property
     def cost_text(self) -> str | None:
-        return None if self.cost_usd is None else covering(self.cost_usd, self.priced_calls, self.calls)
+        return None if self.cost_usd is None else say.covering(self.cost_usd, self.priced_calls, self.calls)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agent:
+class AgentNow:
     """One client on one model. In a total, a name is None unless all share it."""
 
     client: str | None
@@ -54,18 +54,16 @@ class Agent:
         return (self.client or "Your agent") + (f" on {self.model}" if self.model else "")
 
 
+Agent = AgentNow
+
+
 @dataclass(frozen=True, kw_only=True)
 class Agents:
     since: float
     until: float
     usual_since: float  # up to `since`
-    each: list[Agent]  # the most turns first
-    total: Agent | None  # None with no call
-
-
-def covering(cost_usd: float, priced: int, of: int, noun: str = "call") -> str:
-    """A cost, which says so if it leaves some out."""
-    return say.dollars(cost_usd) + f" for {priced:,} of {say.count(of, noun)}" * (priced < of)
+    each: list[AgentNow]  # the most turns first
+    total: AgentNow | None  # None with no call
 
 
 def agents_between(
@@ -77,10 +75,10 @@ def agents_between(
         usual_s = WEEK if start is None else min(WEEK, max(1, (since - start) // DAY) * DAY)
     latest, usual = _Range(connection, since, until), _Range(connection, since - usual_s, since)
 
-    def agent(names: Sequence[_Name]) -> Agent:
+    def agent(names: Sequence[_Name]) -> AgentNow:
         clients, models = ({name[place] for name in names} for place in (0, 1))
         before = usual.figures(names)
-        return Agent(
+        return AgentNow(
             client=clients.pop() if len(clients) == 1 else None,
             model=models.pop() if len(models) == 1 else None,
             latest=latest.figures(names),

@@ -9,7 +9,7 @@ from soakd.common import formatting as say
 from soakd.common.terminal import one_line
 from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.health import restart_wording
-from soakd.health.agent_figures import Agent, agents_between
+from soakd.health.agent_figures import AgentNow, agents_between
 from soakd.health.waits.suggestions import Suggestion
 from soakd.storage import queries
 from soakd.storage.connection import Connection
@@ -49,7 +49,7 @@ class Deeds:
     """What the history does not hold."""
 
     restarts: Sequence[Restart]
-    around_notes: Mapping[float, Agent | None]  # by a note's time: the day after it, beside the day before
+    around_notes: Mapping[float, AgentNow | None]  # by a note's time: the day after it, beside the day before
 
 
 def read_deeds(connection: Connection, history: History, since: float) -> Deeds:

@@ -23,7 +23,6 @@ from soakd.common.formatting import (
 )
 from soakd.exporters.owner_cost import did_cost, rereading
 from soakd.exporters.report.contents import Report
-from soakd.health.agent_figures import covering
 from soakd.storage.owner_cost import OwnerCost
 from soakd.storage.records import Decision, Verdict
 
@@ -129,7 +128,7 @@ def card_rows(report: Report, card: Card) -> list[CardRow]:
 
 
 def cost_of(usd: float | None, priced: int, whole: int, noun: str) -> str | None:
-    return None if usd is None else covering(usd, priced, whole, noun)
+    return None if usd is None else formatting.covering(usd, priced, whole, noun)
 
 
 def _owner_cost(cost: OwnerCost) -> str:
