@@ -26,7 +26,7 @@ def verdicts_page(text):
     return _with_table(text, [("`signal`", "`subject`", "Degrading when"), *rows])
 
 
-def gateway_page(text):
+def agent_page(text):
     rows = [(f"`{each.name}`", each.degrading_when) for each in SIGNALS.values() if each.subject == "gateway"]
     return _with_table(text, [("`signal`", "Degrading when"), *rows])
 
@@ -51,6 +51,6 @@ def traits(_):
 
 GENERATED = {
     "docs/verdicts.md": verdicts_page,
-    "docs/gateway.md": gateway_page,
+    "docs/agent.md": agent_page,
     "health/signal_traits.py": traits,
 }
