@@ -46,7 +46,10 @@ class RowFormat(StrEnum):
 @app.command()
 def sql(
     query: Annotated[
-        str | None, typer.Argument(help="One SELECT, such as: SELECT * FROM agent_curve. Without it, the views are listed.")
+        str | None,
+        typer.Argument(
+            help="One SELECT, such as: SELECT * FROM agent_curve. Without it, the views are listed."
+        ),
     ] = None,
     output: Annotated[RowFormat, typer.Option("--format", case_sensitive=False)] = RowFormat.TABLE,
     as_csv: Annotated[bool, typer.Option("--csv", help="Short for --format csv.")] = False,
@@ -79,7 +82,9 @@ def sql(
         except (sqlite3.Error, UnicodeError) as error:
             refused = "authoriz" in str(error) or "readonly" in str(error)
             raise SoakdError(
-                "`soakd sql` is read-only." if refused else f"The query failed: {mistakes[0] if mistakes else error}."
+                "`soakd sql` is read-only."
+                if refused
+                else f"The query failed: {mistakes[0] if mistakes else error}."
             ) from None
 
 

@@ -21,7 +21,13 @@ _RULES = (slow.slowness, failing.unfinished, failing.flaws, failing.loops)
 
 
 def findings(look: Look) -> Iterator[Finding]:
-    for client in clients(look):
-        yield from filter(client.still_stands, filter(None, (rule(client) for rule in _RULES)))
+    found = [
+        finding
+        for client in clients(look)
+        for rule in _RULES
+        if (finding := rule(client)) and client.still_stands(finding)
+    ]
+    # Where clients slow each other, the one that has suffered most leads the incident.
+    yield from sorted(found, key=lambda finding: -(finding.drift.change or 0))
     yield from pace.findings(look)
     yield from overflow.findings(look)

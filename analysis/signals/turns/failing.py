@@ -45,7 +45,7 @@ UNFINISHED = Signal(
 FLAWS = Signal(
     name="agent_flaws",
     subject="gateway",
-    degrading_when="the share of replies with a `flaw` has doubled, by 10 points or more; "
+    degrading_when="the share of tool calls, or of replies, with a `flaw` has doubled, by 10 points or more; "
     "or half of the latest have one",
     noun="the flawed replies",
     unit=say.percent,
@@ -105,6 +105,8 @@ _FLAWS = {
 }
 _PARSER = {"Ollama": " (TEMPLATE in its Modelfile)", "llama-server": " (--jinja, --chat-template)"}
 _FEWEST_GOOD_TURNS, _FEWEST_BAD_TURNS = 3, 6
+_MORE_FLAWS, _PLAINLY_FLAWED = 0.1, 0.5
+_MORE_UNFINISHED, _PLAINLY_UNFINISHED, _MORE_LEFT_OPEN = 0.2, 0.75, 0.5
 _NO_WEIGHT = 1e-6
 _LATEST = 8  # turns, in which what is plainly wrong needs no baseline
 _MOST_FLAWS_A_TURN = 2  # that count, since an agent may retry the same mistake
@@ -126,18 +128,22 @@ class _Trouble:
         return f"up from {say.percent(self.before)}{say.since(turns.first.ts[self.onset])}"
 
 
-def _trouble(shares: Floats, weights: Floats, least: float, plainly: float) -> _Trouble | None:
-    """A rise, or a share of the latest turns that is `plainly` wrong, whatever came before."""
+def _risen(shares: Floats, weights: Floats, least: float) -> _Trouble | None:
+    rise = lasting_rise(shares, least, weights)
+    if rise and np.count_nonzero(shares[rise.onset :]) > _FEWEST_BAD_TURNS:
+        return _Trouble(rise.onset, rise.now, rise.before)
+    return None
+
+
+def _plain(shares: Floats, weights: Floats, least: float) -> _Trouble | None:
+    """So much of the latest turns is wrong that it needs no baseline."""
 
     def mean(part: slice) -> float:
         return float(np.average(shares[part], weights=weights[part]))
 
-    rise = lasting_rise(shares, least, weights)
-    if rise and np.count_nonzero(shares[rise.onset :]) >= _LATEST:
-        return _Trouble(rise.onset, rise.now, rise.before)
-    if np.count_nonzero(shares[-_LATEST:]) < _FEWEST_BAD_TURNS or mean(slice(-_LATEST, None)) < plainly:
+    if np.count_nonzero(shares[-_LATEST:]) < _FEWEST_BAD_TURNS or mean(slice(-_LATEST, None)) < least:
         return None
-    onset = len(shares) - 1 - int(np.cumsum(((shares - plainly / 2) * weights)[::-1]).argmax())
+    onset = len(shares) - 1 - int(np.cumsum(((shares - least / 2) * weights)[::-1]).argmax())
     if onset < _FEWEST_GOOD_TURNS:
         return _Trouble(0, mean(slice(None)), None)
     return _Trouble(onset, mean(slice(onset, None)), mean(slice(onset)))
@@ -162,7 +168,9 @@ def unfinished(turns: ClientTurns) -> Finding | None:
     last = turns.last
     failed = ~last.has("error", "", OVERFLOW, *MODELS_MISTAKES)
     ones, advice = np.ones(len(turns)), UNFINISHED.advice
-    trouble = _trouble(failed * ones, ones, 0.2, 0.75)
+    trouble = _risen(failed * ones, ones, _MORE_UNFINISHED) or _plain(
+        failed * ones, ones, _PLAINLY_UNFINISHED
+    )
     if trouble and _is_not_by_length(turns, failed, trouble.onset):
         error = Counter(last.error[trouble.onset :][failed[trouble.onset :]]).most_common(1)[0][0]
         how, is_given_up = f"fail ({error})", error in (CANCELLED, ABANDONED)
@@ -199,10 +207,16 @@ def _left_open(turns: ClientTurns) -> _Trouble | None:
     start, end = turns.history.span or (0, 0)
     is_old = turns.last.ts < end - min(HOUR, (end - start) / 10)
     left = ((turns.last.tool_calls > 0) & is_old)[: len(turns) - trailing(~is_old)]
-    rise = lasting_rise(left.astype(np.float64), 0.5)
+    rise = lasting_rise(left.astype(np.float64), _MORE_LEFT_OPEN)
     if not rise or len(left) - rise.onset < min(LATEST_TURNS // 2, rise.onset // 2):
         return None
     return _Trouble(rise.onset, rise.now, rise.before)
+
+
+def _shares_of_flaws(flawed: Floats, among: Floats) -> tuple[Floats, Floats]:
+    """For each turn, with its weight."""
+    weights = among / np.maximum(flawed / _MOST_FLAWS_A_TURN, 1)
+    return flawed / np.maximum(among, 1), weights + _NO_WEIGHT
 
 
 def flaws(turns: ClientTurns) -> Finding | None:
@@ -212,10 +226,19 @@ def flaws(turns: ClientTurns) -> Finding | None:
     if not replies.any():
         return None
     flawed = turns.total(is_flawed)
-    shares = flawed / np.maximum(replies, 1)
-    weights = np.maximum(replies / np.maximum(flawed / _MOST_FLAWS_A_TURN, 1), _NO_WEIGHT)
-    if not (trouble := _trouble(shares, weights, 0.1, 0.5)):
-        return _steady(FLAWS, turns, shares, weights, f"replies to {turns.series} had a flaw")
+    of_replies, of_tool_calls = (
+        _shares_of_flaws(flawed, each) for each in (replies, turns.total(is_flawed | (calls.tool_calls > 0)))
+    )
+    # Plain answers would thin the flaws out, for a client that uses tools.
+    uses_tools = np.nansum(calls.tool_calls) >= _LATEST
+    trouble = _risen(*of_tool_calls, _MORE_FLAWS) if uses_tools else None
+    if trouble:
+        before, now = (flawed[x].sum() / replies[x].sum() for x in np.s_[: trouble.onset, trouble.onset :])
+        trouble = _Trouble(trouble.onset, now, before) if now > before else None
+    if not (trouble := trouble or _risen(*of_replies, _MORE_FLAWS) or _plain(*of_replies, _PLAINLY_FLAWED)):
+        return _steady(
+            FLAWS, turns, of_replies[0], replies + _NO_WEIGHT, f"replies to {turns.series} had a flaw"
+        )
     kinds = Counter(calls.flaw[is_flawed & (turns.turn_of_call >= trouble.onset)]).most_common()
     what, advice = _FLAWS.get(kinds[0][0], ("replies are flawed", _TEMPLATE))
     share = f"{say.percent(trouble.now)} of its replies have a flaw, {trouble.told(turns)}"
