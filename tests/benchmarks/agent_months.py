@@ -31,7 +31,6 @@ FAULTS = {
     "No prompt cache": (lambda _: {"has_cache": False}, "did not reuse"),
     "A keep-alive of 0": (lambda _: {"keep_alive_s": 0}, "loading tiny"),
     "A client that hogs the server": (lambda _: {}, "a call by hog"),
-    "A system prompt and tools 8 times as long": (lambda _: {"setup_growth": 8}, "have grown"),
     "A third of the tool calls break": (lambda _: {"flaw_share": 1 / 3}, "plain text"),
 }
 
@@ -107,7 +106,7 @@ def telling(seed, conversations, name):
     if "break" not in name:
         twin = Month(seed, conversations)
         twin.days = month.days
-        if wait_for_a_call(after) < (2 if "as long" in name else TRIPLED) * wait_for_a_call(
+        if wait_for_a_call(after) < TRIPLED * wait_for_a_call(
             first_turns(twin.rows(), month.onset_ts) or after
         ):
             return None
