@@ -83,12 +83,16 @@ def totals_since(connection: sa.Connection, since: float) -> list[WaitHour]:
     return _read(connection, _summed(_from(connection, since), "min(ts)"))
 
 
+def thinned_until(connection: sa.Connection) -> float:
+    aged = queries.state(connection, AGED_KEY).get("rowid", 0)
+    first_whole = f"SELECT ts FROM traffic WHERE rowid > {aged:d} ORDER BY rowid LIMIT 1"
+    return (aged and connection.scalar(sa.text(first_whole))) or -math.inf
+
+
 def totals_between(connection: sa.Connection, since: float, until: float) -> list[WaitHour]:
     """Whole hours come from their sums. Where rows were thinned, an end moves to the next such hour."""
-    done, aged = _summed_until(connection), queries.state(connection, AGED_KEY).get("rowid", 0)
-    whole_from = f"SELECT ts FROM traffic WHERE rowid > {aged:d} ORDER BY rowid LIMIT 1"
-    thinned_until = (aged and connection.scalar(sa.text(whole_from))) or -math.inf
-    since, until = (_hour_from(connection, ts) if ts < thinned_until else ts for ts in (since, until))
+    done, whole_from = _summed_until(connection), thinned_until(connection)
+    since, until = (_hour_from(connection, ts) if ts < whole_from else ts for ts in (since, until))
     start = min(_hour_from(connection, since - _ROUNDING_S), until)
     end = max(_hour_from(connection, until + _ROUNDING_S) - HOUR, start)
 

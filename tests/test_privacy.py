@@ -160,6 +160,7 @@ def served(daemon):
         "charts",
         "tasks?limit=500",
         "traffic",
+        *("waits", "turns", "tiers", "retrieval", "progress", "footprint"),
         *incidents,
         *(f"tasks/{n}" for n in tasks),
     ):

@@ -47,9 +47,16 @@ def owners_calls(connection: Connection, query: PageQuery) -> Json:
     span, servers = query.time_range(connection), waits.products(connection)
     wanted = selection(query, span, listings.TRAFFIC_OUTCOMES, ["tier", "gateway", "model", "client"])
     total, rows = listings.owners_calls(connection, wanted)
+    are_thinned = span.since < waits.thinned_until(connection)
     for row in rows:
         row["causes"] = [asdict(each) for each in causes_of(Traffic(**row), servers)]
-    return {"range": asdict(span), "total": total, "offset": wanted.offset, "rows": rows}
+    return {
+        "range": asdict(span),
+        "total": total,
+        "are_thinned": are_thinned,
+        "offset": wanted.offset,
+        "rows": rows,
+    }
 
 
 def task(connection: Connection, number: int) -> Json:

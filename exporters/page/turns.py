@@ -54,6 +54,7 @@ def turns(connection: Connection, query: PageQuery) -> Json:
         "range": asdict(span),
         "total": found.total,
         "began_earlier": found.began_earlier,
+        "are_thinned": span.since < waits.thinned_until(connection),
         "offset": wanted.offset,
         "rows": [_turn(connection, number, times, servers) for number, times in found.spans.items()],
     }

@@ -28,3 +28,12 @@ export async function getOfRange(route, values) {
   kept.set(key, { body, until: Date.now() + 1000 * Math.min(KEPT_S[1], Math.max(KEPT_S[0], seconds)) });
   return body;
 }
+
+// Going from one view to the next need not wait for what has only just been read.
+export async function getStatus(values, mayBeKept) {
+  const key = `status${search(values)}`;
+  if (mayBeKept && kept.get(key)?.until > Date.now()) return kept.get(key).body;
+  const body = await get("status", values);
+  kept.set(key, { body, until: Date.now() + 1000 * KEPT_S[0] });
+  return body;
+}

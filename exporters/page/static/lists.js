@@ -1,7 +1,7 @@
 // What the lists of turns, calls and tasks share: their filters and their pages.
 
 import { change, here, link, parameters, range } from "./address.js";
-import { element } from "./dom.js";
+import { element, muted } from "./dom.js";
 import { count, show } from "./format.js";
 import { rangeName } from "./range.js";
 
@@ -30,9 +30,11 @@ export function pages(total, offset, shown) {
   return shown < total && element("p", { class: "pages" }, element("span", {}, part), offset > 0 && turn(Math.max(0, offset - PAGE_ROWS), "Previous"), offset + shown < total && turn(offset + PAGE_ROWS, "Next"));
 }
 
-export function listing({ total, offset, rows, range: shown, began_earlier: earlier }, noun, controls, content) {
+export const thinnedNote = () => muted("Of the oldest turns, only a sample is kept, so some are missing here. The totals of the wait cover them all.");
+
+export function listing({ total, offset, rows, range: shown, began_earlier: earlier, are_thinned: areThinned }, noun, controls, content) {
   const title = `${count(total - (earlier ?? 0), noun)} in ${rangeName(shown)}${earlier ? `, and ${earlier} that began earlier` : ""}`;
-  return element("section", { class: "panel", id: "list", tabindex: -1 }, element("h2", {}, title), controls, rows.length > 0 && content, pages(total, offset, rows.length));
+  return element("section", { class: "panel", id: "list", tabindex: -1 }, element("h2", {}, title), areThinned && thinnedNote(), controls, rows.length > 0 && content, pages(total, offset, rows.length));
 }
 
 // The views under one tab.

@@ -1,7 +1,7 @@
 // Shows the view that the URL names, keeps it current, and says so when the daemon is lost.
 
 import { isDetail, link, origin, parameters, range, recallOpened, returnToPlace } from "./address.js";
-import { get, Refused } from "./api.js";
+import { getStatus, Refused } from "./api.js";
 import { element, sentence, update } from "./dom.js";
 import { duration, inOwnZone, learnMachinesZone, moment, utcOffset, zone } from "./format.js";
 import { incidentView } from "./incident.js";
@@ -92,9 +92,9 @@ async function showView(view, status, isCurrent) {
 const isMistake = (error) => error instanceof Refused && error.status < 500;
 
 // An address that is wrong costs the view, and not the header or the range's control.
-async function showPage(isCurrent) {
+async function showPage(isCurrent, isAsked) {
   let mistake;
-  const status = await get("status", range()).catch((error) => (isMistake(error) ? ((mistake = error), get("status")) : Promise.reject(error)));
+  const status = await getStatus(range(), isAsked).catch((error) => (isMistake(error) ? ((mistake = error), getStatus({})) : Promise.reject(error)));
   if (!isCurrent()) return;
   heardAt = status.now_ts;
   setLost(false);
@@ -113,7 +113,7 @@ async function refresh(isAsked) {
   const own = ++latest, isCurrent = () => own === latest;
   if (isAsked) document.body.setAttribute("aria-busy", true), recallOpened();
   try {
-    await showPage(isCurrent);
+    await showPage(isCurrent, isAsked);
   } catch (error) {
     if (isCurrent()) setLost(true), showLost(error);
   }

@@ -5,6 +5,7 @@ import { get, getOfRange } from "./api.js";
 import { badge, disclosure, element, muted, panel, sentence, table, tile } from "./dom.js";
 import { count, covering, show } from "./format.js";
 import { incidentLine } from "./incident.js";
+import { thinnedNote } from "./lists.js";
 import { costPanel, progressPanel } from "./machine.js";
 import { rangeName } from "./range.js";
 import { turnList } from "./turns.js";
@@ -92,9 +93,9 @@ export async function* overview(status) {
   };
   if (status.has_traffic) {
     yield { body: waitPanel(await readWaits()) };
-    const { rows, range: shown } = await getOfRange("turns", { ...range(), sort: "slowest", limit: SLOWEST_TURNS });
+    const { rows, range: shown, are_thinned: areThinned } = await getOfRange("turns", { ...range(), sort: "slowest", limit: SLOWEST_TURNS });
     const more = link({ view: "turns", ...range() }, "All turns", { to: { anchor: "list" } });
-    yield { tail: rows.length > 0 && panel(`The slowest turns in ${rangeName(shown)}`, turnList(rows), element("p", {}, more)) };
+    yield { tail: rows.length > 0 && panel(`The slowest turns in ${rangeName(shown)}`, areThinned && thinnedNote(), turnList(rows), element("p", {}, more)) };
   }
   yield {
     end: [

@@ -1,5 +1,6 @@
 """The daemon as a process: starting, stopping, reloading, and what it tells systemd."""
 
+import json
 import re
 import signal
 import socket
@@ -135,10 +136,14 @@ def test_sighup_swaps_in_a_good_config_and_rejects_a_bad_one(daemon, scripted, n
     for event, cause in zip(rejections, ("'smal'", "ABSENT", "takes a restart", "soakd.toml"), strict=True):
         assert cause in event.message
     daemon.wait_for("tasks", len(daemon.rows("tasks")) + 2, schedule="old")
+    assert "A config was refused" in json.loads(daemon.page("/api/v1/status"))["refusal"]
 
     daemon.configure(tiers=tiers, schedules={"new": canary("small")}).reload()
     first = daemon.wait_for("tasks", 3, schedule="new")[0]
     assert daemon.rows("tasks", schedule="old")[-1].id < first.id
+    assert json.loads(daemon.page("/api/v1/status"))["refusal"] is None
+    (lane,) = json.loads(daemon.page("/api/v1/progress"))["lanes"]
+    assert lane["schedule"] == "new" and (lane["is_running"] or lane["waits_for"] or lane["next_ts"])
     assert (
         daemon.rows("events", kind="config_changed")[0].message
         == "Config changed: schedules.new, schedules.old."

@@ -1,4 +1,4 @@
-"""A made-up week with one incident, served as `soakd demo --serve` does it."""
+"""A made-up week with one incident and one slow turn, served as `soakd demo --serve` does it."""
 
 import socket
 from contextlib import contextmanager
@@ -9,10 +9,12 @@ from anyio.from_thread import start_blocking_portal
 from soakd.daemon.demo.verdicts import store_verdicts
 from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import Site
+from soakd.health.caveats import REFUSED_KEY
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.queries import SIMULATED_KEY
-from soakd.storage.records import Passage, State, Traffic
-from tests.support.runs import Run, day, times
+from soakd.storage.records import Passage, Recall, State, Traffic
+from tests.exporters.page.turns import SLOW_TURN_TS, slow_turn, usual_turn
+from tests.support.runs import HOUR, Run, day, times
 
 HOSTILE = '</pre><script>window.ran=1</script><img src=x onerror="window.ran=1"><b>bold</b> `x` \u202e'
 
@@ -37,6 +39,11 @@ def week(tmp_path_factory):
         run.host(ts)
     run.event(day(5), EventKind.SERVER_VERSION_CHANGED, "small", "Ollama 1 → 2")
     run.event(day(6), EventKind.NOTE, "soakd", HOSTILE)
+    run.event(day(7), EventKind.CONFIG_REJECTED, "soakd", f"soakd.toml: evry: private {HOSTILE}")
+    run.add(State(key=REFUSED_KEY, value={"ts": day(7)}))
+    for ts in sorted([*times(8, 2 * HOUR), SLOW_TURN_TS]):
+        run.add(*(slow_turn if ts == SLOW_TURN_TS else usual_turn)(ts + 60, client=HOSTILE))
+        run.add(Recall(ts=ts, schedule="memory", store=HOSTILE, fact_age_s=60, store_items=9, retrieved=True))
     for error in (None, "server_error"):
         run.add(Traffic(ts=day(7), gateway="home", tier="small", model=HOSTILE, client=HOSTILE, error=error))
     store_verdicts(run.write(), on_progress=lambda _: None)

@@ -42,6 +42,13 @@ def test_an_incidents_chart_has_its_baseline_and_the_marks(client):
         ("tasks?tier=' OR 1=1 --", 0),
         (f"tasks?since={day(1):.0f}&until={day(1) + DAY - 1:.0f}", 96),
         ("traffic/?outcome=error", 1),
+        ("traffic?slower_than=1min", 1),
+        ("tasks?kind=study", 0),
+        ("turns", 97),
+        ("turns?cause=system_changed", 1),
+        ("turns?outcome=failed&slower_than=30", 1),
+        ("turns?outcome=flawed", 0),
+        ("turns?client=nobody", 0),
     ],
 )
 def test_lists_are_filtered(client, route, total):
@@ -54,7 +61,12 @@ def test_lists_are_filtered(client, route, total):
     [
         *((f"tasks?{query}", 400) for query in ("since=soon", "limit=501", "offset=-1", "outcome=x")),
         ("status?since=1h&until=2h", 400),
+        *((f"turns?{query}", 400) for query in ("sort=x", "cause=x", "slower_than=slow", "slower_than=nan")),
+        *((f"waits?{query}", 400) for query in ("zone=Mars/Olympus", "zone=../x", "utc_offset=25")),
+        ("charts?of=x", 400),
         ("charts?incident=9", 404),
+        ("turns/1", 404),
+        ("turns/ID", 404),
         (f"tasks/{'9' * 30}", 404),
         ("tasks/0/trace", 404),
     ],
@@ -64,6 +76,16 @@ def test_a_bad_request_is_told_why(client, route, status):
     assert reply.status_code == status and reply.json()["error"].endswith(".")
 
 
+def test_each_chart_is_in_one_section(client):
+    def titles(**values):
+        return [(c["subject"], c["title"]) for c in client.get("charts", params=values).json()["charts"]]
+
+    sections = {name: titles(of=name) for name in ("agent", "tiers", "retrieval", "machine")}
+    assert sorted(title for own in sections.values() for title in own) == sorted(titles())
+    subjects = [{subject for subject, _ in own} for own in sections.values()]
+    assert subjects == [{"home"}, {"small"}, {"memory"}, {"host"}]
+
+
 def test_it_is_read_only(client):
     assert {client.request(method, "tasks/1").status_code for method in ("POST", "PUT", "DELETE")} == {405}
 
@@ -71,11 +93,12 @@ def test_it_is_read_only(client):
 @pytest.mark.parametrize(
     "headers", [{"host": f"{socket.gethostname()}.home"}, {"x-forwarded-for": "192.168.1.7"}]
 )
-def test_from_elsewhere_only_the_trace_needs_the_token(client, week, headers):
-    for route in ("status", "tasks?outcome=fail", "tasks/1", "charts", "../../report"):
+def test_from_elsewhere_only_private_text_needs_the_token(client, week, headers):
+    for route in ("status", "tasks?outcome=fail", "tasks/1", "charts", "progress", "../../report"):
         assert "private" not in client.get(route, headers=headers).raise_for_status().text
     for wrong in ({}, {"authorization": "Bearer"}, {"authorization": "Bearer x"}):
-        assert client.get("tasks/1/trace", headers=headers | wrong).status_code == 401
+        for route in ("tasks/1/trace", "refusal"):
+            assert client.get(route, headers=headers | wrong).status_code == 401
 
     token = {"authorization": f"Bearer {week.with_suffix('.db.token').read_text().strip()}"}
     assert "private" in client.get("tasks/1/trace", headers=headers | token).text
