@@ -8,11 +8,9 @@ import sqlalchemy as sa
 from soakd.common.units import DAY, HOUR
 from soakd.storage import queries, schema
 from soakd.storage.records import Traffic, WaitHour
-from soakd.storage.traffic import ORIGIN
-from soakd.storage.turn_columns import AGED_KEY
+from soakd.storage.turn_columns import AGED_KEY, ORIGIN, SUMMED_KEY
 
 SERVER_PREFIX = "gateway_server/"  # by gateway: the `product` behind it, as far as its replies tell
-_SUMMED_KEY = "waits_summed"  # `wait_curve` names it too
 _ROUNDING_S = 0.001
 _COLUMNS = ", ".join(field.name for field in fields(WaitHour))
 
@@ -35,11 +33,11 @@ def _summed(parts: str, ts: str, by: str = "") -> str:
             sum(calls) AS calls, sum(turns) AS turns,
             sum(position * calls) * 1.0 / sum(calls * (position IS NOT NULL)) AS position,
             sum(usd) AS usd, sum(output_tokens) AS output_tokens, sum(estimated_s) AS estimated_s
-        FROM ({parts}) GROUP BY {by} gateway, client, model, cause, detail"""
+        FROM ({parts}) GROUP BY {by} gateway, client, model, cause, detail, usd IS NULL"""
 
 
 def _summed_until(connection: sa.Connection) -> int:
-    return int(queries.state(connection, _SUMMED_KEY).get("rowid", 0))
+    return int(queries.state(connection, SUMMED_KEY).get("rowid", 0))
 
 
 def _hour_from(connection: sa.Connection, ts: float) -> float:
@@ -63,7 +61,7 @@ def sum_up(connection: sa.Connection, spared_rows: int) -> None:
     parts = _parts(f"t.rowid > {done:d} AND t.rowid <= {until:d}")
     connection.exec_driver_sql(f"INSERT INTO wait_hours ({_COLUMNS}) {_summed(parts, hour, f'{hour},')}")
     connection.execute(
-        sa.insert(schema.state).prefix_with("OR REPLACE"), {"key": _SUMMED_KEY, "value": {"rowid": until}}
+        sa.insert(schema.state).prefix_with("OR REPLACE"), {"key": SUMMED_KEY, "value": {"rowid": until}}
     )
 
 

@@ -9,7 +9,7 @@ from soakd.common.formatting import local
 from soakd.exporters.page.exchange import BadPageRequest
 from soakd.exporters.page.query import TimeRange
 from soakd.health import restart_wording
-from soakd.health.agent_figures import Agent, Agents
+from soakd.health.agent_figures import AgentNow, Agents
 from soakd.health.first_days import is_young
 from soakd.health.snapshot import Snapshot, TierNow, under_way
 from soakd.health.state import CLEAR, INCIDENT, HealthNow, ending, incident_state, next_step
@@ -72,7 +72,7 @@ def _zone() -> str | None:
 
 
 def _agents(agents: Agents) -> Json:
-    def shown(agent: Agent) -> Json:
+    def shown(agent: AgentNow) -> Json:
         return asdict(agent) | {"name": agent.name}
 
     return asdict(agents) | {

@@ -22,7 +22,7 @@ def causes_of(call: Traffic, servers: Mapping[str, str]) -> list[CauseShare]:
     """Empty for a call that is part of no turn."""
     rows = []
     for cause, entry in (call.waits or {}).items():
-        seconds, detail, position, usd = (*entry, None, None, None)[:4]
+        seconds, (detail, position, usd) = entry[0], (*entry, None, None, None)[1:4]
         rows.append(
             WaitHour(
                 ts=call.ts,

@@ -23,14 +23,15 @@ export function roundValues(top, unit, most = MOST_LEVELS) {
 export const levels = (top, unit) =>
   roundValues(top, unit).map(([value, text]) => element("i", { class: "level", style: `bottom:${percent(value / top)}` }, element("span", {}, text)));
 
-export function times(since, until) {
-  const least = (until - since) / MOST_TIMES, step = TIME_STEPS.find((each) => each >= least) ?? 7 * DAY * Math.ceil(least / (7 * DAY));
+// `shift` moves each label by so many seconds, to the middle of its bar.
+export function times(since, until, shift = 0) {
+  const least = Math.max((until - since) / MOST_TIMES, 2 * shift), step = TIME_STEPS.find((each) => each >= least) ?? 7 * DAY * Math.ceil(least / (7 * DAY));
   const midnight = (days) => new Date(dateOf(since).getFullYear(), dateOf(since).getMonth(), dateOf(since).getDate() + days) / 1000;
   const first = Math.floor((since - midnight(0)) / step);
   const ticks = Array.from({ length: MOST_TIMES + 2 }, (_, n) => (step < DAY ? midnight(0) + (first + n) * step : midnight(1 + (n * step) / DAY)));
   const name = (ts) => (step < MINUTE ? exactMoment(ts).slice(-8) : clock(ts) === "00:00" ? day(ts) : clock(ts));
   return ticks
-    .map((ts) => [(ts - since) / (until - since), name(ts)])
+    .map((ts) => [(ts + shift - since) / (until - since), name(ts)])
     .filter(([share]) => share >= 0 && share < 0.97)
     .map(([share, text]) => element("i", { class: "time", style: `left:${percent(share)}` }, text));
 }

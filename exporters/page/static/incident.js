@@ -9,7 +9,7 @@ import { duration, moment } from "./format.js";
 function badges(incident, status) {
   const isOpen = incident.closed_ts == null;
   return [
-    isOpen && incident.wall_ts != null && [" ", badge("overdue", `may reach its limit in ${duration(Math.max(0, incident.wall_ts - status.now_ts))}`)],
+    isOpen && incident.wall_ts != null && [" ", badge("overdue", `limit in ${duration(Math.max(0, incident.wall_ts - status.now_ts))} at the earliest`)],
     isOpen && status.muted_until[incident.subject] != null && [" ", badge("muted")],
   ];
 }

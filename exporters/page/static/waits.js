@@ -103,6 +103,6 @@ function chart({ bars, step }) {
     event.preventDefault();
     next.focus();
   };
-  const plot = element("div", { class: "plot", onkeydown: move, onpointerleave: () => (output.textContent = hint) }, levels(top, "s"), times(from, to), links);
+  const plot = element("div", { class: "plot", onkeydown: move, onpointerleave: () => (output.textContent = hint) }, levels(top, "s"), times(from, to, step === "day" ? length / 2 : 0), links);
   return element("figure", { class: "stacks", "aria-label": `The wait by ${step}. The arrow keys move between bars.` }, plot, output);
 }
