@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from soakd.common.units import HOUR
 from soakd.storage import queries, records, schema
 from soakd.storage.records import Record, State, Task
+from soakd.storage.turn_columns import AGED_KEY, SUMMED_KEY
 
 OF_A_TASK = (records.Call, records.Recall, records.ConversationTurn)
 SAMPLES = (records.HostSample, records.ProbeSample, records.ProcessSample, records.FolderSample)
 # A rowid marks a place in these: their newest rows are never deleted, as verdicts may be.
 APPEND_ONLY = (Task, *OF_A_TASK, *SAMPLES, records.NoteSample, records.Event, records.Traffic)
-FROM_THE_START = (*APPEND_ONLY, records.TrafficHour)  # the hours hold calls that were counted as they came
+# The hours hold calls that were counted as they came.
+FROM_THE_START = (*APPEND_ONLY, records.TrafficHour, records.WaitHour)
+_WAIT_OF_A_CALL = {schema.traffic.c.waited_s, schema.traffic.c.waits}
 # A task is committed when it ends.
 _TASK_END = schema.tasks.c.ts + sa.func.coalesce(schema.tasks.c.duration_s, 0)
 
@@ -62,10 +66,18 @@ def settings(connection: sa.Connection) -> Iterator[Record]:
 
 
 def entries(connection: sa.Connection, kinds: Iterable[type], after: Position) -> Iterator[Entry]:
-    return heapq.merge(*(_entries(connection, kind, after) for kind in kinds), key=lambda entry: entry.ts)
+    """A wait comes once: with its call, or in its hour if calls have been thinned since the start."""
+    kinds, in_hours = list(kinds), 0
+    if records.WaitHour in kinds:
+        if queries.state(connection, AGED_KEY):
+            in_hours = queries.state(connection, SUMMED_KEY).get("rowid", 0)
+        else:
+            kinds.remove(records.WaitHour)
+    each_kind = (_entries(connection, kind, after, in_hours) for kind in kinds)
+    return heapq.merge(*each_kind, key=lambda entry: entry.ts)
 
 
-def _entries(connection: sa.Connection, kind: type[Any], after: Position) -> Iterator[Entry]:
+def _entries(connection: sa.Connection, kind: type[Any], after: Position, in_hours: int) -> Iterator[Entry]:
     table = schema.TABLES[kind]
     unread = _rowid(table) > after.rowids.get(table.name, 0)
     time: sa.ColumnElement[float]
@@ -74,8 +86,11 @@ def _entries(connection: sa.Connection, kind: type[Any], after: Position) -> Ite
         joined = table.outerjoin(schema.tasks, table.c.task_id == schema.tasks.c.id)
         query = sa.select(time, table, schema.tasks).select_from(joined)
     else:
-        time = _TASK_END if kind is Task else table.c.ts
-        query = sa.select(time.label("time"), table)
+        time = _TASK_END if kind is Task else table.c.ts + HOUR if kind is records.WaitHour else table.c.ts
+        columns = [
+            sa.case((_rowid(table) > in_hours, each)) if each in _WAIT_OF_A_CALL else each for each in table.c
+        ]
+        query = sa.select(time.label("time"), *columns)
     if kind is Task:
         unread |= table.c.id.in_(after.awaited_tasks)
     names, task_names = ([each.name for each in dataclasses.fields(of)] for of in (kind, Task))

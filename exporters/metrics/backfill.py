@@ -3,16 +3,20 @@
 import math
 import sqlite3
 from array import array
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TextIO
 
 from soakd.common.errors import SoakdError
 from soakd.exporters.metrics import catalog, fold
+from soakd.exporters.metrics.agent import PastAgents
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry, patience_s
+from soakd.health.state import present_time
 from soakd.storage import queries, records, replay
 from soakd.storage.connection import Connection, reading
 from soakd.storage.event_kinds import EventKind
@@ -26,6 +30,7 @@ LONGEST_STEP_S = 300  # Prometheus looks back five minutes for a sample
 SHORTEST_STEP_S = 15
 STEPS_OF_A_SHORT_RUN = 720
 SPARSE_STEPS = 12  # a sparse family is written at every twelfth step
+_JUST_AFTER_S = 0.001  # a range leaves out its end
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def write_openmetrics(
     with closing(sqlite3.connect("")) as spool:
         try:
             with reading(database) as connection:
-                scraper = _Scraper(spool, list(queries.read(connection, records.Incident)))
+                scraper = _Scraper(spool, connection)
                 registry = _replay(connection, scraper, until)
             scraper.finish()
         except sqlite3.Error as error:
@@ -58,14 +63,18 @@ def write_openmetrics(
 
 
 class _Scraper:
-    """Stands in for Prometheus: keeps what each series read at each step."""
+    """Stands in for Prometheus. Most series seldom change, so it keeps only the steps at which they do."""
 
-    def __init__(self, spool: sqlite3.Connection, incidents: list[records.Incident]) -> None:
-        spool.execute("CREATE TABLE points (series INTEGER, ts REAL, value BLOB)")
-        self._spool = spool
-        # Only the last forecast and title are stored, and they were not known earlier.
-        self._incidents = [replace(incident, wall_ts=None) for incident in incidents]
-        self._untitled = [replace(incident, title="") for incident in self._incidents]
+    def __init__(self, spool: sqlite3.Connection, connection: Connection) -> None:
+        spool.execute("CREATE TABLE changes (series INTEGER, step INTEGER, value BLOB)")
+        self._spool, self._agents, self._present = spool, PastAgents(connection), present_time(connection)
+        # Only the last forecast, title and evidence are stored, and they were not known earlier.
+        self._incidents = [replace(each, wall_ts=None) for each in queries.read(connection, records.Incident)]
+        self._untitled = [replace(incident, title="", evidence={}) for incident in self._incidents]
+        self._open: list[records.Incident] | None = None
+        self._shown: dict[Series, Values] = {}
+        self._times: list[str] = []  # of each step, as the end of a line
+        self._whole_steps: list[int] = []
         self.numbers: dict[Series, int] = {}
         self.first_ts: float | None = None
         self.last_ts: float | None = None
@@ -73,32 +82,56 @@ class _Scraper:
     def scrape(self, registry: MetricRegistry, ts: float, *, whole: bool, is_now: bool = False) -> None:
         incidents = self._incidents if is_now else self._untitled
         still_open = [each for each in incidents if each.opened_ts <= ts < (each.closed_ts or math.inf)]
-        fold.show_incidents(registry, still_open)
-        points = []
-        for series, values in registry.at(ts).items():
-            family = series[0]
-            born = series not in self.numbers
-            if born:
-                self.numbers[series] = len(self.numbers)
-                if family.kind != "gauge" and self.last_ts is not None:  # or increase() would miss its start
-                    points.append(self._point(series, self.last_ts, family.zero))
-            if whole or born or not family.sparse:
-                points.append(self._point(series, ts, values))
-        self._spool.executemany("INSERT INTO points VALUES (?, ?, ?)", points)
+        if still_open != self._open:
+            fold.show_incidents(registry, still_open)
+            self._open = still_open
+        if whole:
+            self._agents.show(registry, min(ts + _JUST_AFTER_S, self._present), is_last=is_now)
+            self._whole_steps.append(len(self._times))
+        changes = [
+            (self.numbers[series], step, None if values is None else array("d", values).tobytes())
+            for series, step, values in self._changes(registry.at(ts), whole=whole)
+        ]
+        self._spool.executemany("INSERT INTO changes VALUES (?, ?, ?)", changes)
+        self._times.append(f" {_number(round(ts, 3))}\n")
         self.first_ts, self.last_ts = self.first_ts or ts, ts
 
-    def _point(self, series: Series, ts: float, values: Values) -> tuple[int, float, bytes]:
-        return self.numbers[series], ts, array("d", values).tobytes()
+    def _changes(
+        self, now: dict[Series, Values], *, whole: bool
+    ) -> Iterator[tuple[Series, int, Values | None]]:
+        step, shown = len(self._times), self._shown
+        for series in shown.keys() - now.keys():
+            if whole or not series[0].sparse:
+                del shown[series]
+                yield series, step, None
+        for series, values in now.items():
+            if shown.get(series) == values:
+                continue
+            if series not in self.numbers:
+                self.numbers[series] = len(self.numbers)
+                if series[0].kind != "gauge" and step:  # or increase() would miss its start
+                    yield series, step - 1, series[0].zero
+            elif series[0].sparse and not whole:
+                continue
+            shown[series] = values
+            yield series, step, values
 
     def finish(self) -> None:
-        self._spool.execute("CREATE INDEX by_series ON points (series)")
+        self._spool.execute("CREATE INDEX by_series ON changes (series)")
 
-    def points(self, series: Series) -> list[tuple[str, Values]]:
-        query = "SELECT ts, value FROM points WHERE series = ? ORDER BY rowid"
-        return [
-            (_number(round(ts, 3)), series[0].sample_values(tuple(array("d", value))))
-            for ts, value in self._spool.execute(query, [self.numbers[series]])
-        ]
+    def stretches(self, series: Series) -> Iterator[tuple[Values, list[str]]]:
+        """Each value, with the times at which it was read."""
+        query = "SELECT step, value FROM changes WHERE series = ? ORDER BY rowid"
+        changes, whole = self._spool.execute(query, [self.numbers[series]]), self._whole_steps
+        for (first, value), (end, _) in pairwise([*changes, (len(self._times), None)]):
+            if value is None:
+                continue
+            if series[0].sparse:
+                later = whole[bisect_right(whole, first) : bisect_left(whole, end)]
+                times = [self._times[step] for step in (first, *later)]
+            else:
+                times = self._times[first:end]
+            yield series[0].sample_values(tuple(array("d", value))), times
 
 
 def _replay(connection: Connection, scraper: _Scraper, until: float) -> MetricRegistry:
@@ -142,13 +175,15 @@ def _write(scraper: _Scraper, output: TextIO, target: Mapping[str, str]) -> int:
         for name, header in _headers(family).items() if members else ():
             output.write(header)
             for series in members:
-                points = scraper.points(series)
+                stretches = list(scraper.stretches(series))
                 for column, (line_name, labels) in enumerate(family.sample_names(series[1])):
                     if line_name == name:
                         # prometheus-client's encoder would spell out the labels anew on millions of lines.
                         head = _head(name, {**labels, **target})
-                        output.write("".join([f"{head}{_number(row[column])} {ts}\n" for ts, row in points]))
-                        samples += len(points)
+                        for values, times in stretches:
+                            start = f"{head}{_number(values[column])}"
+                            output.write(start + start.join(times))
+                            samples += len(times)
     output.write("# EOF\n")
     return samples
 

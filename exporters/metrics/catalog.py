@@ -33,7 +33,7 @@ TASKS = _counter("tasks", "Tasks by outcome.", *_WORK, "outcome", sparse=False)
 REASONS = _counter("task_reasons", "Tasks that did not pass, by reason.", "tier", "outcome", "reason")
 ESCALATIONS = _counter("escalations", "Tasks handed up to this tier after another did not pass.", *_WORK)
 DURATION = _summary("task_duration_seconds", "Time that tasks took, without their waits.", *_WORK)
-QUEUE = _summary("task_queue_seconds", "Time that tasks waited for their turns.", "tier")
+QUEUE = _summary("task_queue_seconds", "Time that tasks waited for the machine.", "tier")
 COST = _counter("cost_usd", "Cost of tasks, errors included. Absent for a tier with no price.", *_WORK)
 
 CONTROL = _gauge("workload_control", "1 for a control, such as the canary, else 0.", "workload", sparse=True)
@@ -81,6 +81,7 @@ TRAFFIC_TOKENS = _counter(
     "traffic_tokens", "Their tokens: prompt (cached included), cached or output.", *_THROUGH, "kind"
 )
 TRAFFIC_COST = _counter("traffic_cost_usd", "Their cost. Absent for a model with no price.", *_THROUGH)
+TRAFFIC_UNPRICED = _counter("traffic_unpriced_calls", "Those that the cost leaves out.", *_THROUGH)
 TRAFFIC_TTFT = _histogram(
     "traffic_ttft_seconds",
     "Time to first token of those that were streamed, warm and uncontended.",
@@ -89,6 +90,35 @@ TRAFFIC_TTFT = _histogram(
 )
 TRAFFIC_DECODE = _summary("traffic_decode_tokens_per_second", "Their decode speed.", *_THROUGH)
 TRAFFIC_PROMPT = _summary("traffic_prompt_tokens", "The size of the owner's prompts.", *_THROUGH)
+
+_BY = ("gateway", "client")
+TURNS = _counter("agent_turns", "The agent's turns that began.", *_BY)
+WAIT = _counter("agent_wait_seconds", "Their wait, by the causes of `soakd why`.", *_BY, "cause")
+REPLIES = _counter("agent_replies", "The replies in them, by flaw; a good one has `none`.", *_BY, "flaw")
+_AGENT = ("client", "model", "period")
+AGENT = {
+    field: _gauge(f"agent_{name}", help, *_AGENT, sparse=True)
+    for field, name, help in (
+        ("turns", "period_turns", "Turns in the `period`: `day` is 24 hours, `usual` the 7 days before."),
+        ("open_turns", "open_turns", "Those that stopped at a tool call, and may not be over."),
+        ("p50_wait_s", "wait_p50_seconds", "Median wait of a turn."),
+        ("p95_wait_s", "wait_p95_seconds", "The wait that 95% of turns do not exceed."),
+        ("finished_ratio", "finished_ratio", "Share of the turns that ended, that did so with an answer."),
+        ("flawed_ratio", "flawed_ratio", "Share of replies with a flaw."),
+    )
+}
+AGENT_COST = _gauge("agent_daily_cost_usd", "Cost of a day's calls, side calls too.", *_AGENT, sparse=True)
+AGENT_PRICED = _gauge("agent_priced_ratio", "Share of the calls that this cost covers.", *_AGENT, sparse=True)
+AGENT_GAUGES = frozenset((*AGENT.values(), AGENT_COST, AGENT_PRICED))
+SUGGESTIONS = _gauge("suggestions_open", "How many suggestions stand.", sparse=True)
+SUGGESTION = {
+    field: _gauge(f"suggestion_{name}", help, "client", "cause", "state", "advice", sparse=True)
+    for field, name, help in (
+        ("seconds_per_day", "daily_seconds", "Avoidable wait in a day; `state` is standing or mended."),
+        ("share", "wait_ratio", "Its share of the client's wait."),
+        ("usd_per_day", "daily_cost_usd", "What it adds to a day's cost."),
+    )
+}
 
 TIER_UP = _gauge("tier_up", "1 if the latest task got a finished generation, 0 after an error.", "tier")
 ERROR_STREAK = _gauge("tier_error_streak", "Errors in a row since the last finished generation.", "tier")
@@ -254,6 +284,9 @@ INCIDENT = _gauge(
     "incident_since_timestamp_seconds", "When an open incident began.", "id", "subject", "cause"
 )
 INCIDENT_TITLE = _gauge("incident_info", "1, with an open incident's present title.", "id", "title")
+INCIDENT_SIGNAL = _gauge(
+    "incident_signal_info", "1 for each signal that keeps an incident open now.", "id", *_JUDGED
+)
 INCIDENT_WALL = _gauge(
     "incident_wall_timestamp_seconds",
     "When it may reach a limit, at the earliest. Live only.",
@@ -267,7 +300,7 @@ UNMEASURED = _gauge(
 SUBJECT_STATE = _gauge(
     "subject_state", "As `soakd status` has it now, numbered like `verdict_state`. Live only.", "subject"
 )
-HEALTH = (OPEN_INCIDENTS, INCIDENT, INCIDENT_TITLE, INCIDENT_WALL, UNMEASURED, SUBJECT_STATE)
+HEALTH = (OPEN_INCIDENTS, INCIDENT, INCIDENT_TITLE, INCIDENT_SIGNAL, INCIDENT_WALL, UNMEASURED, SUBJECT_STATE)
 
 BUILD = _gauge("build_info", "The running release. Live only.", "version")
 PROGRESS = _gauge("progress_timestamp_seconds", "When the scheduler last made progress. Live only.")

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 from soakd.common.note_ages import NOTE_AGES, band_start_s
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry, patience_s
-from soakd.exporters.metrics.traffic import fold_traffic
+from soakd.exporters.metrics.traffic import fold_traffic, fold_waits
+from soakd.health.tracker import active
 from soakd.storage import records
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.queries import SIMULATED_KEY
@@ -49,6 +50,8 @@ def fold(registry: MetricRegistry, record: Record, task: Task | None = None) -> 
             _call(registry, record, task)
         case records.Traffic() | records.TrafficHour():
             fold_traffic(registry, record)
+        case records.WaitHour():
+            fold_waits(registry, record)
         case records.Recall():
             _recall(registry, record, task)
         case records.NoteSample():
@@ -94,6 +97,8 @@ def show_incidents(registry: MetricRegistry, still_open: Sequence[records.Incide
         registry.set(catalog.INCIDENT, incident.since or incident.opened_ts, *labels)
         registry.set(catalog.INCIDENT_TITLE, 1 if incident.title else None, str(incident.id), incident.title)
         registry.set(catalog.INCIDENT_WALL, incident.wall_ts, *labels)
+        for key in active(incident):
+            registry.set(catalog.INCIDENT_SIGNAL, 1, str(incident.id), *key.split("/", 2))
 
 
 def _task(registry: MetricRegistry, task: Task) -> None:

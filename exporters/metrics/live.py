@@ -11,18 +11,24 @@ from pathlib import Path
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
+from soakd.common.units import DAY, MINUTE
 from soakd.exporters.metrics import catalog, fold
+from soakd.exporters.metrics.agent import show_agents, show_suggestions
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry
-from soakd.health.state import HealthNow
+from soakd.health.agent_figures import agents_between
+from soakd.health.state import HealthNow, present_time
+from soakd.health.waits.suggestions import suggestions
 from soakd.storage import queries, replay, speed
 from soakd.storage.connection import Connection, reading
-from soakd.storage.records import HostSample, Json, Record, State, Task, WorkloadTraits
+from soakd.storage.records import HostSample, Json, Record, State, Task, Traffic, WorkloadTraits
 from soakd.storage.traits import stored_traits
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SNAPSHOT_KEY = "metrics"
 MOST_AWAITED_TASKS = 1000
+_AGENTS_CPU_SHARE = 0.001  # of a core, for working out their figures again
+_AGENTS_STALE_S = 10 * MINUTE
 
 _NOT_SAVED = {
     catalog.BUILD,
@@ -33,9 +39,10 @@ _NOT_SAVED = {
     catalog.JUDGED_AT,
     catalog.VERDICT_STATE,
     *catalog.VERDICT.values(),
+    *catalog.AGENT_GAUGES,
+    catalog.SUGGESTIONS,
+    *catalog.SUGGESTION.values(),
 }
-# What 0.1.0 called this layout of totals, before and after it had traffic to count.
-_RENAMED_LAYOUTS = dict.fromkeys(("42dd3105c6da08aa", "76e87a097907507f"), "0274d069e5fed891")
 
 
 def _layout() -> str:
@@ -69,6 +76,7 @@ class LiveMetrics:
         self._highest_task = end.highest_task
         self._awaited_tasks: list[int] = []
         self._registry.set(catalog.BUILD, 1, version("soakd"))
+        self.read_agents()
 
     def declare(self, series: Iterable[tuple[str, str, str]]) -> None:
         """Creates the series of each (schedule, workload, tier) at zero."""
@@ -83,6 +91,7 @@ class LiveMetrics:
         tasks = {record.id: record for record in records if isinstance(record, Task)}
         with self._lock:
             for record in records:
+                self._has_new_calls |= isinstance(record, Traffic)
                 fold.fold(self._registry, record, tasks.get(getattr(record, "task_id", -1)))
                 if isinstance(record, WorkloadTraits):  # they may be committed after `declare`
                     for work in self._declared:
@@ -109,6 +118,24 @@ class LiveMetrics:
                 registry.set(catalog.UNMEASURED, 1, gap.subject, gap.reason)
             if unsaved_sample:
                 registry.read(unsaved_sample, catalog.HOST, unsaved_sample.ts)
+
+    def are_agents_stale(self) -> bool:
+        """Soon after a call, unless there are so many calls that this would load the machine."""
+        age_s = time.monotonic() - self._agents_read_at
+        return age_s > _AGENTS_STALE_S or (self._has_new_calls and age_s > self._agents_rest_s)
+
+    def read_agents(self) -> None:
+        """What `soakd status` shows of them now."""
+        with self._lock:
+            self._has_new_calls, self._agents_read_at = False, time.monotonic()
+        began = time.thread_time()
+        with reading(self._database) as connection:
+            now = present_time(connection)
+            agents, suggested = agents_between(connection, now - DAY, now), suggestions(connection, now)
+        with self._lock:
+            show_agents(self._registry, agents)
+            show_suggestions(self._registry, suggested)
+            self._agents_rest_s = (time.thread_time() - began) / _AGENTS_CPU_SHARE
 
     def snapshot(self) -> State:
         """What the next start resumes from. Call it between commits, once all of them were observed."""
@@ -155,8 +182,7 @@ class LiveMetrics:
 
     def _restore(self, saved: Json, end: replay.Position) -> replay.Position:
         """Loads the last snapshot, unless the totals have changed shape or rows were deleted since."""
-        layout = saved.get("layout", "")
-        is_alike = _RENAMED_LAYOUTS.get(layout, layout) == _layout()
+        is_alike = saved.get("layout") == _layout()
         if not is_alike or not end.covers(position := replay.Position(**saved["position"])):
             return replay.Position()
         families = {(family.name, len(family.labels)): family for family in catalog.FAMILIES}

@@ -4,20 +4,29 @@ from grafana_foundation_sdk.builders import dashboard as parts
 from grafana_foundation_sdk.models import dashboard
 
 from soakd.grafana.generator.panels import DATA_SOURCE, Panel, Query, tiles
-from soakd.grafana.generator.promql import NOT_KNOWN, latest, metric, or_not_known, while_measuring
+from soakd.grafana.generator.promql import (
+    NOT_KNOWN,
+    as_last_written,
+    latest,
+    metric,
+    or_not_known,
+    while_measuring,
+)
 
 # A whole day cancels the daily cycle, which is larger than the drift that is looked for.
 WINDOWS, DEFAULT_WINDOW = ("3h", "6h", "1d", "3d"), "1d"
 NOTES = "note|decision"
 TROUBLE = (
-    "incident_opened|tier_down|unclean_stop|oom_kill|engine_failed|storage_failed|stalled|"
+    "tier_down|unclean_stop|oom_kill|engine_failed|storage_failed|stalled|"
     "budget_spent|credit_exhausted|disturbed|traffic_lost"
 )
-ROUTINE = "giving_way|visited|pace_stretched|throttled|investigated|incident_closed"
+ROUTINE = "giving_way|visited|pace_stretched|throttled|investigated|incident_opened|incident_closed"
 
 
-def frame(uid: str, title: str, description: str, *panels: Panel) -> parts.Dashboard:
-    """Panels fill rows of 24 from left to right."""
+def frame(
+    uid: str, title: str, description: str, *panels: Panel, subjects: str | None = None
+) -> parts.Dashboard:
+    """Panels fill rows of 24 from left to right. The incidents of `subjects` and of the host are marked."""
     page = parts.Dashboard(f"soakd: {title}").uid(f"soakd-{uid}").description(description).tags(["soakd"])
     page.time("now-14d", "now").refresh("5m").tooltip(dashboard.DashboardCursorSync.CROSSHAIR).readonly()
     links = parts.DashboardLink("soakd").type(dashboard.DashboardLinkType.DASHBOARDS).tags(["soakd"])
@@ -37,6 +46,7 @@ def frame(uid: str, title: str, description: str, *panels: Panel) -> parts.Dashb
         .values(",".join(WINDOWS))
         .current(_chosen(DEFAULT_WINDOW))
     )
+    page.annotation(_incident_starts(subjects))
     page.annotation(_events("Notes", f'kind=~"{NOTES}"', "purple"))
     page.annotation(_events("Changes", f'kind!~"{NOTES}|{TROUBLE}|{ROUTINE}"', "blue"))
     page.annotation(_events("Trouble", f'kind=~"{TROUBLE}"', "red"))
@@ -74,9 +84,24 @@ def _label_variable(label: str, selector: str) -> parts.QueryVariable:
     return variable.multi(True).include_all(True).all_value(".*").current(_chosen("$__all", "All"))
 
 
-def _events(name: str, kinds: str, colour: str) -> parts.AnnotationQuery:
-    # The value is the event's own time, so a mark does not move with the scrape or the zoom.
-    query = f"last_over_time({metric('event_last_timestamp_seconds', kinds)}[2h]) * 1000"
+def _marks(name: str, times: str, colour: str, step: str) -> parts.AnnotationQuery:
+    # The value is the time, so a mark does not move with the scrape or the zoom.
     annotation = parts.AnnotationQuery().name(name).datasource(DATA_SOURCE).icon_color(colour).enable(True)
-    annotation.expr(query).step("1m").use_value_for_time(True).tag_keys("instance,subject")
+    return annotation.expr(f"{times} * 1000").step(step).use_value_for_time(True).tag_keys("instance,subject")
+
+
+def _incident_starts(subjects: str | None) -> parts.AnnotationQuery:
+    """Its latest `since`, which an analysis may have moved. soakd opens it later, once it is sure."""
+    starts = as_last_written(metric("incident_since_timestamp_seconds"), "id")
+    if subjects:
+        machines = f"last_over_time({metric('simulated')}[$__range] @ end())"
+        host = f'label_replace({machines}, "subject", "host", "", "")'
+        starts = f"({starts} and on (instance, subject) ({subjects} or {host}))"
+    annotation = _marks("Incidents", starts, "orange", "5m")
+    return annotation.title_format("Incident {{id}} began: {{subject}}").text_format("See `soakd status`.")
+
+
+def _events(name: str, kinds: str, colour: str) -> parts.AnnotationQuery:
+    times = f"last_over_time({metric('event_last_timestamp_seconds', kinds)}[2h])"
+    annotation = _marks(name, times, colour, "1m")
     return annotation.title_format("{{kind}}: {{subject}}").text_format("Its text is in the `events` table.")

@@ -63,7 +63,7 @@ def page() -> Dashboard:
             width=8,
         ),
         chart(
-            "Wait for a turn, mean",
+            "Wait for the machine, mean",
             "Time in the queue, which is not counted as latency. Bad: as long as a schedule's interval.",
             "s",
             Query(mean("tier", "task_queue_seconds", TIER), "{{tier}}"),

@@ -6,6 +6,7 @@ from soakd.grafana.generator.frame import frame
 from soakd.grafana.generator.panels import Panel, Query, bars, by_schedule_and_tier, chart
 from soakd.grafana.generator.promql import (
     TIER,
+    as_subjects,
     canary_baseline,
     in_run,
     in_window,
@@ -148,4 +149,5 @@ def page() -> Dashboard:
             Query(sampled(metric("host_cpu_hertz"), "max"), ""),
             width=8,
         ).no_value("No sensor"),
+        subjects=as_subjects("tier", metric("calls_total", TIER)),
     )

@@ -7,6 +7,7 @@ from soakd.grafana.generator.panels import UNKNOWN_WORD, Panel, Query, chart, ti
 from soakd.grafana.generator.promql import (
     NOT_KNOWN,
     UNKNOWN,
+    as_subjects,
     by,
     held,
     in_window,
@@ -22,8 +23,8 @@ FAR_DAYS, NO_WALL_DAYS = 14, 365
 ZRAM_IN_USE_BYTES = 2**24  # below it the ratio describes a few empty pages
 
 
-def wall() -> Panel:
-    walls, judged = metric("verdict_wall_earliest_timestamp_seconds"), metric("verdict_state")
+def wall(*matchers: str, limits: str = "memory, descriptors, a disk, or the timeout of a search") -> Panel:
+    walls, judged = (metric(f"verdict_{x}", *matchers) for x in ("wall_earliest_timestamp_seconds", "state"))
     withdrawn = f"({judged} unless timestamp({walls}) >= timestamp({judged}))"
     earliest = by("", f"{latest(walls)} unless {withdrawn}", "min")
     left = f"clamp(({earliest} - time()) / {DAY_S}, 0, {NO_WALL_DAYS})"
@@ -32,7 +33,7 @@ def wall() -> Panel:
     return (
         tiles(
             "Time to the wall",
-            "The least time until something that grows meets its limit: memory, descriptors or a disk. "
+            f"The least time until something that grows meets its limit: {limits}. "
             "Bad: under three days. `soakd report` gives the range and a safe restart interval.",
             "suffix: days",
             Query(or_not_known(f"{left} < {FAR_DAYS} or ({while_measuring(left)} {is_judged})"), ""),
@@ -60,7 +61,7 @@ def trees() -> Panel:
 
 
 def _host(name: str, legend: str, summary: str = "avg") -> Query:
-    return Query(sampled(metric(f"host_{name}"), summary), legend, dashed="_size_" in name)
+    return Query(sampled(metric(f"host_{name}"), summary), legend, is_reference="_size_" in name)
 
 
 def page() -> Dashboard:
@@ -69,7 +70,7 @@ def page() -> Dashboard:
         "memory",
         "Memory, swap and zRAM",
         "Which process tree grows, how much headroom is left, and whether swap has begun to hurt.",
-        wall().span(12),
+        wall('signal!="notes_stall"', limits="memory, descriptors or a disk").span(12),
         tiles(
             "Available now",
             "RAM that can be had without swapping. Bad: under 1 GiB.",
@@ -147,4 +148,5 @@ def page() -> Dashboard:
             Query(sampled(metric("host_gpu_shared_bytes")), "GPU, in system RAM"),
             width=8,
         ),
+        subjects=as_subjects("name", metric("process_members")),
     )

@@ -1,14 +1,12 @@
-"""Is anything degrading, and how long is left."""
+"""Is anything wrong, how is the agent doing, and what would help most."""
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from soakd.exporters.metrics.catalog import VERDICT_STATES
-from soakd.grafana.generator import latency, memory, retrieval, tiers
+from soakd.grafana.generator import agent, latency, memory, notes, retrieval, tiers
 from soakd.grafana.generator.frame import frame
-from soakd.grafana.generator.panels import GREY, UNKNOWN_WORD, Panel, Query, Words, listing, tiles, timeline
+from soakd.grafana.generator.panels import STATES, UNKNOWN_WORD, Panel, Query, listing, tiles, timeline
 from soakd.grafana.generator.promql import (
     NOT_KNOWN,
-    PROVISIONALLY_DEGRADING,
     SHOWN_UNKNOWN,
     STALE_S,
     TIER,
@@ -25,21 +23,12 @@ from soakd.grafana.generator.promql import (
     while_measuring,
 )
 
-STATES: Words = {
-    VERDICT_STATES.index("too_early"): ("Too early", GREY),
-    VERDICT_STATES.index("improving"): ("Improving", "blue"),
-    VERDICT_STATES.index("stable"): ("Stable", "green"),
-    SHOWN_UNKNOWN: UNKNOWN_WORD,
-    PROVISIONALLY_DEGRADING: ("Degrading?", "orange"),
-    VERDICT_STATES.index("degrading"): ("Degrading", "red"),
-}
-
 
 def page() -> Dashboard:
     return frame(
         "overview",
         "Overview",
-        "The incidents and verdicts, the time to the memory wall, coverage and spend.",
+        "The incidents, how your agent is doing, what would help, the verdicts, coverage and spend.",
         listing(
             "Open incidents",
             "What is wrong, by how much and since when. Bad: anything here. "
@@ -47,20 +36,23 @@ def page() -> Dashboard:
             "time:D MMM, HH:mm",
             f"1000 * {open_incidents()}",
             {
-                "id": ("No.", 60),
+                "id": ("No.", 50),
                 "title": ("Incident", None),
-                "cause": ("Cause", 110),
-                "Value": ("First seen", 130),
-                "instance": ("Machine", 130),
+                "cause": ("Cause", 80),
+                "Value": ("Since", 110),
+                "instance": ("Machine", 120),
             },
         )
         .span(24)
-        .height(6)
+        .height(7)
         .no_value("None reported"),
         _incident_count(),
         _last_measured(),
         memory.wall(),
         _coverage(),
+        *agent.headline(),
+        agent.suggestions(),
+        agent.wait_by_cause().span(24),
         tiles(
             "Verdicts",
             "The worst verdict on each tier, watched tree, store and the host. Bad: red. "
@@ -73,7 +65,7 @@ def page() -> Dashboard:
         ).no_value("No analysis yet"),
         latency.drift(),
         memory.trees(),
-        retrieval.found(),
+        retrieval.found(notes.found_line()),
         tiers.errors(),
         timeline(
             "Verdicts over time",
@@ -89,8 +81,8 @@ def page() -> Dashboard:
             words={0: ("Errors", "red"), 1: ("Up", "green")},
         ),
         tiles(
-            "Spend",
-            "What the whole run has cost; for a local tier, an estimate of its electricity. "
+            "Spend on soakd's tasks",
+            "What they have cost in the whole run; for a local tier, an estimate of its electricity. "
             "A tier with no price is missing, not free. Bad: more than you planned for.",
             "currencyUSD",
             Query(in_run("tier", metric("cost_usd_total", TIER)), "{{tier}}"),

@@ -11,7 +11,8 @@ from grafana_foundation_sdk.builders import prometheus, stat, statetimeline, tab
 from grafana_foundation_sdk.models import common, dashboard
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from soakd.grafana.generator.promql import LOOPBACK, while_sampled
+from soakd.exporters.metrics.catalog import VERDICT_STATES
+from soakd.grafana.generator.promql import LOOPBACK, PROVISIONALLY_DEGRADING, SHOWN_UNKNOWN, while_sampled
 
 DATA_SOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 GREY = "#808080"
@@ -24,12 +25,22 @@ P = TypeVar("P", timeseries.Panel, stat.Panel, table.Panel, statetimeline.Panel)
 Words = Mapping[float, tuple[str, str]]  # a value's text and colour
 Colours = Sequence[tuple[float | None, str]]  # from each value upwards
 
+STATES: Words = {
+    VERDICT_STATES.index("too_early"): ("Too early", GREY),
+    VERDICT_STATES.index("improving"): ("Improving", "blue"),
+    VERDICT_STATES.index("stable"): ("Stable", "green"),
+    SHOWN_UNKNOWN: UNKNOWN_WORD,
+    PROVISIONALLY_DEGRADING: ("Degrading?", "orange"),
+    VERDICT_STATES.index("degrading"): ("Degrading", "red"),
+}
+
 
 @dataclass(frozen=True)
 class Query:
     query: str
     legend: str
-    dashed: bool = False  # a reference, not a measurement
+    is_reference: bool = False  # a dashed line, or a plain tile
+    unit: str | None = None  # of a tile, if it is not the panel's
 
 
 def chart(
@@ -62,10 +73,18 @@ def chart(
         style = options.GraphThresholdsStyleConfig().mode(common.GraphThresholdsStyleMode.DASHED)
         panel.thresholds(_thresholds(marks)).thresholds_style(style)
     for letter, line in zip(string.ascii_uppercase, lines, strict=False):
-        if line.dashed:
+        if line.is_reference:
             style_of_line = [("custom.lineStyle", {"fill": "dash", "dash": [8, 8]}), ("custom.lineWidth", 1)]
             panel.override_by_query(letter, _settings(*style_of_line))
     return panel
+
+
+def stack(panel: timeseries.Panel, colours: Mapping[str, str]) -> timeseries.Panel:
+    """`colours` are by the first word of a legend."""
+    panel.stacking(options.StackingConfig().mode(common.StackingMode.NORMAL).group("A"))
+    for name, colour in colours.items():
+        panel.override_by_regexp(f"/^{name}( .*)?$/", _settings(_fixed(colour)))
+    return panel.fill_opacity(80).line_width(0).show_points(common.VisibilityMode.NEVER)
 
 
 def tiles(
@@ -87,6 +106,12 @@ def tiles(
         False
     )
     panel.justify_mode(common.BigValueJustifyMode.CENTER)
+    for letter, line in zip(string.ascii_uppercase, lines, strict=False):
+        settings = [_fixed("transparent")] * line.is_reference
+        if line.unit:
+            settings += [("unit", line.unit), ("decimals", 1), ("mappings", [])]
+        if settings:
+            panel.override_by_query(letter, _settings(*settings))
     return _with_meanings(panel, unit, colours, words)
 
 
@@ -147,8 +172,8 @@ def listing(
         )
     )
     for heading, width in columns.values():
-        if width:
-            panel.override_by_name(heading, _settings(("custom.width", width)))
+        setting = ("custom.width", width) if width else ("custom.wrapText", True)
+        panel.override_by_name(heading, _settings(setting))
     return panel
 
 
@@ -209,6 +234,10 @@ def _mappings(words: Words | None) -> list[dashboard.ValueMapping]:
         for value, (text, colour) in (words or {}).items()
     }
     return [dashboard.ValueMap(options=results)] if results else []
+
+
+def _fixed(colour: str) -> tuple[str, Any]:
+    return "color", {"mode": "fixed", "fixedColor": colour}
 
 
 def _settings(*pairs: tuple[str, Any]) -> list[dashboard.DynamicConfigValue]:

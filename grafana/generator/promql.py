@@ -18,6 +18,7 @@ Count = Callable[[str, str], str]  # `in_window` or `in_run`
 LOOPBACK = "(?:127[.]0[.]0[.]1|localhost):[0-9]+"  # an instance that needs no naming
 
 STALE_S = 600
+_TOO_FEW = 4  # a share of so few questions would swing from 0 to 100%
 _BACKFILL_GAP = "70m"  # a backfill writes its sparse series hourly
 
 
@@ -59,8 +60,18 @@ def in_run(labels: str, selector: str) -> str:
     return by(labels, latest(selector))
 
 
+def in_window_if_ever(labels: str, selector: str) -> str:
+    """Without the counters that are still at zero, which would only fill a legend."""
+    return f"({in_window(labels, selector)} and {by(labels, f'last_over_time({selector}[$window])')} > 0)"
+
+
 def ratio(part: str, whole: str, *, more_than: int = 0) -> str:
     return f"{part} / ({whole} > {more_than})"
+
+
+def share_of(count: Count, labels: str, name: str, good: str, *matchers: str) -> str:
+    part = metric(f"{name}_total", f'result="{good}"', *matchers)
+    return ratio(count(labels, part), count(labels, metric(f"{name}_total", *matchers)), more_than=_TOO_FEW)
 
 
 def mean(labels: str, name: str, *matchers: str, count: Count = in_window) -> str:
@@ -118,12 +129,30 @@ def or_not_known(query: str) -> str:
     return f"{by('', query, 'max')} or {by('', latest(metric('simulated')), 'max')} * 0 + {NOT_KNOWN}"
 
 
-def as_last_heard(name: str) -> str:
-    """Of an incident. Those that were open when soakd was last heard of stay open."""
-    shown, count = metric(name), metric("incidents_open")
-    seen, heard = (f"max_over_time(timestamp({each})[$__range:4m])" for each in (shown, count))
+def _last_seen(selector: str, at: str = "") -> str:
+    """With `timestamp()`, Prometheus 2 takes 30 times as long over a month."""
+    return f"max_over_time(({selector} * 0 + time())[$__range:2m]{at})"
+
+
+def as_last_heard(name: str, *matchers: str, beside: str = "incidents_open") -> str:
+    """The series that were there when soakd was last heard of. `beside` is always written with them."""
+    shown, count = metric(name, *matchers), metric(beside)
+    seen, heard = _last_seen(shown), _last_seen(count)
     last_open = f"({seen} >= on (instance) group_left () {by('', heard, 'max')}) unless on (instance) {count}"
     return f"({shown} or (last_over_time({shown}[$__range]) and ({last_open})))"
+
+
+def as_last_written(selector: str, identity: str) -> str:
+    """The last value in the time range of each thing, whose other labels may have changed on the way."""
+    newest = f"topk by (instance, {identity}) (1, {_last_seen(selector, ' @ end()')})"
+    earlier = f"(last_over_time({selector}[$__range] @ end()) and {newest})"
+    return f"({selector} @ end() or on (instance, {identity}) {earlier})"
+
+
+def as_subjects(label: str, selector: str) -> str:
+    """The values that a label has in the time range."""
+    seen = by(label, f"last_over_time({selector}[$__range] @ end())", "count")
+    return f'label_replace({seen}, "subject", "$1", "{label}", "(.+)")'
 
 
 def open_incidents() -> str:

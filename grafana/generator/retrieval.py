@@ -3,29 +3,36 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from soakd.exporters.metrics.fold import FACT_AGES, POSITIONS
+from soakd.grafana.generator import notes
 from soakd.grafana.generator.frame import frame
 from soakd.grafana.generator.panels import Colours, Panel, Query, bars, chart
-from soakd.grafana.generator.promql import TIER, Count, held, in_run, in_window, mean, metric, ratio, sampled
+from soakd.grafana.generator.promql import (
+    TIER,
+    Count,
+    as_subjects,
+    held,
+    in_run,
+    in_window,
+    mean,
+    metric,
+    sampled,
+    share_of,
+)
 
 SHARE: Colours = ((None, "red"), (0.5, "orange"), (0.8, "green"))
 NO_RECALL = "No recall schedule, or too few questions yet"
-TOO_FEW = 4  # a share of so few questions would swing from 0 to 100%
 
 
-def _share(count: Count, labels: str, name: str, good: str, *matchers: str) -> str:
-    part = metric(f"{name}_total", f'result="{good}"', *matchers)
-    return ratio(count(labels, part), count(labels, metric(f"{name}_total", *matchers)), more_than=TOO_FEW)
+def _facts_found(count: Count, ages: str) -> str:
+    return f"{share_of(count, 'schedule', 'retrievals', 'found', ages)} unless {notes.OF_NOTES}"
 
 
 def _each_age() -> list[Query]:
     """A query for each, since Grafana would sort the ages as words."""
-    return [
-        Query(_share(in_run, "schedule", "retrievals", "found", f'age="{age}"'), f"{{{{schedule}}}} {age}")
-        for age in FACT_AGES
-    ]
+    return [Query(_facts_found(in_run, f'age="{age}"'), f"{{{{schedule}}}} {age}") for age in FACT_AGES]
 
 
-def found() -> Panel:
+def found(*more: Query) -> Panel:
     ages = {"under a day": "0-10m|10-60m|1-6h|6-24h", "1 to 7 days": "1-3d|3-7d", "older": "7-14d|14d."}
     return (
         chart(
@@ -33,12 +40,10 @@ def found() -> Panel:
             "How often the store returns a fact, by its age. Bad: a line that sinks as the store grows.",
             "percentunit",
             *(
-                Query(
-                    _share(in_window, "schedule", "retrievals", "found", f'age=~"{bins}"'),
-                    f"{{{{schedule}}}}, {age}",
-                )
+                Query(_facts_found(in_window, f'age=~"{bins}"'), f"{{{{schedule}}}}, {age}")
                 for age, bins in ages.items()
             ),
+            *more,
         )
         .max(1)
         .no_value(NO_RECALL)
@@ -49,7 +54,8 @@ def page() -> Dashboard:
     return frame(
         "retrieval",
         "Retrieval decay",
-        "The memory store and the model that reads from it, judged apart.",
+        "Your agent's own notes; then invented facts, with the store and the model judged apart.",
+        *notes.panels(),
         found().height(9),
         bars(
             "Facts found by age, whole run",
@@ -66,7 +72,7 @@ def page() -> Dashboard:
             "The chosen tiers together. The reader depends on the store; the control does not. "
             "Bad: the reader sinks alone (the store), or both do (the model).",
             "percentunit",
-            Query(_share(in_window, "arm", "recall_answers", "right", TIER), "{{arm}}"),
+            Query(share_of(in_window, "arm", "recall_answers", "right", TIER), "{{arm}}"),
         )
         .height(10)
         .max(1)
@@ -77,7 +83,7 @@ def page() -> Dashboard:
             "percentunit",
             *(
                 Query(
-                    _share(in_run, "tier", "recall_readings", "right", TIER, f'position="{place}"'),
+                    share_of(in_run, "tier", "recall_readings", "right", TIER, f'position="{place}"'),
                     f"{{{{tier}}}} {place}",
                 )
                 for place in POSITIONS
@@ -91,13 +97,13 @@ def page() -> Dashboard:
             "Store size",
             "It grows by design. Bad: recall that falls as this line rises.",
             "short",
-            Query(held(metric("store_items")), "{{schedule}}"),
+            Query(f"{held(metric('store_items'))} unless {notes.OF_NOTES}", "{{schedule}}"),
         ).no_value(NO_RECALL),
         chart(
             "Time to assemble a context, mean",
             "Bad: it grows faster than the store, or has a knee.",
             "s",
-            Query(mean("schedule", "store_assemble_seconds"), "{{schedule}}"),
+            Query(f"{mean('schedule', 'store_assemble_seconds')} unless {notes.OF_NOTES}", "{{schedule}}"),
         ).no_value(NO_RECALL),
         chart(
             "Context of the long conversation",
@@ -120,4 +126,5 @@ def page() -> Dashboard:
             Query(held(metric("folder_scan_seconds")), "{{name}}"),
             width=8,
         ).no_value("No folder is watched"),
+        subjects=as_subjects("schedule", metric("store_assemble_seconds_count")),
     )

@@ -7,6 +7,7 @@ from soakd.grafana.generator.panels import Panel, Query, bars, by_schedule_and_t
 from soakd.grafana.generator.promql import (
     GRADED,
     TIER,
+    as_subjects,
     by,
     held,
     in_run,
@@ -88,7 +89,7 @@ def page() -> Dashboard:
             "Bad: a line at its dashed daily budget, past which the tier's tasks are skipped.",
             "currencyUSD",
             Query(by("tier", f"increase({COST}[1d])"), "{{tier}}"),
-            Query(held(metric("tier_daily_budget_usd", TIER)), "{{tier}} budget", dashed=True),
+            Query(held(metric("tier_daily_budget_usd", TIER)), "{{tier}} budget", is_reference=True),
         ).no_value(NO_PRICE),
         chart(
             "Tasks escalated",
@@ -114,4 +115,5 @@ def page() -> Dashboard:
                 in_window("tier kind", metric("tokens_total", TIER, 'kind!="cached"')), "{{tier}} {{kind}}"
             ),
         ),
+        subjects=as_subjects("tier", metric("calls_total", TIER)),
     )

@@ -1,10 +1,21 @@
-"""The owner's own calls, as the gateways saw them."""
+"""The agent's dashboard: its turns, and then the calls in them, as the gateways saw them."""
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
+from soakd.grafana.generator import agent
 from soakd.grafana.generator.frame import frame
 from soakd.grafana.generator.panels import Query, bars, chart
-from soakd.grafana.generator.promql import by, held, in_run, in_window, mean, metric, quantile, ratio
+from soakd.grafana.generator.promql import (
+    as_subjects,
+    by,
+    held,
+    in_run,
+    in_window,
+    mean,
+    metric,
+    quantile,
+    ratio,
+)
 
 _THROUGH, _LEGEND = "gateway model", "{{model}} via {{gateway}}"
 _NO_GATEWAY = "No traffic: point your agent at a gateway"
@@ -22,6 +33,7 @@ def _change(signal: str) -> str:
 def page() -> Dashboard:
     calls = in_window(_THROUGH, metric("traffic_calls_total"))
     failed = in_window(_THROUGH, metric("traffic_calls_total", 'result="failed"'))
+    cost, unpriced = (in_run(_THROUGH, metric(f"traffic_{x}_total")) for x in ("cost_usd", "unpriced_calls"))
     panels = (
         chart(
             "Speed against its baseline, like for like",
@@ -42,7 +54,7 @@ def page() -> Dashboard:
             "As the calls came, whatever their size. Bad: a rise that the size of prompts does not explain.",
             "s",
             Query(quantile(0.5, _THROUGH, "traffic_ttft_seconds"), f"{_LEGEND}, median"),
-            Query(quantile(0.95, _THROUGH, "traffic_ttft_seconds"), f"{_LEGEND}, p95", dashed=True),
+            Query(quantile(0.95, _THROUGH, "traffic_ttft_seconds"), f"{_LEGEND}, p95", is_reference=True),
         ),
         chart(
             "Your agent's decoding, mean",
@@ -76,16 +88,20 @@ def page() -> Dashboard:
             "Your agent's cost, whole run",
             "For a model that a tier gives a price. Bad: more than you planned for.",
             "currencyUSD",
-            Query(in_run(_THROUGH, metric("traffic_cost_usd_total")), _LEGEND),
+            Query(f"{cost} unless {unpriced} > 0", _LEGEND),
+            Query(f"{cost} and {unpriced} > 0", f"{_LEGEND}, without the calls that have no price"),
             width=24,
         ),
     )
     return frame(
         "traffic",
-        "Your agent's calls",
-        "The owner's own calls through the gateways: speed, size, errors and cost.",
+        "Your agent",
+        "Its turns: the wait and where it went, flaws, spend and suggestions. Then its calls.",
+        *agent.headline(),
+        *agent.turns(),
         panels[0].no_value("No verdict yet"),
         *(panel.no_value(_NO_GATEWAY) for panel in panels[1:-2]),
         panels[-2].no_value("Not reported"),
         panels[-1].no_value("No price").height(4),
+        subjects=as_subjects("gateway", metric("traffic_calls_total")),
     )

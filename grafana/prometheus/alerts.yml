@@ -41,6 +41,37 @@ groups:
           summary: "{{ $labels.subject }} on {{ $labels.instance }} has an open incident, number {{ $labels.id }}."
           description: "`soakd status` says what it is, since when, and what to do."
 
+      # These four name a part of an open incident, so that it can be routed. They have its `id`.
+      - alert: SoakdAgentFailing
+        expr: soakd_incident_signal_info{signal=~"agent_unfinished|agent_flaws|agent_loop|traffic_truncation"}
+        labels: {severity: critical}
+        annotations:
+          summary: "The turns of {{ $labels.series }} go wrong on {{ $labels.instance }}: {{ $labels.signal }}."
+          description: "`soakd status` says how, and what to do, under incident {{ $labels.id }}."
+
+      - alert: SoakdAgentRunaway
+        expr: soakd_incident_signal_info{signal="agent_runaway"}
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.series }} uses far more than usual on {{ $labels.instance }}."
+          description: "It may be spending money unattended. See incident {{ $labels.id }} in `soakd status`."
+
+      - alert: SoakdAgentSlow
+        expr: soakd_incident_signal_info{signal="agent_slow"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.series }} waits longer for the same work on {{ $labels.instance }}."
+          description: "`soakd why` says where the wait goes."
+
+      - alert: SoakdNotesDecaying
+        expr: |
+          soakd_incident_signal_info and on (job, instance, subject)
+            label_replace(soakd_notes_files, "subject", "$1", "schedule", "(.+)")
+        labels: {severity: warning}
+        annotations:
+          summary: "The search of your notes in {{ $labels.subject }} is getting worse on {{ $labels.instance }}: {{ $labels.signal }}."
+          description: "`soakd status` says how, and what to do, under incident {{ $labels.id }}."
+
       - alert: SoakdMemoryWall
         expr: soakd_incident_wall_timestamp_seconds - time() < 3 * 86400
         labels: {severity: critical}

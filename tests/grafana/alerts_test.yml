@@ -58,6 +58,28 @@ tests:
         exp_samples:
           - {labels: '{alertname="SoakdDegrading", instance="firm"}', value: 1}
 
+  - name: each part of an incident on the agent or its notes; not a tier's, nor the store of invented facts
+    interval: 1m
+    input_series:
+      - {series: 'soakd_incident_signal_info{instance="broken", subject="home", signal="agent_flaws"}', values: 1x5}
+      - {series: 'soakd_incident_signal_info{instance="spender", subject="home", signal="agent_runaway"}', values: 1x5}
+      - {series: 'soakd_incident_signal_info{instance="slow", subject="home", signal="agent_slow"}', values: 1x5}
+      - {series: 'soakd_incident_signal_info{instance="mended", subject="home", signal="agent_slow"}', values: 1 stale}
+      - {series: 'soakd_incident_signal_info{instance="notes", subject="mine", signal="recall"}', values: 1x5}
+      - {series: 'soakd_notes_files{instance="notes", schedule="mine"}', values: 300x5}
+      - {series: 'soakd_incident_signal_info{instance="other", subject="facts", signal="recall"}', values: 1x5}
+      - {series: 'soakd_incident_signal_info{instance="other", subject="small", signal="ttft"}', values: 1x5}
+      - {series: 'soakd_notes_files{instance="other", schedule="mine"}', values: 300x5}
+      - {series: 'soakd_suggestions_open{instance="other"}', values: 2x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SoakdAgentFailing", instance="broken"}', value: 1}
+          - {labels: '{alertname="SoakdAgentRunaway", instance="spender"}', value: 1}
+          - {labels: '{alertname="SoakdAgentSlow", instance="slow"}', value: 1}
+          - {labels: '{alertname="SoakdNotesDecaying", instance="notes"}', value: 1}
+
   - name: the wall within three days
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +13,19 @@ import pytest
 from soakd.common.units import DAY, HOUR, MIB
 from soakd.daemon.demo.story import UPGRADE_SLOWDOWN, Story
 from soakd.exporters.metrics.catalog import VERDICT_STATES
-from soakd.exporters.metrics.fold import FACT_AGES
-from soakd.storage.connection import connect_read_only
+from soakd.exporters.metrics.fold import FACT_AGES, NOTE_AGE_LABELS
+from soakd.health.snapshot import take_snapshot
+from soakd.storage.connection import connect_read_only, reading
 from tests.support.daemon import SOAKD
 from tests.support.demo_month import demo_month
 from tests.support.programs import require
 from tests.support.prometheus import DASHBOARDS, PANELS, Server, View, import_blocks, panel_named, prometheus
 
 pytestmark = pytest.mark.timeout(900)
+OF_A_PARTIAL_COST = (
+    *("calls priced", "usually priced", "{{client}} on {{model}}, some calls"),
+    "{{model}} via {{gateway}}, without the calls that have no price",
+)
 
 
 @dataclass
@@ -54,7 +60,7 @@ def month(tmp_path_factory):
     history = folder / "history.om"
     export = ["export", "openmetrics", "--database", database, "--instance=demo", "--output", history]
     subprocess.run([SOAKD, *export], check=True)
-    import_blocks(history, folder)
+    import_blocks(history, folder, block="1458h")
     history.unlink()
     with prometheus(folder) as server:
         yield Month(database, server)
@@ -68,8 +74,8 @@ def test_every_query_returns_data(month, span_s):
         for target in panel["targets"]
         if not month.server.target(target, replace(month.view, span_s=span_s), points=30)
     }
-    # The simulated machine has no GPU.
-    assert silent == {"GPU", "GPU, in system RAM"}
+    # The simulated machine has no GPU, and each of its calls has a price.
+    assert silent == {"GPU", "GPU, in system RAM", *OF_A_PARTIAL_COST}
 
 
 def test_the_lines_of_a_panel_have_legends_that_differ(month):
@@ -98,7 +104,8 @@ def test_memory_agrees_with_its_views(month):
 
 def test_retrieval_agrees_with_its_view(month):
     ages = month.sql(
-        "SELECT sum(n * retrieved_ratio) / sum(n) FROM recall_curve GROUP BY min_age_s ORDER BY min_age_s"
+        "SELECT sum(n * retrieved_ratio) / sum(n) FROM recall_curve WHERE schedule = 'recall' "
+        "GROUP BY min_age_s ORDER BY min_age_s"
     )
     expected = {f"recall {age}": share for age, (share,) in zip(FACT_AGES, ages, strict=True)}
     assert month.shown("Facts found by age, whole run") == pytest.approx(expected)
@@ -136,6 +143,65 @@ def test_the_overview_lists_the_open_incidents_and_keeps_them_after_the_data_end
         assert month.shown("Incidents", at=at) == {"demo": len(expected)}
 
 
+def test_an_incident_starts_when_its_title_says_in_the_list_and_as_a_mark(month):
+    dated = {title: ms for title, ms in month.shown("Open incidents").items() if " since " in title}
+    assert len(dated) >= 3
+    for title, since_ms in dated.items():
+        start = time.gmtime(since_ms / 1000)
+        assert time.strftime(f"since {start.tm_mday} %b %H:%M", start) in title
+
+    def marks(name):
+        (annotation,) = (x for x in DASHBOARDS[name]["annotations"]["list"] if x["name"] == "Incidents")
+        found = month.server.target(annotation, month.view)
+        return {(int(series.labels["id"]), round(ms)) for series in found for _, ms in series.points}
+
+    query = "SELECT id, round(1000 * since) FROM incidents"
+    assert marks("overview") == set(map(tuple, month.sql(query)))
+    assert set() < marks("traffic") == set(map(tuple, month.sql(f"{query} WHERE subject = 'home'")))
+
+
+def test_the_headline_and_the_suggestions_are_those_of_the_status_also_after_the_data_ends(month):
+    with reading(month.database) as connection:
+        now = take_snapshot(connection, running=False)
+    latest, usual = now.agents.total.latest, now.agents.total.usual
+    expected = {
+        "Agent's wait, median": (latest.p50_wait_s, usual.p50_wait_s),
+        "Agent's wait, p95": (latest.p95_wait_s, usual.p95_wait_s),
+        "Turns that finish": (latest.finished_ratio, usual.finished_ratio),
+        "Flawed replies": (latest.flawed_ratio, usual.flawed_ratio),
+        "Agent's cost a day": (latest.cost_usd, usual.cost_usd_per_day),
+    }
+    suggested = {f"{each.client}: {each.cause}": each.seconds_per_day for each in now.suggestions}
+    for at in (month.view.end, month.view.end + 5 * DAY):
+        for title, (day, before) in expected.items():
+            assert month.shown(title, at=at) == pytest.approx({"last 24 h": day, "usual": before})
+        assert month.shown("Suggestions", at=at) == pytest.approx(suggested) and suggested
+
+
+def test_the_wait_agrees_with_its_views(month):
+    causes = month.sql("SELECT client || ': ' || cause, sum(seconds) FROM wait_curve GROUP BY 1")
+    assert month.shown("Wait by cause, whole run") == pytest.approx({c: s for c, s in causes if s >= 1})
+    for day in (3, 15, 28):
+        (row,) = month.sql(f"SELECT ts, sum(seconds) AS seconds FROM wait_curve WHERE day = {day}")
+        ((turns,),) = month.sql(f"SELECT count(*) FROM turns WHERE ts - {row['ts']} BETWEEN 0 AND {DAY}")
+        layers = month.shown("Where a turn's wait went, mean", at=row["ts"] + DAY, span_s=DAY)
+        assert sum(layers.values()) == pytest.approx(row["seconds"] / turns, rel=0.1)
+        assert (max(layers, key=layers.get) == "system_changed") is (day == 15)
+
+
+def test_the_notes_agree_with_their_rows_and_stay_apart_from_invented_facts(month):
+    (last,) = month.sql("SELECT * FROM note_samples ORDER BY ts DESC LIMIT 1")
+    assert month.shown("Your notes found") == {"notes": last["found_ratio"]}
+    assert month.shown("Search time against its limit")["notes, limit"] == last["limit_s"]
+    ages = month.sql(
+        "SELECT sum(n * retrieved_ratio) / sum(n) FROM recall_curve WHERE schedule = 'notes' "
+        "GROUP BY min_age_s ORDER BY min_age_s"
+    )
+    expected = {f"notes {age}": share for age, (share,) in zip(NOTE_AGE_LABELS.values(), ages, strict=True)}
+    assert month.shown("Your notes found by age, whole run") == pytest.approx(expected)
+    assert set(month.shown("Store size")) == {"recall"}
+
+
 def test_no_line_runs_on_after_the_data_ends(month):
     view = View(month.view.end + DAY, DAY - 2 * HOUR)
     for _, panel in PANELS:
@@ -163,6 +229,7 @@ def test_events_and_notes_are_annotations_at_their_own_times(month):
     marks = {
         (series.labels["kind"], round(value))
         for annotation in DASHBOARDS["overview"]["annotations"]["list"]
+        if annotation["name"] != "Incidents"
         for series in month.server.target(annotation, month.view)
         for _, value in series.points
     }

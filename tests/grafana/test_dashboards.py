@@ -70,7 +70,7 @@ def test_every_selector_names_a_real_metric_and_its_labels_and_filters_by_instan
         for name, _ in family.sample_names(family.labels)
     }
     queries = [target["expr"] for _, panel in PANELS for target in panel["targets"]]
-    queries += [each["expr"] for each in DASHBOARDS["overview"]["annotations"]["list"]]
+    queries += [each["expr"] for page in DASHBOARDS.values() for each in page["annotations"]["list"]]
     for name, matchers in re.findall(r"(soakd_\w+)(\{.*?\})?", " ".join(queries)):
         assert 'instance=~"$instance"' in matchers
         assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= labels[name]

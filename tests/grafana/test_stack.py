@@ -8,6 +8,7 @@ from string import Template
 
 import yaml
 
+from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.daemon.config import Config
 from soakd.exporters.grafana import write_stack
 from soakd.exporters.metrics import backfill, catalog
@@ -37,6 +38,8 @@ def test_every_alert_is_tested_and_reads_metrics_that_exist():
     for rule in read("prometheus/alerts.yml")["groups"][0]["rules"]:
         assert rule["alert"] in RULE_TESTS.read_text()
         assert set(re.findall(r"soakd_\w+", rule["expr"])) <= names
+        for signals in re.findall(r'signal=~?"(.*?)"', rule["expr"]):
+            assert set(signals.split("|")) <= set(SIGNALS)
 
 
 def test_the_exported_stack_is_pinned_on_loopback_and_keeps_a_long_run(tmp_path):

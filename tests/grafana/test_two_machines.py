@@ -16,15 +16,14 @@ from tests.support.scripted import ScriptedServer
 MANUAL = (Path(__file__).parents[2] / "docs/details/prometheus.md").read_text()
 FIRST_TOKEN_S = {"attic": 0.02, "desk": 0.4}  # both call their tier "local"
 NEED_MORE_THAN_A_CANARY = {
-    *("Facts found", "Facts found by age, whole run", "Store size"),
     "Right answers: from the store, and with the fact handed over",
     "Right answers by the fact's place in the prompt, whole run",
-    *("Time to assemble a context, mean", "Context of the long conversation", "Tasks escalated"),
+    *("Context of the long conversation", "Tasks escalated"),
     "Why tasks did not pass, whole run",
     *(
         panel["title"]
         for name, panel in PANELS
-        if name == "traffic" and "traffic_" in str(panel.get("targets"))
+        if (name == "traffic" and panel["title"] != "Data") or "soakd_notes_" in str(panel["targets"])
     ),
 }
 NEED_HOURS = {"First token against its baseline", "Decoding against its baseline", "Open incidents"}

@@ -51,7 +51,8 @@ class Series:
 
 def _table_cell(labels):
     """A table has no legend, so its row and column stand in for one."""
-    return ("{{id}}: {{title}}" if "id" in labels else "{{schedule}} on {{tier}}") + " ({{instance}})"
+    rows = {"id": "{{id}}: {{title}}", "client": "{{client}}: {{cause}}"}
+    return next((rows[key] for key in rows if key in labels), "{{schedule}} on {{tier}}") + " ({{instance}})"
 
 
 @dataclass
@@ -159,6 +160,7 @@ def victoria_metrics(folder):
     return serving(command, port, "/health", folder / "victoria.log")
 
 
-def import_blocks(openmetrics, folder):
-    command = [require("promtool"), "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=162h"]
-    subprocess.run([*command, "--quiet", openmetrics, folder / "data"], check=True)
+def import_blocks(openmetrics, folder, block="162h"):
+    """promtool reads the whole file once for each block."""
+    command = [require("promtool"), "tsdb", "create-blocks-from", "openmetrics", "--quiet"]
+    subprocess.run([*command, f"--max-block-duration={block}", openmetrics, folder / "data"], check=True)

@@ -76,6 +76,8 @@ class HealthMonitor:
                 if self._tracker.is_awaiting_analysis(now := time.time(), judged_ts):
                     asked_ts = now
                     request_analysis()
+                if self._metrics.are_agents_stale():
+                    await anyio.to_thread.run_sync(self._metrics.read_agents)
 
     async def check(self, *, read: bool) -> None:
         if not (pool := self._current.tiers):

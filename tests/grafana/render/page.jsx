@@ -6,7 +6,7 @@ import { initPluginTranslations } from '@grafana/i18n';
 import { config } from '@grafana/runtime';
 import * as S from '@grafana/scenes';
 import { GlobalStyles, PortalContainer } from '@grafana/ui';
-import { install } from './host.js';
+import { install, isIdle } from './host.js';
 import { register } from './panels.jsx';
 
 const address = new URLSearchParams(location.search);
@@ -116,7 +116,9 @@ async function main() {
       <scene.Component model={scene} />
     </div>,
   );
+  // A panel is `Done` once its annotations have come, even if its own query has not.
   window.settled = () =>
+    isIdle() &&
     S.sceneGraph
       .findAllObjects(scene, (o) => o instanceof S.SceneQueryRunner)
       .every((o) => ['Done', 'Error'].includes(o.state.data?.state));

@@ -202,7 +202,7 @@ export function register() {
     stat: [Stat, {}],
     timeseries: [Lines, LINE],
     'state-timeline': [States, { fillOpacity: 70, lineWidth: 0 }],
-    table: [Table, { align: 'auto', width: undefined, minWidth: 150, cellOptions: { type: 'auto' } }],
+    table: [Table, { align: 'auto', width: undefined, minWidth: 150, wrapText: false, cellOptions: { type: 'auto' } }],
   };
   for (const [pluginId, [component, custom]] of Object.entries(kinds)) {
     const plugin = new D.PanelPlugin(component).setDataSupport({ annotations: true }).useFieldConfig({
