@@ -8,7 +8,7 @@ from soakd.common.units import DAY
 from soakd.exporters.metrics import catalog
 from soakd.exporters.metrics.registry import MetricRegistry
 from soakd.exporters.metrics.traffic import MOST_NAMES, OTHER, as_label, names_in_use
-from soakd.health.agent_figures import USUAL_S, AgentFigures, Agents, agents_between
+from soakd.health.agent_figures import AgentFigures, Agents, agents_between
 from soakd.health.waits.suggestions import LOOKS_BACK_S, Suggestion, suggestions_from
 from soakd.storage import waits
 from soakd.storage.connection import Connection
@@ -69,7 +69,7 @@ class PastAgents:
     def show(self, registry: MetricRegistry, ts: float, *, is_last: bool) -> None:
         is_full = is_last or self._looks % _LOOKS_BETWEEN_FULL_ONES == 0
         self._looks += 1
-        agents = agents_between(self._connection, ts - DAY, ts, USUAL_S * is_full)
+        agents = agents_between(self._connection, ts - DAY, ts, None if is_full else 0)
         show_agents(registry, agents, keep_usual=not is_full)
         if is_full:
             first = bisect_left(self._course, ts - LOOKS_BACK_S, key=attrgetter("ts"))

@@ -99,7 +99,7 @@ _AGENT = ("client", "model", "period")
 AGENT = {
     field: _gauge(f"agent_{name}", help, *_AGENT, sparse=True)
     for field, name, help in (
-        ("turns", "period_turns", "Turns in the `period`: `day` is 24 hours, `usual` the 7 days before."),
+        ("turns", "period_turns", "Turns in the `period`: `day` is 24 hours, `usual` up to 7 days before."),
         ("open_turns", "open_turns", "Those that stopped at a tool call, and may not be over."),
         ("p50_wait_s", "wait_p50_seconds", "Median wait of a turn."),
         ("p95_wait_s", "wait_p95_seconds", "The wait that 95% of turns do not exceed."),

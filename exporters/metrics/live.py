@@ -21,7 +21,7 @@ from soakd.health.state import HealthNow, present_time
 from soakd.health.waits.suggestions import suggestions
 from soakd.storage import queries, replay, speed
 from soakd.storage.connection import Connection, reading
-from soakd.storage.records import HostSample, Json, Record, State, Task, Traffic, WorkloadTraits
+from soakd.storage.records import HostSample, Json, Record, State, Task, Traffic, TrafficHour, WorkloadTraits
 from soakd.storage.traits import stored_traits
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -43,6 +43,10 @@ _NOT_SAVED = {
     catalog.SUGGESTIONS,
     *catalog.SUGGESTION.values(),
 }
+# The totals of 0.1.0, and the layout that they still fit: it only adds some that were zero then.
+_EARLIER_LAYOUTS = dict.fromkeys(
+    ("42dd3105c6da08aa", "76e87a097907507f", "0274d069e5fed891"), "844b4f3aafb66a42"
+)
 
 
 def _layout() -> str:
@@ -69,6 +73,8 @@ class LiveMetrics:
                 fold.fold(self._registry, entry.record, entry.task)
             if position.rowids and saved.get("speed_rule") != speed.FINGERPRINT:
                 self._recount_speeds(connection)
+            if position.rowids and saved["layout"] in _EARLIER_LAYOUTS:
+                self._count_unpriced_calls(connection)
             for state in replay.settings(connection):
                 fold.fold(self._registry, state)
             for verdict in queries.latest_verdicts(connection):
@@ -182,7 +188,8 @@ class LiveMetrics:
 
     def _restore(self, saved: Json, end: replay.Position) -> replay.Position:
         """Loads the last snapshot, unless the totals have changed shape or rows were deleted since."""
-        is_alike = saved.get("layout") == _layout()
+        layout = saved.get("layout", "")
+        is_alike = _EARLIER_LAYOUTS.get(layout, layout) == _layout()
         if not is_alike or not end.covers(position := replay.Position(**saved["position"])):
             return replay.Position()
         families = {(family.name, len(family.labels)): family for family in catalog.FAMILIES}
@@ -196,6 +203,15 @@ class LiveMetrics:
         self._registry.drop(fold.SPEED_FAMILIES)
         for _, call in speed.stored_speeds(connection):
             fold.add_speed(self._registry, call)
+
+    def _count_unpriced_calls(self, connection: Connection) -> None:
+        """0.1.0 has such calls, and no total of them."""
+        afresh = MetricRegistry({})
+        for entry in replay.entries(connection, (Traffic, TrafficHour), replay.Position()):
+            fold.fold(afresh, entry.record)
+        self._registry.kept |= {
+            key: x for key, x in afresh.kept.items() if key[0] is catalog.TRAFFIC_UNPRICED
+        }
 
 
 class _Collected(Collector):

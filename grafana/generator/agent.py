@@ -53,7 +53,7 @@ def _of_each(name: str) -> str:
 def _beside_usual(title: str, description: str, unit: str, name: str, *more: Query, width: int) -> Panel:
     return tiles(
         title,
-        f"Of all your agents in the last 24 hours, and in the 7 days before. {description}",
+        f"Of all your agents in the last 24 hours, and in up to 7 days before. {description}",
         unit,
         Query(_of_all(name, LATEST), "last 24 h"),
         Query(_of_all(name, USUAL), "usual", is_reference=True),

@@ -53,9 +53,9 @@ def last_values(samples):
 
 
 def test_the_day_stands_beside_the_usual_and_a_partial_cost_is_marked(tmp_path):
-    usual = [call for hour in range(25, 73) for call in turn(NOW - hour * HOUR, 10, cost_usd=0.5)]
+    usual = [call for hour in range(25, 73) for call in turn(NOW - hour * HOUR, 10, usd=0.5)]
     day = [
-        *turn(NOW - 900, 20, cost_usd=1),
+        *turn(NOW - 900, 20, usd=1),
         *turn(NOW - 800, 30, flaw="tool_as_text"),
         *turn(NOW - 700, 40, error="timeout"),
         *turn(NOW - 600, 90, client="hermes", tool_calls=1),
@@ -102,6 +102,15 @@ def test_a_restart_goes_on_counting_calls_whose_hours_were_summed_meanwhile(writ
     shown = scrape(LiveMetrics(writer.path))
     assert values(shown, "agent_turns_total") == [100]
     assert values(shown, "agent_wait_seconds_total", cause="displaced") == [1500]
+
+
+def test_the_totals_of_the_last_release_gain_its_unpriced_calls(writer):
+    writer.write([*turn(NOW - 900, 20, usd=1), *turn(NOW - 800, 30)])
+    saved = LiveMetrics(writer.path).snapshot()
+    series = [each for each in saved.value["series"] if "unpriced" not in each[0]]
+    saved.value.update(layout="0274d069e5fed891", series=series)
+    writer.write([saved, *turn(NOW - 700, 30)])
+    assert values(scrape(LiveMetrics(writer.path)), "traffic_unpriced_calls_total") == [4]
 
 
 def test_labels_stay_bounded_and_the_total_misses_nobody(tmp_path):
