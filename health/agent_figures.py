@@ -54,9 +54,6 @@ class AgentNow:
         return (self.client or "Your agent") + (f" on {self.model}" if self.model else "")
 
 
-Agent = AgentNow
-
-
 @dataclass(frozen=True, kw_only=True)
 class Agents:
     since: float

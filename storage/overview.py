@@ -10,8 +10,9 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Investigation, ProcessSample, Task
 from soakd.storage.scope import GATEWAY_PREFIX, read_scope
 from soakd.storage.speed import CallSpeed, stored_speeds
-from soakd.storage.traffic import FAILED, MODEL
+from soakd.storage.traffic import FAILED
 from soakd.storage.traits import ORDINARY, stored_traits
+from soakd.storage.turn_columns import MODEL
 
 MOST_TASKS = 5000
 _MOST_EVENTS = 200

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from soakd.common.units import MINUTE
 from soakd.storage import traffic
 from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Floats, Label, Labels, Number
+from soakd.storage.turn_columns import MODEL
 
 _SAMPLED_CALLS, _RECENT_CALLS = 30_000, 2000
 _MOST_CLIENTS = 12
@@ -35,7 +36,7 @@ class OwnerCalls(ColumnTable):
 
     gateway = Label()
     client = Label()
-    model = Label(traffic.MODEL)
+    model = Label(MODEL)
     route = Label()
     total_s = Number()
     output_tokens = Number()
@@ -89,12 +90,12 @@ class OwnerCalls(ColumnTable):
 class ClientUse(ColumnTable):
     """Each client's calls to each model, in steps of ten minutes, or shorter ones in a young run."""
 
-    source = f"""(SELECT min(ts) AS ts, max(ts) AS last_ts, gateway, client, {traffic.MODEL} AS model,
+    source = f"""(SELECT min(ts) AS ts, max(ts) AS last_ts, gateway, client, {MODEL} AS model,
             count(*) AS calls, sum({_TOKENS}) AS tokens,
-            sum(total_s) AS busy_s, sum(cost_usd) AS cost_usd
+            sum(total_s) AS busy_s, sum(cost_usd) AS cost_usd, count(cost_usd) AS priced_calls
         FROM traffic GROUP BY CAST(ts / {_STEP_S} AS INTEGER), 3, 4, 5
-        UNION ALL SELECT ts, ts + 3600, gateway, client, {traffic.MODEL}, calls,
-            {_TOKENS}, NULL, cost_usd FROM traffic_hours)"""
+        UNION ALL SELECT ts, ts + 3600, gateway, client, {MODEL}, calls,
+            {_TOKENS}, NULL, cost_usd, calls * (cost_usd IS NOT NULL) FROM traffic_hours)"""
 
     last_ts = Exact()
     gateway = Label()
@@ -104,6 +105,7 @@ class ClientUse(ColumnTable):
     tokens = Number()
     busy_s = Number()
     cost_usd = Number()
+    priced_calls = Number()
 
 
 def thinning(connection: sa.Connection) -> str:

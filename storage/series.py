@@ -70,7 +70,7 @@ CALLS_BY_MODEL = Source(
 TRAFFIC = Source(
     table=OwnerCalls,
     subject="gateway",
-    split=traffic.MODEL,
+    split=turn_columns.MODEL,
     figures={
         "timed_ttft_s": f"iif({traffic.TIMED}, coalesce(ttft_s, server_prefill_s), NULL)",
         "timed_decode_tps": f"iif({traffic.TIMED}, decode_tps, NULL)",
@@ -79,7 +79,7 @@ TRAFFIC = Source(
         "finished": f"CASE WHEN {traffic.FINISHED} THEN 1 WHEN {traffic.FAILED} THEN 0 END",
     },
 )
-_CLIENT_ON_MODEL = f"coalesce(client, 'your agent') || ' on ' || coalesce({traffic.MODEL}, 'its model')"
+_CLIENT_ON_MODEL = f"coalesce(client, 'your agent') || ' on ' || coalesce({turn_columns.MODEL}, 'its model')"
 _IN_RANGE = "traffic WHERE ts BETWEEN :since AND :until"
 TURNS = Source(
     table=OwnerCalls,

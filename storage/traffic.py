@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from soakd.common.units import DAY
-from soakd.storage import queries, schema, turn_columns
+from soakd.storage import queries, schema
 from soakd.storage.records import CANCELLED, MODELS_MISTAKES, Traffic
-from soakd.storage.turn_columns import AGED_KEY, KEPT_ONE_IN
+from soakd.storage.turn_columns import AGED_KEY, KEPT_ONE_IN, MODEL, ORIGIN
 
 WHOLE_ROWS = 400_000  # the newest so many are all kept
 _MOST_AGED_AT_ONCE = 50_000
 _LATEST_ROWS = 2000
 _MOST_MODELS = 12
 
-MODEL, ORIGIN = turn_columns.MODEL, turn_columns.ORIGIN
 FAILED = f"(error IS NOT NULL AND error NOT IN {(CANCELLED, *MODELS_MISTAKES)})"
 FINISHED = f"(error IS NULL OR error IN {MODELS_MISTAKES})"
 TIMED = "(error IS NULL AND cold IS NOT TRUE AND contended IS NOT TRUE)"

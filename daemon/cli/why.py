@@ -147,7 +147,7 @@ def _show(client: str | None, period: str, account: WaitAccount, day: WaitAccoun
     say(one_line(f"{client or 'Your agent'} waited {words.long_duration(account.waited_s)} {period}."))
     shown = [each for each in account.causes if each.seconds >= _WORTH_A_LINE * account.waited_s]
     for each in shown:
-        text = f"{each.text}. That cost {words.dollars(each.cost_usd)}" if each.cost_usd else each.text
+        text = f"{each.text}. That cost {each.cost_text}" if each.cost_usd else each.text
         _line(words.long_duration(each.seconds), text + "." * (". " in text))
         if each.advice and each.seconds >= max(_WORTH_ADVICE * account.waited_s, _LEAST_ADVISED_S):
             _line("", f"{each.advice}{_saving(each, day)}")
@@ -161,7 +161,7 @@ def _show(client: str | None, period: str, account: WaitAccount, day: WaitAccoun
 def _saving(share: CauseShare, day: WaitAccount | None) -> str:
     if not (total := next((each for each in day.causes if each.cause == share.cause), None) if day else None):
         return ""
-    money = f" and {words.dollars(total.cost_usd)}" if total.cost_usd else ""
+    money = f" and {total.cost_text}" if total.cost_usd else ""
     return f" That would have saved {words.long_duration(total.seconds)}{money} in the last 24 h."
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from soakd.common.formatting import covering
 from soakd.common.wait_causes import CAUSES, Circumstances
 from soakd.storage.records import WaitHour
 
@@ -19,7 +20,12 @@ class CauseShare:
     detail: str | None  # this and the next are of its largest part
     position: int | None
     cost_usd: float | None  # what it added to the bill
+    priced_calls: int  # those that this cost covers
     estimated_s: float  # of its seconds
+
+    @property
+    def cost_text(self) -> str | None:
+        return covering(self.cost_usd, self.priced_calls, self.calls) if self.cost_usd else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,5 +95,6 @@ def _share(
         detail=top.detail,
         position=None if top.position is None else round(top.position),
         cost_usd=known_sum(row.usd for row in rows),
+        priced_calls=sum(row.calls for row in rows if row.usd is not None),
         estimated_s=round(sum(row.estimated_s or 0 for row in rows), 4),
     )

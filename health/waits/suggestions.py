@@ -80,7 +80,7 @@ def _seconds(rows: Sequence[WaitHour], cause: str | None) -> float:
 
 
 def _standing(client: str | None, waste: CauseShare, share: float) -> Suggestion:
-    money = f" and {say.dollars(waste.cost_usd)}" if waste.cost_usd else ""
+    money = f" and {waste.cost_text}" if waste.cost_usd else ""
     size = f"{say.long_duration(waste.seconds)}{money} in the last 24 h ({say.percent(share)} of its wait)"
     return Suggestion(
         client=client,

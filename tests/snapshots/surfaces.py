@@ -31,7 +31,7 @@ _LISTINGS = (
     "traffic?limit=3",
     "traffic?outcome=error&limit=2",
 )
-_LONG_TABLES = ("tasks", "calls", "traffic", "recalls", "host_samples", "process_samples", "runner_samples")
+_LONG_TABLES = ("tasks", "calls", "recalls", "host_samples", "process_samples", "runner_samples")
 
 
 class Surfaces:
@@ -40,12 +40,12 @@ class Surfaces:
         self._report = functools.cache(contents.build)  # every format is of one judgement
 
     def shown(self, name):
-        with self._as_then():
+        with self.as_then():
             text = FILES[name](self)
         return text.replace(version("soakd"), "VERSION")
 
     @contextmanager
-    def _as_then(self):
+    def as_then(self):
         with (
             stopped_at(self._now),
             mock.patch.object(page_status, "get_localzone_name", lambda: "UTC"),
@@ -54,12 +54,12 @@ class Surfaces:
         ):
             yield
 
-    def _printed(self, *arguments):
+    def printed(self, *arguments):
         ran = soakd(*arguments, "--database", self._database)
         assert not ran.failure, ran
         return ran.out.replace(f"{self._database.parent}/", "")
 
-    def _page(self, address):
+    def served(self, address):
         path, _, query = address.partition("?")
         request = PageRequest(
             path=path, query=query, takes_gzip=False, may_read_text=False, running=self._running, unsaved={}
@@ -69,7 +69,7 @@ class Surfaces:
         return response.body.decode()
 
     def _api(self, *routes):
-        answers = {route: json.loads(self._page(f"/api/v1/{route}")) for route in routes}
+        answers = {route: json.loads(self.served(f"/api/v1/{route}")) for route in routes}
         return "\n".join(f"GET {route}\n{outlines.of_json(answer)}" for route, answer in answers.items())
 
     def _health(self):
@@ -81,13 +81,13 @@ class Surfaces:
         return f"{ran.out}\nWith --check it exits {ran.failure}.\n"
 
     def status_verdicts(self):
-        return self._printed("status", "--verdicts")
+        return self.printed("status", "--verdicts")
 
     def status_json(self):
-        return outlines.of_json(json.loads(self._printed("status", "--json")))
+        return outlines.of_json(json.loads(self.printed("status", "--json")))
 
     def report(self, kind):
-        self._printed("report", "--output", file := self._database.with_name(f"report.{kind}"))
+        self.printed("report", "--output", file := self._database.with_name(f"report.{kind}"))
         return file.read_text("utf-8")
 
     def verdicts(self):
@@ -98,7 +98,7 @@ class Surfaces:
         return "".join(sorted(lines))
 
     def page(self):
-        return outlines.of_html(self._page("")) + "\n" + self._api("status", "status?since=2h")
+        return outlines.of_html(self.served("")) + "\n" + self._api("status", "status?since=2h")
 
     def charts(self):
         return self._api("charts", "charts?since=2h")
@@ -111,14 +111,17 @@ class Surfaces:
         return self._api(*_LISTINGS, "tasks/1")
 
     def metrics(self):
-        """Of the last day's rows, since counting a month takes longer than all the other snapshots."""
+        return outlines.of_metrics(self.scraped())
+
+    def scraped(self):
+        """Of the last day's tasks and samples, since a month's are slow to count."""
         recent = shutil.copyfile(self._database, self._database.with_name("recent.db"))
         with closing(sqlite3.connect(recent, isolation_level=None)) as connection:
             for table in _LONG_TABLES:
                 connection.execute(f"DELETE FROM {table} WHERE ts < ?", [time.time() - 86400])
             connection.execute("DELETE FROM conversation_turns WHERE task_id NOT IN (SELECT id FROM tasks)")
         (live := LiveMetrics(recent)).show_health(self._health(), None)
-        return outlines.of_metrics(live.render().decode())
+        return live.render().decode()
 
     def messages(self):
         health, now = self._health(), self._now

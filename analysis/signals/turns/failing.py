@@ -31,6 +31,7 @@ UNFINISHED = Signal(
     advice="Read the server's log for why calls fail",
     echoes=("availability",),
     rank=1030,
+    place_in_report=0,
     is_seen_directly=True,
     charts=(
         Chart(
@@ -54,6 +55,7 @@ FLAWS = Signal(
     advice="Check the model's chat template and the server's tool-call parser",
     echoes=("answers", "served_model"),
     rank=1020,
+    place_in_report=0,
     is_seen_directly=True,
     charts=(
         Chart(
@@ -275,10 +277,10 @@ def loops(turns: ClientTurns) -> Finding | None:
         return turns.finding(LOOP, turns.drift("stable"), f"{turns.series} is not looping")
     drift = turns.drift("degrading", onset)
     finding = turns.finding(LOOP, drift, f"{turns.series} loops: {what}{say.since(drift.since)}")
-    cost = np.nansum(wasted.cost_usd)
+    cost, priced = float(np.nansum(wasted.cost_usd)), int(np.isfinite(wasted.cost_usd).sum())
     finding.note(
         f"The repeats took {say.long_duration(float(np.nansum(wasted.total_s)))} of the server's time"
-        + (f", and cost {say.dollars(float(cost))}" if cost else "")
+        + (f", and cost {say.covering(cost, priced, len(wasted))}" if cost else "")
     )
     finding.cause, finding.advice = "agent", advice
     turns.note_changes(finding, onset)

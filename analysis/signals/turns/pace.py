@@ -168,7 +168,8 @@ def _cost_of_a_day(rows: ClientUse, span_s: float) -> str:
     )
     parts = [say.count(calls, "call"), *[say.count(tokens, "token")] * bool(tokens)]
     parts += [f"{say.long_duration(min(busy_s, DAY))} of the server's time"] * bool(busy_s)
-    price = f"{say.dollars(usd)}, for " if usd else ""
+    is_partial = bool(rows.priced_calls.sum() < rows.calls.sum())
+    price = f"{'at least ' * is_partial}{say.dollars(usd)}, for " if usd else ""
     return f"A day of this costs {price}{say.listing(parts)}" + ("" if usd else ". The model has no price")
 
 

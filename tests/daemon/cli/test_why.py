@@ -151,3 +151,9 @@ def test_with_no_turn_it_says_how_to_get_one(soakd):
     ]:
         with pytest.raises(SoakdError, match=problem):
             soakd("why", *words)
+
+
+def test_a_cost_that_leaves_calls_out_says_so(soakd):
+    soakd.store(hourly(4, lambda ago: CLOCK if ago % 2 else {"system_changed": [37.75, "clock", 41]}))
+    assert "That cost $0.080 for 8 of 16 calls." in soakd("why")
+    assert "and $0.080 for 8 of 16 calls" in soakd("status")
