@@ -25,6 +25,7 @@ from soakd.analysis.stats.drift.verdict import Drift
 from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR
 from soakd.storage.columns import Floats
+from soakd.storage.event_kinds import EventKind
 from soakd.storage.history import History
 from soakd.storage.investigations import OUTLIERS, SHARES, BeforeAfter
 from soakd.storage.records import Investigation
@@ -32,6 +33,7 @@ from soakd.storage.records import Investigation
 _ROWS_BEFORE = 100
 _WORSE_ALREADY = 0.1
 _HABIT_DAYS = 7
+_RESTARTS, _FIRST_SAMPLES = (EventKind.RESTARTED, EventKind.REBOOTED), 3
 _SPELL_S, _SPELL_ROUNDS, _TOO_SLOW_TO_WAIT = 12 * HOUR, 144, 10
 
 
@@ -104,7 +106,10 @@ def _if_still_worse(
     finding.detail = {"investigation": investigation.id}
     rows = (arm.most_between(-math.inf, since)[-_ROWS_BEFORE:], arm.most_between(since, ended))
     causes.explain(finding, history, tier, investigation, contrast, rows)
-    if investigation.reason == OUTLIERS and _could_pass(finding, contrast):
+    # A slowdown that began only some time after a restart may be a busy spell like any other.
+    began_later = investigation.reason in _RESTARTS and contrast.signal not in SHARES
+    began_later = began_later and are_good(values[times >= since][:_FIRST_SAMPLES], contrast).mean() > 0.5
+    if (investigation.reason == OUTLIERS or began_later) and _could_pass(finding, contrast):
         lasting_at = since + _longest_spell_s(arm)
         if times[-1] < lasting_at:
             finding.is_confirmed, finding.may_be_spell = False, True

@@ -18,7 +18,6 @@ _AFTER_A_PAUSE = ("load", "not_reused", "displaced")  # more likely, the longer 
 _OVERHEAD_TOKENS = 32
 _FEWEST_CALLS, _NEIGHBOURS = 5, 7
 _LIKE_PAUSE = 1.5  # times as long as any that was seen
-_NOTABLE_SHARE = 0.1
 _USUAL_SETUP = 0.9  # a quantile
 
 
@@ -99,7 +98,7 @@ def _chance_at_such_a_pause(calls: OwnerCalls, seconds: Floats, usual: Flags) ->
     if not known.any():
         return np.ones(len(calls))
     order = np.argsort(idle_s[known])
-    pauses, hits = idle_s[known][order], (seconds > _NOTABLE_SHARE * calls.total_s)[known][order]
+    pauses, hits = idle_s[known][order], (seconds > 0)[known][order]
     width = min(_NEIGHBOURS, len(hits))
     shares = np.convolve(hits, np.ones(width) / width, "valid")
     chance = shares[np.clip(np.searchsorted(pauses, idle_s) - width // 2, 0, len(shares) - 1)]

@@ -28,7 +28,7 @@ CALLS_CHART = Chart(
 RUNAWAY = Signal(
     name="agent_runaway",
     subject="gateway",
-    degrading_when="calls, tokens or money have been 8 times those of its busiest hour for an hour, "
+    degrading_when="calls, uncached tokens or money have been 8 times those of its busiest hour for an hour, "
     "6 times those of its busiest six hours, or 5 times those of its busiest day. "
     "For a client whose use is steady, 3 times is enough; any other must make 40 calls an hour",
     columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "

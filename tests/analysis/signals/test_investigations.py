@@ -91,6 +91,14 @@ def test_a_slowdown_that_nothing_explains_must_outlast_a_busy_spell(tmp_path, fa
     assert confirmation(history)(degrading) == is_incident
 
 
+@pytest.mark.parametrize(("well_for_s", "is_incident"), [(0, True), (2 * MINUTE, False)])
+def test_a_spell_that_begins_soon_after_a_restart_is_still_a_spell(tmp_path, well_for_s, is_incident):
+    tier = InvestigatedTier(interval_s=300).run_for(DAY).change("restarted").run_for(well_for_s)
+    tier.change(**HALF_SPEED).run_for(HOUR)
+    assert [each.reason for each in tier.investigations if each.answer == "worse"] == ["restarted"]
+    assert {finding.is_confirmed for finding in proved(tmp_path, tier)} == {is_incident}
+
+
 def test_the_end_of_a_lull_is_no_slowdown(tmp_path):
     tier = InvestigatedTier(interval_s=600).run_for(2 * DAY)
     tier.change(ttft_s=0.35).run_for(8 * HOUR).change().run_for(14 * HOUR)
