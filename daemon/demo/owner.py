@@ -24,7 +24,7 @@ Calls = Generator[SeenCall, None, None]  # each is filled in by the server befor
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlannedCall:
+class UsualCall:
     """One call of a conversation, as it goes when nothing is wrong."""
 
     gap_s: float
@@ -149,7 +149,7 @@ class SimulatedAgent:
     last_setup: int = 0
 
     def converse(
-        self, ts: float, steps: Sequence[PlannedCall], system_tokens: int, tool_tokens: int
+        self, ts: float, steps: Sequence[UsualCall], system_tokens: int, tool_tokens: int
     ) -> Calls:
         """A turn whose call fails or is flawed ends there."""
         conversation, history, earlier_ts = round(ts * 1e6), 0, None
@@ -177,14 +177,14 @@ class SimulatedAgent:
                 if call.error or call.flaw:
                     break
 
-    def _with_loop(self, ts: float, steps: list[PlannedCall]) -> Iterator[tuple[PlannedCall, int]]:
+    def _with_loop(self, ts: float, steps: list[UsualCall]) -> Iterator[tuple[UsualCall, int]]:
         yield steps[0], 1
         if steps[0].asks_tool and self.chance.random() < self.conditions(ts).loop_share:
-            again = PlannedCall(gap_s=0.5, after_tool=True, new_tokens=80, output_tokens=40, asks_tool=True)
+            again = UsualCall(gap_s=0.5, after_tool=True, new_tokens=80, output_tokens=40, asks_tool=True)
             yield from ((again, repeats) for repeats in range(1, self.chance.randint(10, 40)))
         yield from ((step, 1) for step in steps[1:])
 
-    def _ask(self, ts: float, step: PlannedCall, now: Conditions, setup: int, history: int) -> SeenCall:
+    def _ask(self, ts: float, step: UsualCall, now: Conditions, setup: int, history: int) -> SeenCall:
         room = max(now.window - setup, now.window // 4)
         new = min(step.new_tokens, room // 3)
         call = SeenCall(ts=ts, gateway="", client=self.client, output_tokens=step.output_tokens, resent=0)
@@ -216,8 +216,8 @@ class SimulatedAgent:
         return call
 
 
-def _turns(steps: Sequence[PlannedCall]) -> list[list[PlannedCall]]:
-    turns: list[list[PlannedCall]] = []
+def _turns(steps: Sequence[UsualCall]) -> list[list[UsualCall]]:
+    turns: list[list[UsualCall]] = []
     for step in steps:
         if step.after_tool and turns:
             turns[-1].append(step)
@@ -226,11 +226,11 @@ def _turns(steps: Sequence[PlannedCall]) -> list[list[PlannedCall]]:
     return turns
 
 
-def made_up_steps(chance: random.Random, turns: int) -> list[PlannedCall]:
+def made_up_steps(chance: random.Random, turns: int) -> list[UsualCall]:
     """A conversation whose turns vary as widely as real ones do."""
     lengths = (1 + int(chance.lognormvariate(0.5, 1)) for _ in range(turns))
     return [
-        PlannedCall(
+        UsualCall(
             gap_s=chance.lognormvariate(0.3, 1) if number else chance.lognormvariate(4, 1.2),
             after_tool=number > 0,
             new_tokens=40 + round(chance.lognormvariate(5.3, 1)),

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from soakd.analysis.signals import traffic, turns
-from soakd.daemon.demo.owner import PlannedCall
+from soakd.daemon.demo.owner import UsualCall
 from soakd.daemon.runtime.monitor.tripwire import Tripwire
 from tests.support.agent_months import Month, beats, history_of, incidents, read_conversations
 from tests.support.runs import DAY, HOUR, START
@@ -64,7 +64,7 @@ def faulty_month(seed, conversations, name):
     chance = random.Random(seed)
     month = Month(seed, conversations, onset=chance.uniform(4, 18), fault=FAULTS[name][0](chance))
     if "hogs" in name:
-        step = PlannedCall(
+        step = UsualCall(
             gap_s=1,
             after_tool=False,
             new_tokens=4000,

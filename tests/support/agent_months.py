@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from soakd.analysis.judging.look import Look
 from soakd.analysis.signals import Judgement, traffic, turns
-from soakd.daemon.demo.owner import Conditions, PlannedCall, SimulatedAgent, SimulatedServer, made_up_steps
+from soakd.daemon.demo.owner import Conditions, UsualCall, SimulatedAgent, SimulatedServer, made_up_steps
 from soakd.health.problems import problems
 from soakd.storage.records import State
 from soakd.storage.scope import Scope
@@ -44,7 +44,7 @@ def _conversation(rows):
         size, repeated = int(row["prompt_tokens"]), int(row["repeated_tokens"])
         history = max(1, min(before, size) - system - tools)
         kept_share = max(0, repeated - system - tools) / history
-        step = PlannedCall(
+        step = UsualCall(
             gap_s=max(0.1, float(row["t"]) - ended),
             after_tool=row["after_tool"] == "1",
             new_tokens=max(20, size - before),
@@ -57,7 +57,7 @@ def _conversation(rows):
     return Conversation(steps, system, tools)
 
 
-HEARTBEAT = (PlannedCall(gap_s=0, after_tool=False, new_tokens=60, output_tokens=8, asks_tool=False),)
+HEARTBEAT = (UsualCall(gap_s=0, after_tool=False, new_tokens=60, output_tokens=8, asks_tool=False),)
 
 
 def beats(agent, times, steps=HEARTBEAT):
