@@ -76,7 +76,7 @@ class KindUse:
     calls: int
     # Of those that went to the old tier.
     old_calls: int
-    old_s: float
+    old_s: float  # less what side calls caused
     old_usd: float | None
 
 
@@ -102,12 +102,14 @@ def recent_use(
 
     def caused(cause: str) -> str:
         detail, seconds = (f"json_extract(waits, '$.{cause}[{place}]')" for place in (1, 0))
-        return f"total(iif({detail} IN {_SIDE_CALLERS}, {seconds}, 0))"
+        return f"iif({detail} IN {_SIDE_CALLERS}, {seconds}, 0)"
 
     query = f"""{rows} SELECT kind, count(*) AS calls, sum(is_old) AS old_calls,
-        total(is_old * total_s) AS old_s, sum(iif(is_old, cost_usd, NULL)) AS old_usd,
+        total(is_old * max(0, total_s - {caused("displaced")} - {caused("queue")})) AS old_s,
+        sum(iif(is_old, cost_usd, NULL)) AS old_usd,
         min(ts) AS first_ts, max(ts) AS last_ts,
-        total(waited_s) AS waited_s, {caused("displaced")} AS displaced_s, {caused("queue")} AS queued_s
+        total(waited_s) AS waited_s, total({caused("displaced")}) AS displaced_s,
+        total({caused("queue")}) AS queued_s
         FROM recent GROUP BY kind"""
     if not (found := connection.exec_driver_sql(query, values).all()):
         return None

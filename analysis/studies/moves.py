@@ -167,7 +167,7 @@ def doubt(found: KindFinding, around: ReplaySetting, them: str) -> str:
     old, new = f"`{around.old}`", f"`{around.new}`"
     sample = f"{count(found.calls, 'call')} of {count(found.conversations, 'conversation')}"
     if found.quality == "unanswered":
-        return f"{percent(found.unanswered / (found.calls + found.unanswered))} of {them} had to be left out"
+        return f"{percent(found.unanswered / (found.calls + found.unanswered))} of {them} were left out"
     if found.quality == "weak":
         return f"both tiers break over half of {them}, or only talk where the recorded reply called a tool"
     if found.quality == "differs":

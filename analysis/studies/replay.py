@@ -29,7 +29,7 @@ Change = Literal["less", "more", "same", "maybe_more", "unknown"]
 _RISK_OF_FLAWS, _RISK_OF_LAPSES, _RISK_OF_A_KIND = 0.032, 0.008, 0.001
 _AMONG_FIGURES = 10  # so time and cost each get a tenth of the usual risk
 _LEAST_LOSS, _FEWEST_ACTING = 0.02, 10
-_FAR_MORE, _FEWEST_DIFFERING = 0.2, 3  # than the control: a share of the calls with tool calls, and a number
+_FAR_MORE, _RISK_OF_A_DOUBT = 0.2, 0.1  # a share of the calls in which a tool is called
 _MOST_UNANSWERED, _MOST_LAPSES = 0.05, 0.5
 _LIKENESS_WITHIN = 0.2  # the correlation within a conversation that is assumed where no lapse shows it
 _WANDER, _LEAST_S, _MAYBE_MORE = 0.04, 0.05, 1.15
@@ -211,7 +211,8 @@ def _contrast(pairs: Sequence[ScoredPair], name: str, field: str) -> Contrast | 
         for pair in pairs:
             totals[pair.conversation] += getattr(getattr(pair, side), field)
         samples.append(Sample(figure(name), totals.items()))
-    return samples[0].against(samples[1], lingers=field == "total_s", wander=_WANDER)
+    is_timing = field == "total_s"
+    return samples[0].against(samples[1], lingers=is_timing, wander=_WANDER * is_timing)
 
 
 def _change(
@@ -228,6 +229,13 @@ def _change(
     return "maybe_more" if new > _MAYBE_MORE * old else "same"
 
 
+def _differs_far_more(pairs: Sequence[ScoredPair]) -> bool:
+    """Than the control does. Little proof is asked for, since this only withholds an answer."""
+    moves = Counter(pair.new.differs - pair.old.differs for pair in pairs)
+    by_chance = special.bdtr(moves[-1], moves[1] + moves[-1], 0.5)
+    return moves[1] - moves[-1] > _FAR_MORE * len(pairs) and by_chance < _RISK_OF_A_DOUBT
+
+
 def _quality(pairs: Sequence[ScoredPair], found: KindFinding, risks: tuple[float, float]) -> Quality:
     if _is_shown(pairs, _is_flawed, risks[0]) or _is_shown(pairs, ScoredPair.lapses, risks[1]):
         return "worse"
@@ -236,8 +244,7 @@ def _quality(pairs: Sequence[ScoredPair], found: KindFinding, risks: tuple[float
     old, new = (tally.flawed + tally.idle for tally in (found.old, found.new))
     if min(old, new) > _MOST_LAPSES * found.calls:
         return "weak"
-    excess = found.new.differing - found.old.differing
-    if excess >= _FEWEST_DIFFERING and excess > _FAR_MORE * found.comparable:
+    if _differs_far_more([*filter(_is_comparable, pairs)]):
         return "differs"
     if found.worst_loss > TIE_POINTS or _looks_worse(found):
         return "open"

@@ -13,8 +13,9 @@ from soakd.common.units import parse_size
 from soakd.daemon.cli.long_runs import progress, tell
 from soakd.daemon.cli.options import ConfigOption, chosen_gateway, duration, existing_config
 from soakd.daemon.studies.capturing.private_file import PrivateFile
-from soakd.daemon.studies.capturing.session import CaptureSession, uninterrupted, until_stopped
+from soakd.daemon.studies.capturing.session import CaptureSession
 from soakd.daemon.studies.capturing.spread import Spread
+from soakd.daemon.studies.stopping import uninterrupted, until_stopped
 from soakd.daemon.support.paths import expanded
 from soakd.daemon.workloads.task_files.captured import MAX_CAPTURE_BYTES, MAX_CAPTURED_CALLS
 from soakd.storage.files import STATE_SUFFIX, STUDIES_SUFFIX, beside

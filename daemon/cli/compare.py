@@ -20,6 +20,7 @@ from soakd.daemon.studies.comparing.before_and_after import TierPast
 from soakd.daemon.studies.comparing.replay import Replay
 from soakd.daemon.studies.comparing.replay_report import report_of
 from soakd.daemon.studies.comparing.two_tiers import TwoTiers
+from soakd.daemon.studies.stopping import until_stopped
 from soakd.daemon.studies.temporary_daemon import some_daemon
 from soakd.daemon.support.fields import suggestion
 from soakd.daemon.support.paths import expanded
@@ -177,7 +178,7 @@ def _replay(
         tell(sentence)
     with some_daemon(path, config.database):
         run = Replay(plan, *tiers, file, may_leave=may_leave)
-        with progress() as update:
+        with progress() as update, until_stopped():
             run.complete(
                 for_s,
                 tell,

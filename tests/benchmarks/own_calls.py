@@ -107,6 +107,7 @@ def main():
     parser.add_argument("stand_ins", nargs="*", default=STAND_INS)
     parser.add_argument("--binaries", type=Path, default=Path(".servers/llama.cpp/bin"))
     parser.add_argument("--conversations", type=int, default=len(THINGS))
+    parser.add_argument("--for", dest="length", default="1h", help="For each comparison.")
     options = parser.parse_args()
     if options.fetch:
         print(weights(DEFAULT_MODELS["medium"]), weights(LARGER_OF_THE_SAME_FAMILY))
@@ -125,7 +126,17 @@ def main():
         for name in (x for x in options.stand_ins if not (folder / f"{x}.html").exists()):
             with served(folder, binaries, name) as other:
                 configure(daemon, gateway, granite=granite, **{name: other})
-                compare = ["compare", "granite", name, "--tasks", calls, "--config", daemon.config]
+                compare = [
+                    "compare",
+                    "granite",
+                    name,
+                    "--tasks",
+                    calls,
+                    "--for",
+                    options.length,
+                    "--config",
+                    daemon.config,
+                ]
                 done = subprocess.run([SOAKD, *compare, "--traces", "--output", folder / f"{name}.html"])
                 print(f"{name}: exit status {done.returncode}", flush=True)
 

@@ -1,10 +1,9 @@
 """One capture, from the command's side. It outlasts a restart of the daemon or of the gateway."""
 
 import json
-import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from soakd.common.errors import SoakdError
@@ -12,33 +11,10 @@ from soakd.daemon.runtime.control import channel as control
 from soakd.daemon.studies.capturing.private_file import PrivateFile
 from soakd.daemon.studies.capturing.records import NotReplayable, record_of
 from soakd.daemon.studies.capturing.spread import Spread
+from soakd.daemon.studies.stopping import uninterrupted
 from soakd.storage.records import Json
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RETRY_S = 0.5
-
-
-@contextmanager
-def until_stopped() -> Iterator[None]:
-    """By Ctrl-C, a `kill`, or a closed terminal unless under `nohup`."""
-    heeded = [n for n in _STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
-    try:
-        with suppress(KeyboardInterrupt):
-            yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C takes effect afterwards, so that the file is never left half written."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class CaptureSession:

@@ -52,12 +52,15 @@ def _planned(filed: FiledCall) -> PlannedCall:
 
 
 def in_threads(calls: Iterable[FiledCall]) -> list[list[PlannedCall]]:
-    """A thread is one growing history, oldest first. Threads that start alike are neighbours."""
+    """A thread is one growing history, oldest first. Threads that start alike are neighbours.
+
+    Those without tools are mostly quick, and go first, so that a run that ends early has met them.
+    """
     threads = defaultdict[Hashable, list[PlannedCall]](list)
     for each in sorted(map(_planned, calls), key=lambda each: each.call.captured):
         tools = json.dumps([tool.name for tool in each.call.tools])
         threads[each.call.id if each.call.kind == "side" else (each.conversation, tools)].append(each)
-    return sorted(threads.values(), key=lambda thread: thread[0].text)
+    return sorted(threads.values(), key=lambda thread: (bool(thread[0].call.tools), thread[0].text))
 
 
 def shortened(threads: Sequence[Sequence[PlannedCall]], length: int) -> list[PlannedCall]:

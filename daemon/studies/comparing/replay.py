@@ -25,6 +25,7 @@ from soakd.storage.records import GRADED
 from soakd.storage.studies import Observation, gave_way
 
 _OVERHEAD_S = 0.1  # of a call
+_SETTLING_S = 5  # before the pace so far counts toward the time that is left
 _STINTS_ON_ONE_SERVER = 4
 _LONGEST_STINT_S = 30 * MINUTE
 # These errors are the tier's answer to a call. The others say nothing about it.
@@ -155,7 +156,7 @@ class Replay(TierPair):
         whole_s, took_s = sum(map(sum, expected.values())), 0.0
         for tier in self._turns(min(whole_s, self.log.left_s())):
             done_s = sum(sum(expected[each][: len(self.replies[each])]) for each in self.tiers)
-            pace = (took_s + MINUTE) / (done_s + MINUTE)
+            pace = (took_s + _SETTLING_S) / (done_s + _SETTLING_S)
             left_s = min(pace * (whole_s - done_s), self.log.left_s())
             show(sum(map(len, self.replies.values())), 2 * len(self.calls), left_s)
             (own := self.replies[tier]).append(self._ask(tier, len(own)))

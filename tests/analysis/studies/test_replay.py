@@ -81,6 +81,11 @@ def test_calls_that_only_speak_hide_no_loss_among_those_that_act():
     )
 
 
+def test_a_few_more_differences_than_the_controls_are_chance():
+    pairs = pairs_of(lambda n: DIFFERS if n < 9 else ACTS, lambda n: DIFFERS if n < 6 else ACTS, calls=13)
+    assert judge_replay(pairs).overall.quality == "open"
+
+
 def test_calls_that_were_left_out_bar_an_all_clear():
     assert judge_replay(pairs_of(lambda _: ACTS), Counter(side=4)).answer == "cannot_tell"
 

@@ -147,7 +147,7 @@ def test_what_is_left_out_is_named_and_counted(daemon, scripted, tmp_path):
     }
     done = daemon.configure(tiers=tiers).command("compare", "big", "small", "--tasks", file)
     assert done.returncode == 3, done.stderr
-    assert "33% of your calls had to be left out" in done.stdout
+    assert "33% of your calls were left out" in done.stdout
     assert "2 calls (lines 6 and 7) did not fit the window of small" in done.stdout
     assert "1 call (line 1) could not be read" in done.stdout and "1 call (line 8) could not" in done.stdout
     assert "Free text is compared for flaws, length and time only" in done.stdout

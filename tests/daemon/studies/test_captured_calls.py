@@ -195,7 +195,7 @@ def test_a_schedule_needs_leave_for_a_remote_tier_and_passes_it_to_no_study(daem
 
 def test_recent_use_is_of_the_gateways_chats_in_its_last_week(tmp_path):
     def row(day, kind, **more):
-        usual = {"gateway": "home", "route": "chat", "model": "m", "total_s": 2, "cost_usd": 0.5}
+        usual = {"gateway": "home", "route": "chat", "model": "m", "total_s": 5, "cost_usd": 0.5}
         return Traffic(ts=day * 86400, kind=kind, **usual | more)
 
     waits = {"displaced": [3, "title"], "queue": [4, "soakd"]}
