@@ -106,6 +106,7 @@ class _Occasions:
             self.each[-1].append(event)
         for events in self.each:
             events.sort(key=lambda event: _KINDS.index(EventKind(event.kind)))
+        self._open = [each for each in incidents if each.closed_ts is None]
         self._began = [(self._before_its_start(each), each) for each in incidents]
         self._ended = [(self._before_its_end(each), each) for each in incidents]
 
@@ -128,7 +129,7 @@ class _Occasions:
         return [x for x in self.each if earliest <= x[0].ts <= latest and self._concern(x, subjects)]
 
     def _before_its_start(self, incident: Incident) -> list[Event] | None:
-        start = began(incident)
+        start = min(began(incident), incident.opened_ts)  # a leak is dated from its process's last start
         near = self._near(incident, start - self._soon_s, start + self._together_s)
         return min(near, key=lambda events: abs(events[0].ts - start), default=None)
 
@@ -149,7 +150,7 @@ class _Occasions:
         overall: Result = "mixed"
         if not results >= {"better", "worse"}:
             overall = next((x for x in ("worse", "better", "no change") if x in results), "unclear")
-        texts = [text for _, text in effects] or ["No effect was measured"]
+        texts = [text for _, text in effects] or ["Its effect is not known"]
         return Action(
             ts=events[0].ts, result=overall, text=say.sentences(*_named(events, bool(tested)), *texts)
         )
@@ -175,7 +176,9 @@ class _Occasions:
                 for rows in [trees.between(start, start + reach_s)]
             )
             if before and after and after < _FREED * before:
-                yield "better", f"Its memory fell from {say.format_size(before)} to {say.format_size(after)}"
+                text = f"Its memory fell from {say.format_size(before)} to {say.format_size(after)}"
+                lasting = [x for x in self._open if x.subject == event.subject and x.opened_ts < event.ts]
+                yield "better", text + "".join(f", but incident {x.id} went on" for x in lasting[:1])
 
     def _incidents(self, events: list[Event]) -> Iterator[_Effect]:
         def named(pairs: list[tuple[list[Event] | None, Incident]]) -> str:

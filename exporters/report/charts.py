@@ -75,7 +75,7 @@ class ReportCharts:
 
 def _always_shown(findings: list[Finding], *subjects: str) -> list[Finding]:
     own = [f for f in findings if f.kind.subject in subjects and f.kind.place_in_report is not None]
-    return sorted(own, key=lambda finding: finding.kind.place_in_report or 0)
+    return sorted(own, key=lambda f: (f.kind.place_in_report or 0, not f.kind.is_telling))
 
 
 def _of_card(report: Report, card: Card) -> list[Finding]:

@@ -20,7 +20,7 @@ from soakd.health.unknown import UNKNOWN
 from soakd.storage.records import Incident
 from soakd.storage.tier_advice import WorkAdvice
 
-_MOST_CHANGES, _MOST_ACTIONS, _MOST_LIMITS, _MOST_ADVICE, _MOST_UNKNOWNS = 6, 6, 3, 4, 2
+_MOST_CHANGES, _MOST_ACTIONS, _MOST_LIMITS, _MOST_ADVICE, _MOST_UNKNOWNS = 7, 6, 3, 4, 2
 _ONSET = re.compile(r" (?:since|from) \d+ \w+ \d\d:\d\d")  # in a title; its line begins with the time
 _SOON_S = 30 * DAY
 _WITH_A_LIMIT = ("pressure", "disk", "gpu_growth")  # besides those of a process that grows

@@ -1,5 +1,7 @@
 """What the report opens with."""
 
+from dataclasses import replace
+
 import pytest
 
 from soakd.exporters.report import contents, formats
@@ -7,7 +9,7 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Incident, ProcessSample, Restart
 from soakd.storage.tier_advice import KindAdvice, advice_record
 from tests.support.clock import stopped_at
-from tests.support.runs import GIB, HOUR, MIB, START, Run, day, times
+from tests.support.runs import DAY, GIB, HOUR, MIB, START, Run, day, times
 from tests.support.turns import turn
 
 
@@ -19,7 +21,8 @@ def run(tmp_path):
 
 
 def told(run, **options):
-    report = contents.build(run.write(), **options)
+    with stopped_at(day(8)):
+        report = contents.build(run.write(), **options)
     return {part.name: [(line.ts, line.state, line.text) for line in part.lines] for part in report.story}
 
 
@@ -55,7 +58,7 @@ def test_an_incident_goes_with_what_was_done_on_its_own_server(run):
     assert story["actions"] == [
         (day(2), "worse", "small: Ollama 1 → 2. Incident 1 followed."),
         (day(2.9), "better", "server has other flags. Incident 1 ended after it."),
-        (day(5), "unclear", "other restarted. No effect was measured."),
+        (day(5), "unclear", "other restarted. Its effect is not known."),
     ]
     assert story["changes"][0][:2] == (day(2) + HOUR, "over")
     assert story["changes"][0][2].startswith("small: it broke (incident 1, closed ")
@@ -81,7 +84,7 @@ def test_a_restart_by_soakd_is_told_once_and_a_dry_run_is_not(run):
     ("after_s", "result", "effect"),
     [
         (20, "better", "In a day, the median wait went from 1 min to 20 s."),
-        (35, "unclear", "No effect was measured."),
+        (35, "unclear", "Its effect is not known."),
     ],
 )
 def test_a_note_has_the_agents_wait_around_it_and_its_text_only_when_asked(run, after_s, result, effect):
@@ -98,8 +101,7 @@ def test_a_note_has_the_agents_wait_around_it_and_its_text_only_when_asked(run, 
 )
 def test_the_next_limit(run, an_hour, start):
     hold(run, lambda ts: GIB + an_hour * (ts - START) / HOUR)
-    with stopped_at(day(8)):
-        ((_, _, text),) = told(run, running=True)["limits"]
+    ((_, _, text),) = told(run, running=True)["limits"]
     assert text.startswith(start)
 
 
@@ -115,3 +117,16 @@ def test_advice_from_the_owners_calls_needs_no_schedule(run):
     report = contents.build(run.write())
     for text in (formats.as_markdown(report), formats.as_html(report)):
         assert "Use big for your calls that follow a tool" in text and "It breaks them." in text
+
+
+def test_a_restart_is_not_blamed_for_the_leak_that_it_interrupted(run):
+    hold(run, lambda ts: GIB + 30 * MIB * ((ts - START - 1) % (4 * DAY)) / HOUR)
+    evidence = {"server/memory/": {"source": "verdict", "first_ts": day(2), "hold_s": DAY}}
+    leak = replace(incident(1, "server", day(4) + 60, None), opened_ts=day(2), resolution=None)
+    run.add(replace(leak, evidence=evidence))
+    run.event(day(4), EventKind.RESTARTED, "server", "server restarted")
+    ((_, result, text),) = told(run)["actions"]
+    assert (result, text) == (
+        "better",
+        "server restarted. Its memory fell from 3.8 GiB to 1.0 GiB, but incident 1 went on.",
+    )
