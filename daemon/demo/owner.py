@@ -148,9 +148,7 @@ class SimulatedAgent:
     last_ts: float | None = None  # of its latest call, in any conversation
     last_setup: int = 0
 
-    def converse(
-        self, ts: float, steps: Sequence[UsualCall], system_tokens: int, tool_tokens: int
-    ) -> Calls:
+    def converse(self, ts: float, steps: Sequence[UsualCall], system_tokens: int, tool_tokens: int) -> Calls:
         """A turn whose call fails or is flawed ends there."""
         conversation, history, earlier_ts = round(ts * 1e6), 0, None
         for turn_steps in _turns(steps):

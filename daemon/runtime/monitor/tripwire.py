@@ -20,7 +20,7 @@ class _Average:
     quick: float
     slow: float
 
-    def add(self, value: float, calls: int) -> float:
+    def add(self, value: float, calls: float) -> float:
         """Returns how far the latest values are above the usual ones."""
         self.quick += max(_QUICK, 1 / calls) * (value - self.quick)
         self.slow += max(_SLOW, 1 / calls) * (value - self.slow)
@@ -50,14 +50,14 @@ class Tripwire:
             del self._clients[next(iter(self._clients))]
         own.calls += 1
         is_repeat = max(call.repeats or 0, call.resent or 0) >= _LOOP
-        # A loop is one turn without end.
-        own.turns_since_look += 1 if call.step == 1 else is_repeat / _TURNS_APART
+        # A loop is one turn without end, and so may be one whose prompts are cut.
+        own.turns_since_look += 1 if call.step == 1 or call.truncated else is_repeat / _TURNS_APART
         is_broken = bool(call.error or call.flaw or call.truncated or is_repeat)
         seconds = {cause: entry[0] for cause, entry in (call.waits or {}).items() if cause != "tools"}
         wasted_s = sum(part for cause, part in seconds.items() if cause not in _WORK)
-        own.is_suspect |= (
-            own.trouble.add(is_broken or 2 * wasted_s > sum(seconds.values()), own.calls) > _WORSE_BY
-        )
+        # Trouble is held against none at first, or what began around a restart would pass for the usual.
+        is_troubled = is_broken or 2 * wasted_s > sum(seconds.values())
+        own.is_suspect |= own.trouble.add(is_troubled, math.inf) > _WORSE_BY
         if tokens := (call.output_tokens or 0) + (call.new_tokens or 0) / _READ_TO_WRITTEN:
             pace = math.log(max(sum(seconds.values()), 1e-3) / tokens)
             own.is_suspect |= own.slowness.add(pace, own.calls) > _SLOWER_BY

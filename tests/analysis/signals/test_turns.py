@@ -14,7 +14,7 @@ from soakd.daemon.runtime.monitor.tripwire import Tripwire
 from soakd.exporters.report.contents import build
 from soakd.health.facts import hung_calls
 from soakd.health.tracker import IncidentTracker
-from soakd.storage.records import Decision, Event, HostSample, State
+from soakd.storage.records import Decision, Event, HostSample, State, Traffic
 from tests.support.agent_months import HEARTBEAT, beats, history_of, incidents, judged
 from tests.support.runs import DAY, HOUR, MINUTE, START, Run, times
 
@@ -298,6 +298,16 @@ def test_the_tripwire_asks_for_an_analysis_only_after_a_fault(fault):
     wire = Tripwire()
     trips = [row.ts for row in Scene(fault).rows() if wire.is_tripped_by(row)]
     assert trips and ONSET < min(trips) < ONSET + 2 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("trouble", "step"),
+    [({"flaw": "tool_as_text"}, 1), ({"error": "cancelled"}, 1), ({"truncated": True}, 2)],
+)
+def test_the_tripwire_sees_trouble_that_begins_just_after_a_restart(trouble, step):
+    wire, call = Tripwire(), Traffic(ts=0, gateway="home", turn=1, step=1)
+    calls = [call] * 2 + [replace(call, step=step, **trouble)] * 8
+    assert [number for number, each in enumerate(calls) if wire.is_tripped_by(each)] == [4, 9]
 
 
 @pytest.mark.parametrize(

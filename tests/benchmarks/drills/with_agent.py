@@ -27,7 +27,7 @@ from tests.benchmarks.drills.servers import GraniteOnOllama
 from tests.benchmarks.drills.supplies import GRANITE_TEMPLATE, granite
 from tests.support import owner
 
-_BASELINE_TURNS, _SETTLING_TURNS, _MOST_TURNS = 20, 5, 30
+_BASELINE_TURNS, _SETTLING_TURNS, _MOST_TURNS = 20, 2, 30
 _LAST_LOOK_S = 60
 
 
@@ -139,7 +139,8 @@ def main():
     supplies = SimpleNamespace(ollama=options.ollama.resolve(), model=granite())
     drills = AgentRig(options.folder.resolve(), supplies, baseline_s=0, settle_s=0, watch_s=options.watch)
     drills.baseline()
-    chosen = [drill for drill in DRILLS if options.only is None or drill.name in options.only]
+    by_name = {drill.name: drill for drill in DRILLS}
+    chosen = DRILLS if options.only is None else [by_name[name] for name in options.only]
     rows = [_row(drill, drills.play(drill)) for drill in chosen]
     print("| Change | Told | After | The incident, and its advice |\n|---|---|---|---|")
     print("\n".join(f"| {' | '.join(cells)} |" for cells, _ in rows))
