@@ -179,13 +179,19 @@ class Grouper:
         said = [each for each in tail if each.role == "user" and each.key not in old]
         trace = purposes.turn_in(call.headers, purposes.agent_of(call.prompt))
         is_prompt = idle_s < _LONGEST_PAUSE_S
-        is_same = _lasting(call.prompt) == thread.lasting or change.cause == "compacted"
+        has_spoken = any(not purposes.is_agents_own(message.text) for message in said)
+        # An agent's own trailing message replaces the last one. A person's is added.
+        is_added = has_spoken and old[-1] in outline.history.keys
+        is_same = (_lasting(call.prompt) == thread.lasting and not is_added) or change.cause == "compacted"
         is_same = is_same or any(purposes.resumes(each.text) for each in said)
         if is_prompt and is_same and (thread.has_failed or thread.ended is None):
             thread.turn.trace = trace or thread.turn.trace
             return  # a retry
         if any(message.role == "tool" for message in tail):
             goes_on = is_prompt if said or thread.has_answered(outline) else idle_s < _LONGEST_TOOL_S
+            # A person may speak while tools run. After a call that was stopped or empty, they start afresh.
+            if has_spoken:
+                goes_on = goes_on and thread.awaits_tools and not thread.has_failed
         else:
             is_mid_turn = thread.awaits_tools and change.cause == "compacted"
             is_nudge = not tail or any(purposes.is_agents_own(message.text) for message in said)

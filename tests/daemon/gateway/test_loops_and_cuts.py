@@ -158,6 +158,18 @@ async def test_a_new_turn_counts_afresh_and_a_retry_is_resent_but_no_repeat(monk
     assert sum(row.resent for row in rig.rows) == 3
 
 
+@pytest.mark.parametrize(("ending", "kind"), [("cancelled", "turn"), ("empty", "turn"), ("tool", "tool")])
+async def test_a_message_after_a_turn_that_was_given_up_starts_another(monkeypatch, ending, kind):
+    """The agent drops a reply that was stopped or empty, so the message follows a tool's result."""
+    rig, messages = Rig(monkeypatch), [user("Go."), assistant("", A[0]), result(A[1])]
+    row_of(rig, CHAT | {"messages": messages[:1]}, chat_frames(piece("{}", "c")))
+    frames = {"cancelled": [], "empty": chat_frames(), "tool": chat_frames(piece("{}", "d"))}[ending]
+    last = row_of(rig, CHAT | {"messages": messages}, frames, how="finished" if frames else ending)
+    messages += [assistant("", B[0]), result(B[1])] * (ending == "tool")
+    row = row_of(rig, CHAT | {"messages": [*messages, user("Try the other file.")]}, chat_frames())
+    assert (row.kind, row.turn == last.turn, row.conversation) == (kind, kind == "tool", last.conversation)
+
+
 @pytest.mark.parametrize(
     ("sent", "read", "window", "error", "cut"),
     [
