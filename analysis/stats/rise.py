@@ -89,6 +89,11 @@ def _clustering(values: Floats, weights: Floats) -> float:
     if blocks < 3:
         return 1
     mean = float(np.average(values, weights=weights))
-    sums = ((values - mean) * weights)[: blocks * _BLOCK].reshape(blocks, _BLOCK).sum(axis=1)
+    sums, sizes = (
+        each[: blocks * _BLOCK].reshape(blocks, _BLOCK).sum(axis=1)
+        for each in ((values - mean) * weights, weights)
+    )
     share = min(max(mean, _LEAST_SURPRISING), 1 - _LEAST_SURPRISING)
-    return max(1, float(np.square(sums).sum() / (weights.sum() * share * (1 - share))))
+    # A few heavy blocks would decide it by their luck, so they count for less.
+    evenness = np.square(sizes.mean()) / np.square(sizes).mean()
+    return max(1, float(evenness * np.square(sums).sum() / (sizes.sum() * share * (1 - share))))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from soakd.analysis.judging.look import Look
 from soakd.analysis.signals import Judgement, traffic, turns
-from soakd.daemon.demo.owner import Conditions, UsualCall, SimulatedAgent, SimulatedServer, made_up_steps
+from soakd.daemon.demo.owner import Conditions, SimulatedAgent, SimulatedServer, UsualCall, made_up_steps
 from soakd.health.problems import problems
 from soakd.storage.records import State
 from soakd.storage.scope import Scope

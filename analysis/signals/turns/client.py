@@ -28,7 +28,7 @@ from soakd.storage.history import History
 from soakd.storage.owner_calls import OwnerCalls
 
 TURNS_TO_JUDGE, LATEST_TURNS = 12, 30
-_AROUND_ONSET = 8  # turns
+_AROUND_ONSET, _TURNS_TO_SHOW = 8, 3
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,7 @@ class ClientTurns:
             spacing_s = (self.history.end - times[0]) / len(self)
             figures["expected_by"] = self.history.end + (TURNS_TO_JUDGE - len(self)) * spacing_s
         if onset is not None:
-            since, earliest = float(times[onset]), float(times[max(0, onset - 2)])
-            drift = replace(drift, shape="step", since=since, since_earliest=earliest, since_latest=since)
+            drift = replace(drift, shape="step", since=float(times[onset]))
         return replace(drift, **figures)  # type: ignore[arg-type]
 
     def finding(self, kind: Signal, drift: Drift, summary: str) -> Finding:
@@ -112,7 +111,9 @@ class ClientTurns:
         """What came with its onset: on the server, and in what the agent sends."""
         tier = next((each for each in self.look.tiers if each.name == self.tier), None)
         subjects = cause.subjects_of(self.history, tier) if tier else {"host"}
-        cause.note_coincidences(finding, self.history, {self.gateway, *subjects}, self.first.ts)
+        # A fault need not show in the first turns after its cause.
+        times = self.first.ts[onset % _TURNS_TO_SHOW :: _TURNS_TO_SHOW]
+        cause.note_coincidences(finding, self.history, {self.gateway, *subjects}, times)
         for part, sizes in (("system prompt", self.first.system_chars), ("tools", self.first.tools_chars)):
             before, after = known(sizes[:onset][-LATEST_TURNS:]), sizes[onset : onset + _AROUND_ONSET]
             old, new = median(before), median(after)

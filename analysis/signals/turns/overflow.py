@@ -37,7 +37,10 @@ OVERFLOW = Signal(
 
 _LATEST_PROMPTS, _FEWEST_LOST = 100, 3
 _CHARACTERS_A_TOKEN, _ROOM_TO_GROW = 4, 2
-_SETTINGS = {OLLAMA: " (OLLAMA_CONTEXT_LENGTH, on the server)", LLAMA_SERVER: " (--ctx-size)"}
+_SETTINGS = {
+    OLLAMA: " (OLLAMA_CONTEXT_LENGTH, or any `num_ctx` that overrides it)",
+    LLAMA_SERVER: " (--ctx-size)",
+}
 
 
 @dataclass(frozen=True)

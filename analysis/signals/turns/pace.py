@@ -146,8 +146,6 @@ def _runaway(
             provisional=False,
             shape="step",
             since=since,
-            since_earliest=since - step_s,
-            since_latest=since + surge.steps * step_s,
             baseline=surge.busiest * hourly,
             current=surge.now * hourly,
             change=surge.now / surge.busiest - 1,

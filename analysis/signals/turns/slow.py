@@ -145,14 +145,13 @@ def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
     drift = turns.drift(
         "degrading", rise.onset, baseline=current / found.factor, current=current, change=found.factor - 1
     )
-    (reason, *more), advice = _explained(turns, found)
+    reason, advice = _explained(turns, found)
     slower = f"{say.multiple(found.factor)} as long for the same work{say.since(drift.since)}"
-    finding = turns.finding(replace(SLOW, echoes=echoes), drift, f"{turns.series} waits {slower}: {reason}")
+    finding = turns.finding(replace(SLOW, echoes=echoes), drift, f"{turns.series} waits {slower}, {reason}")
     finding.cause, finding.advice, finding.is_confirmed = cause, advice, True
     if found.cause in (SERVER, "unexplained") and found.factor < _PLAINLY_SLOWER:
         finding.is_confirmed = False  # a busy machine looks like this for some hours
     finding.note(
-        *more,
         f"{'The mean' if found.is_of_the_mean else 'A usual'} turn now waits {say.long_duration(current)}, "
         f"where the same work took {say.long_duration(current / found.factor)} "
         f"({rise.onset:,} turns before, {len(turns) - rise.onset:,} after)",
@@ -172,19 +171,19 @@ def _has_lasted(turns: ClientTurns, onset: int) -> bool:
     return bool(turns.calls.ts[-1] - turns.first.ts[onset] >= lasting_s)
 
 
-def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[list[str], str | None]:
-    """Its sentences, and the advice."""
+def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[str, str | None]:
+    """The end of its title, and the advice."""
     calls = turns.calls[turns.calls_in(found.rise.present)]
     if found.cause == SERVER:
-        return ["the server is slower"], None
+        return "because the server is slower", None
     if found.cause == SETUP:
         usual = turns.calls[turns.calls_in(found.rise.usual)]
         old, new = (say.whole(median(each.system_chars + each.tools_chars) or 0) for each in (usual, calls))
-        grown = f"its system prompt and tools have grown from {old} to {new} characters"
-        return [grown], f"Remove the tools, skills and notes that {turns.name} does not need from its prompt"
+        grown = f"because its system prompt and tools have grown from {old} to {new} characters"
+        return grown, f"Remove the tools, skills and notes that {turns.name} does not need from its prompt"
     if found.cause == "unexplained":
-        reason = "its calls wait before the server starts on them"
-        return [reason], "Look for a proxy in the path, and for clients that go around the gateway"
+        reason = "because its calls wait before the server starts on them"
+        return reason, "Look for a proxy in the path, and for clients that go around the gateway"
     name = "displaced" if found.cause == OWN_CACHE else found.cause
     hit = calls[calls.seconds(name) > 0]
     details = hit.details(name)
@@ -201,7 +200,9 @@ def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[list[str], str | N
         output_tokens=None,
     )
     says, advises = CAUSES[name].says, CAUSES[name].advises
-    return says(seen).split(". "), advises(seen) if advises else None
+    text, _, looks = says(seen).partition(". It looks")
+    reason = f"and loses the time to {text}" + f" (it looks{looks})" * bool(looks)
+    return reason, advises(seen) if advises else None
 
 
 def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
