@@ -108,6 +108,7 @@ def one_next_step(now: Snapshot) -> str:
             if gap.reason != "giving_way" and not gap_wording.is_pending(gap)
         ),
         now.next_step,
+        *(each.advice for each in now.suggestions),
         not now.gateways and _ADD_A_GATEWAY,
         not now.caveats.destinations and _ADD_A_DESTINATION,
     )

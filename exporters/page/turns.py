@@ -21,7 +21,7 @@ _JUST_AFTER_S = 0.001  # a range holds its end, and a period does not
 def where_the_wait_went(connection: Connection, query: PageQuery) -> Json:
     span, client, servers = query.time_range(connection), query.text("client"), waits.products(connection)
     until = min(span.until, present_time(connection)) + _JUST_AFTER_S * span.is_live
-    cut = periods(min(max(span.since, listings.first_ts(connection) or 0), until), until, query.zone())
+    cut = periods(min(max(span.since, listings.first_ts(connection) or until), until), until, query.zone())
 
     def own(rows: list[WaitHour]) -> list[WaitHour]:
         return [row for row in rows if client in (None, row.client)]

@@ -67,14 +67,12 @@ function agent({ agents: { total, each }, arrivals, gateways }) {
 }
 
 function help(status, open, progress) {
-  const action = (text, ...why) => element("li", {}, element("b", {}, sentence(text)), why.length > 0 && element("small", {}, why));
-  const standing = status.suggestions.filter(({ mended }) => !mended), step = status.next_step ?? (standing.length ? null : progress?.next_step);
   const turns = ({ client, cause }) => link({ view: "turns", since: "24h", client, cause }, "See those turns", { to: { anchor: "list" } });
-  const actions = [
-    ...(step ? [action(step)] : []),
-    ...standing.map((each) => action(each.advice ?? each.text, each.advice && sentence(each.text), " ", turns(each))),
-  ];
-  if (!actions.length && open.length) actions.push(action(open[0].next_step, sentence(open[0].title)));
+  const standing = status.suggestions.filter(({ mended }) => !mended).map((each) => [each.advice ?? each.text, [each.advice && sentence(each.text), " ", turns(each)]]);
+  const step = progress?.next_step ?? status.next_step;
+  const steps = [...(step && !standing.some(([text]) => text === step) ? [[step]] : []), ...standing];
+  if (!steps.length && open.length) steps.push([open[0].next_step, sentence(open[0].title)]);
+  const actions = steps.map(([text, why]) => element("li", {}, text === step && [badge("step", "next step"), " "], element("b", {}, sentence(text)), why && element("small", {}, why)));
   const mended = status.suggestions.filter((each) => each.mended).map(({ text }) => element("li", {}, badge("stable", "mended"), " ", sentence(text)));
   const nothing = status.agents.total?.latest.turns ? "Nothing stands out: no avoidable cause keeps taking a tenth of the wait." : "There is nothing to suggest until your agent's turns are seen.";
   return panel("What would help most?", !actions.length && element("p", {}, nothing), element("ul", { class: "rows" }, actions, mended));

@@ -41,7 +41,7 @@ export async function* taskView() {
     ["Prompt", (call) => show(call.prompt_tokens, "count")],
     ["Output", (call) => show(call.output_tokens, "count")],
   ];
-  const about = facts([["Outcome", outcomeOf(task)], ["When", exactMoment(task.ts)], ["Item", task.item], ["Took", show(task.duration_s, "s")], ["Cost", task.cost_usd && show(task.cost_usd, "usd")]]);
+  const about = facts([["Outcome", outcomeOf(task)], ["When", exactMoment(task.ts)], ["Item", task.item], ["Took", show(task.duration_s, "s")], ["Cost", task.cost_usd == null ? null : show(task.cost_usd, "usd")]]);
   yield { lead: [backLink({ view: "tasks" }), panel(`Task ${task.id}: ${task.schedule} on ${task.tier}`, about, task.calls.length > 0 && table(columns, task.calls))] };
   const trace = ({ passages }) => (passages.length ? passages.map(({ role, text }) => [element("h4", {}, role), element("pre", {}, text)]) : muted("No text is kept for this task."));
   yield { tail: panel("Trace", await privateText(`${route}/trace`, trace)) };
