@@ -8,7 +8,8 @@ from soakd.common import formatting as say
 from soakd.common.units import DAY
 from soakd.health import gap_wording
 from soakd.health.snapshot import Snapshot, TierNow
-from soakd.health.state import HealthNow, next_step
+from soakd.health.state import next_step
+from soakd.storage.gaps import Gap
 from soakd.storage.records import ProcessSample
 
 _YOUNG_S = 3 * DAY  # until then, verdicts are provisional
@@ -38,13 +39,19 @@ def is_young(began_ts: float | None, now_ts: float) -> bool:
 
 def parts(now: Snapshot) -> Iterator[MeasuredPart]:
     """An incident, or a gap that has a reason, overrules what was last measured."""
-    troubles = {
-        gap.subject: say.capitalised(gap_wording.summary([gap]))
-        for gap in now.health.gaps
+    told: dict[str, tuple[bool | None, str]] = {
+        gap.subject: (None if _is_normal(gap) else False, say.capitalised(gap_wording.summary([gap])))
+        for gap in sorted(now.health.gaps, key=_is_normal, reverse=True)
         if gap.is_whole and not gap_wording.is_pending(gap)
-    } | {each.subject: f"It has an open incident, number {each.id}" for each in reversed(now.health.open)}
+    }
+    told |= {x.subject: (False, f"It has an open incident, number {x.id}") for x in reversed(now.health.open)}
     for part in _as_measured(now):
-        yield MeasuredPart(part.name, False, f"{troubles[part.name]}.") if part.name in troubles else part
+        works, text = told.get(part.name, (part.works, part.text))
+        yield MeasuredPart(part.name, works, say.sentences(text))
+
+
+def _is_normal(gap: Gap) -> bool:
+    return gap.reason == "giving_way" or gap_wording.is_pending(gap)
 
 
 def _as_measured(now: Snapshot) -> Iterator[MeasuredPart]:
@@ -83,15 +90,19 @@ def _tree(tree: ProcessSample) -> MeasuredPart:
     return MeasuredPart(tree.name, True, f"Its memory is watched, and it holds {held}.")
 
 
-def awaited(health: HealthNow) -> list[AwaitedVerdict]:
+def awaited(now: Snapshot) -> list[AwaitedVerdict]:
     """Of each signal that has no verdict on any of its subject's series. The soonest first."""
     due, judged = defaultdict[tuple[str, str], list[float]](list), set()
-    for verdict in health.verdicts:
+    for verdict in now.health.verdicts:
         key = verdict.subject, verdict.signal
         if verdict.state == "too_early":
             due[key] += filter(None, [(verdict.detail or {}).get("expected_by")])
         else:
             judged.add(key)
+    # What has not been measured at all has no verdict to wait for, and so no date.
+    expected = [(each.gateway, "agent_slow") for each in now.gateways if each.url and not each.calls]
+    expected += [(each.tier, "ttft") for each in now.tiers if not each.graded]
+    due.update({key: [] for key in expected if key not in due})
     found = [
         AwaitedVerdict(*key, min(times, default=None)) for key, times in due.items() if key not in judged
     ]
@@ -102,11 +113,7 @@ def one_next_step(now: Snapshot) -> str:
     """What keeps soakd from measuring comes before what would let it measure more."""
     steps = (
         *map(next_step, now.health.open),
-        *(
-            f"{gap.subject}: {gap_wording.advice(gap)}"
-            for gap in now.health.gaps
-            if gap.reason != "giving_way" and not gap_wording.is_pending(gap)
-        ),
+        *(gap_wording.explanation([gap]) for gap in now.health.gaps if not _is_normal(gap)),
         now.next_step,
         *(each.advice for each in now.suggestions),
         not now.gateways and _ADD_A_GATEWAY,

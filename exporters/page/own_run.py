@@ -25,7 +25,7 @@ def progress(now: Snapshot, lanes: list[Json]) -> Json:
         "lanes": lanes,
         "awaited": [
             asdict(each) | {"noun": SIGNALS[each.signal].noun if each.signal in SIGNALS else each.signal}
-            for each in first_days.awaited(now.health)
+            for each in first_days.awaited(now)
         ],
         "next_step": first_days.one_next_step(now),
     }

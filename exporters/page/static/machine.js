@@ -27,7 +27,7 @@ function doing({ running, paused_for_s: paused, lanes }, now) {
 }
 
 function awaited(all, status) {
-  if (!all.length) return muted(status.unknown.some(({ reason }) => reason === "not_analysed") ? "The first analysis, which gives these dates, comes within a minute or two of the start." : "No first verdict is awaited.");
+  if (!all.length) return muted(status.is_young ? "None is awaited, as of the last analysis." : "None is awaited.");
   const when = (ts) => (ts == null ? "no date yet" : ts > status.now_ts ? `by ${moment(ts)}` : "at the next analysis");
   return firstFew("awaited", all.map(({ subject, noun, due_ts: due }) => line(element("b", {}, when(due)), `${subject}: ${noun}`)));
 }

@@ -23,7 +23,8 @@ function wrong(status, open) {
     "Is anything wrong?",
     lines(open.filter((each) => !rest.includes(each))),
     rest.length > 0 && disclosure("incidents", `${rest.length} more incidents: ${others}`, lines(rest)),
-    !open.length && element("p", {}, status.state === "clear" && !status.is_young ? badge("stable", "no") : null, " No incident is open.", status.is_young && " A slow decline takes days to show, but an outage shows at once."),
+    !open.length && element("p", {}, status.state === "clear" ? "No incident is open." : "No incident is open, but not everything is known."),
+    !open.length && status.is_young && muted("An outage shows at once, but a slow decline takes days to show."),
     status.warnings.map((text) => element("p", { class: "warning" }, sentence(text))),
   );
 }
@@ -46,7 +47,7 @@ function agent({ agents: { total, each }, arrivals, gateways }) {
   const title = "How is my agent doing?", active = each.filter(({ latest }) => latest.calls);
   if (!total?.latest.calls) {
     const none = gateways.length ? "It has made no call through a gateway in the last 24 h." : "soakd sees none of its calls, since there is no gateway in front of it.";
-    return panel(title, element("p", {}, none), arrivals.map((text) => muted(sentence(text))));
+    return panel(title, (arrivals.length ? arrivals : [none]).map((text) => element("p", {}, sentence(text))));
   }
   const { latest, usual } = total, beside = (name, unit) => (one) => `${show(one.latest[name], unit)}${one.usual?.[name] == null ? "" : ` (usually ${show(one.usual[name], unit)})`}`;
   const columns = [

@@ -169,8 +169,9 @@ def test_a_young_run_says_what_works_and_when_each_first_verdict_is_due(tmp_path
         "idle": None,
         "small": True,
     }
-    assert [(each["noun"], each["due_ts"]) for each in found["awaited"]] == [("first token", day(7))]
-    assert found["next_step"] == "down: `soakd trace 2` has the details."
+    dates = {each["subject"]: each["due_ts"] for each in found["awaited"] if each["noun"] == "first token"}
+    assert (dates, len(found["awaited"])) == ({"small": day(7), "down": None, "idle": None}, 3)
+    assert found["next_step"].endswith("as every task ended in an error. `soakd trace 2` has the details.")
     assert [api(run, "status", now)["is_young"] for now in (NOW, day(4))] == [True, False]
 
 
