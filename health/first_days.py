@@ -9,6 +9,7 @@ from soakd.common.units import DAY
 from soakd.health import gap_wording
 from soakd.health.snapshot import Snapshot, TierNow
 from soakd.health.state import next_step
+from soakd.health.unknown import UNKNOWN
 from soakd.storage.gaps import Gap
 from soakd.storage.records import ProcessSample
 
@@ -95,13 +96,17 @@ def awaited(now: Snapshot) -> list[AwaitedVerdict]:
     due, judged = defaultdict[tuple[str, str], list[float]](list), set()
     for verdict in now.health.verdicts:
         key = verdict.subject, verdict.signal
+        due_ts = (verdict.detail or {}).get("expected_by")
         if verdict.state == "too_early":
-            due[key] += filter(None, [(verdict.detail or {}).get("expected_by")])
+            due[key] += filter(None, [due_ts])
+        elif verdict.state == UNKNOWN and due_ts:  # measuring has stopped, so its date no longer holds
+            due[key] += []
         else:
             judged.add(key)
     # What has not been measured at all has no verdict to wait for, and so no date.
+    silent = {gap.subject for gap in now.health.gaps if gap.is_whole}
     expected = [(each.gateway, "agent_slow") for each in now.gateways if each.url and not each.calls]
-    expected += [(each.tier, "ttft") for each in now.tiers if not each.graded]
+    expected += [(each.tier, "ttft") for each in now.tiers if not each.graded or each.tier in silent]
     due.update({key: [] for key in expected if key not in due})
     found = [
         AwaitedVerdict(*key, min(times, default=None)) for key, times in due.items() if key not in judged

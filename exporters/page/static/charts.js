@@ -7,6 +7,7 @@ import { element, muted, percent } from "./dom.js";
 import { inOwnZone, moment, show } from "./format.js";
 
 const MARKS = { change: "◆", restart: "▲", note: "■" };
+const TONES = ["series-1", "series-2", "series-3", "series-4"];
 const FORECAST_ROOM = 0.4; // of the range, to its right
 const NEAR_LIMIT = 4; // times the highest point; a limit further off would flatten the line
 const SAME_TIME = 0.01; // of the range
@@ -16,14 +17,24 @@ export async function chartGrid(values, onset) {
   const { charts, marks, range } = await getOfRange("charts", values);
   if (!charts.length) return muted("There is nothing to chart in this range.");
   const how = matchMedia("(pointer: coarse)").matches ? "Touch a chart for its values" : "Drag across a chart to zoom";
+  const tones = new Map([["errors", "errors"]]);
   const own = (chart) => marks.filter((mark) => [chart.subject, "host", "soakd", ...chart.related].includes(mark.subject));
   return [
     muted(`${how}. Marks: ${Object.entries(MARKS).map(([name, sign]) => `${sign} ${name}`).join(", ")}.`),
-    element("div", { class: "cards" }, charts.map((chart) => figure(chart, own(chart), range, onset))),
+    element("div", { class: "cards" }, charts.map((chart) => figure(chart, own(chart), range, onset, tones))),
   ];
 }
 
-function figure(chart, marks, range, onset) {
+// A name keeps its colour from chart to chart, where that colour is free.
+function tonesOf({ lines }, usual) {
+  if (lines.length === 1) return [TONES[0]];
+  const kept = lines.map(({ name }) => usual.get(name)).map((tone, index, all) => (all.indexOf(tone) === index ? tone : null));
+  const free = TONES.filter((tone) => !kept.includes(tone)), tones = kept.map((tone) => tone ?? free.shift());
+  lines.forEach(({ name }, index) => usual.has(name) || usual.set(name, tones[index]));
+  return tones;
+}
+
+function figure(chart, marks, range, onset, usualTones) {
   const reach = Math.max(...chart.lines.flatMap(({ points }) => points.map(([, value]) => value ?? 0)), chart.baseline ?? 0) || 1;
   const showsLimit = chart.limit != null && (chart.forecast || chart.limit < NEAR_LIMIT * reach);
   const top = chart.unit === "ratio" ? 1.14 : 1.2 * Math.max(reach, showsLimit ? chart.limit : 0);
@@ -32,7 +43,7 @@ function figure(chart, marks, range, onset) {
   const at = ([ts, value]) => `${(1000 * across(ts)).toFixed(1)} ${(1000 - (1000 * value) / top).toFixed(1)}`;
   const path = (kind, d) => element("path", { class: kind, d });
   const rule = (kind, ts) => path(kind, `M${at([ts, 0])}V80`);
-  const tone = (name, index) => (name === "errors" ? "errors" : `series-${index + 1}`);
+  const tones = tonesOf(chart, usualTones);
 
   const drawing = element(
     "svg",
@@ -42,20 +53,20 @@ function figure(chart, marks, range, onset) {
     chart.baseline != null && path("baseline", `M${at([range.since, chart.baseline])}H1000`),
     Boolean(showsLimit) && path("limit", `M${at([range.since, chart.limit])}H1000`),
     onset ? rule("onset", onset) : null,
-    chart.lines.map(({ name, points }, index) => {
+    chart.lines.map(({ points }, index) => {
       // A point between two gaps has no line to show it.
       const isAlone = (n) => points[n - 1]?.[1] == null && points[n + 1]?.[1] == null;
       const known = (draw) => points.map((point, n) => (point[1] == null ? "" : draw(at(point), n))).join("");
       return [
-        path(`line ${tone(name, index)}`, known((place, n) => (points[n - 1]?.[1] == null ? "M" : "L") + place)),
-        path(`line dots ${tone(name, index)}`, known((place, n) => (isAlone(n) ? `M${place}h0` : ""))),
+        path(`line ${tones[index]}`, known((place, n) => (points[n - 1]?.[1] == null ? "M" : "L") + place)),
+        path(`line dots ${tones[index]}`, known((place, n) => (isAlone(n) ? `M${place}h0` : ""))),
       ];
     }),
   );
   const signs = marks.map(({ ts, sort }) => element("i", { class: `mark ${sort}`, style: `left:${percent(across(ts))}` }, MARKS[sort]));
   const plot = element("div", { class: "plot" }, levels(top, chart.unit), times(range.since, end), drawing, signs, element("i", { class: "cursor", hidden: true }));
   const level = (name, isDrawn) => chart[name] != null && element("span", { class: name }, `${isDrawn ? "╌ " : ""}${name} ${show(chart[name], chart.unit)}`);
-  const keys = chart.lines.length > 1 && chart.lines.map(({ name }, index) => element("span", { class: `key ${tone(name, index)}` }, name));
+  const keys = (chart.lines.length > 1 || !chart.title.includes(chart.lines[0].name)) && chart.lines.map(({ name }, index) => element("span", { class: `key ${tones[index]}` }, name));
   const forecast = chart.forecast && element("span", { class: "limit" }, `may reach it from ${moment(Math.max(chart.forecast.earliest_ts, range.until))}`);
   const whole = element(
     "figure",

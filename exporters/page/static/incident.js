@@ -5,6 +5,7 @@ import { get } from "./api.js";
 import { chartGrid } from "./charts.js";
 import { badge, disclosure, element, muted, sentence } from "./dom.js";
 import { duration, moment } from "./format.js";
+import { readWaits, waitPanel } from "./waits.js";
 
 function badges(incident, status) {
   const isOpen = incident.closed_ts == null;
@@ -28,7 +29,8 @@ export async function* incidentView(status) {
   const shown = given.since || given.until ? range() : around;
   const during = { since: Math.round(onset), until: incident.closed_ts && Math.ceil(end) };
   const isTier = status.tiers.some(({ tier }) => tier === incident.subject);
-  const work = status.gateways.includes(incident.subject)
+  const isOfTheAgent = status.gateways.includes(incident.subject);
+  const work = isOfTheAgent
     ? link({ view: "turns", ...during, gateway: incident.subject }, "Turns since it began")
     : link({ view: "tasks", ...during, tier: isTier ? incident.subject : null }, "Tasks since it began");
   const about = element(
@@ -45,6 +47,7 @@ export async function* incidentView(status) {
     lead: [backLink({}), about],
     range: shown === around ? { since: around.since, until: around.until ?? status.now_ts, is_live: !around.until } : status.range,
   };
+  yield { body: isOfTheAgent && waitPanel(await readWaits(shown), shown) };
   const verdicts = incident.verdicts.map(({ state, explanation }) => element("li", {}, badge(state), element("span", {}, sentence(explanation))));
   yield {
     tail: await chartGrid({ ...shown, incident: incident.id }, onset),

@@ -9,6 +9,7 @@ import { filters, listing, PAGE_ROWS, SLOWER_THAN, sorting, subviews } from "./l
 import { CAUSES, largest, readWaits, stacked, swatch, waitPanel } from "./waits.js";
 
 const VIEWS = { turns: "Turns", traffic: "Calls", agent: "Charts" };
+const ROUNDING_S = 0.001;
 const WORTH_NAMING = 0.1; // of a wait
 
 export const turnBadges = ({ finished, flawed }) => [
@@ -90,7 +91,7 @@ const ofCall = (call) => ({
   ],
   seconds: call.total_s,
   // The gap before a call is part of its turn's wait, and not of its own time.
-  causes: call.causes.filter(({ cause, detail }) => cause !== "tools" && detail !== "retry"),
+  causes: call.causes.filter(({ cause, seconds }) => cause !== "tools" && seconds <= call.total_s + ROUNDING_S),
   note: [call.cold && "a cold start", call.ttft_s != null && `first token after ${show(call.ttft_s, "wait")}`, call.decode_tps != null && show(call.decode_tps, "tok/s"), ...callSizes(call)].filter(Boolean).join(", "),
 });
 

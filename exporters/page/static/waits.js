@@ -4,7 +4,7 @@ import { link, parameters, range } from "./address.js";
 import { getOfRange } from "./api.js";
 import { levels, times } from "./axes.js";
 import { element, muted, panel, percent, sentence } from "./dom.js";
-import { capitalised, count, day, moment, show, utcOffset, zone } from "./format.js";
+import { capitalised, count, covering, day, moment, show, utcOffset, zone } from "./format.js";
 import { rangeName } from "./range.js";
 
 // In the order of a stack: the work itself at the bottom, and what could be avoided on top of it.
@@ -41,13 +41,13 @@ export function causeList({ causes, waited_s: waited }, named = (cause, text) =>
   const sum = (list, name) => list.reduce((total, each) => total + each[name], 0);
   const rest = sum(causes.slice(shown.length), "seconds"), estimated = sum(causes, "estimated_s");
   const size = (seconds) => element("span", { class: "size" }, element("b", {}, show(seconds, "wait")), ` ${show(seconds / waited, "ratio")}`);
-  const line = ({ cause, seconds, text, advice, cost_usd: cost }) =>
+  const line = ({ cause, seconds, text, advice, cost_usd: cost, priced_calls: priced, calls }) =>
     element(
       "li",
       {},
       element("span", {}, swatch(cause), named(cause, capitalised(CAUSES[cause]))),
       size(seconds),
-      advice != null && element("small", {}, sentence(`${capitalised(text)}.${cost ? ` That cost ${show(cost, "usd")}.` : ""}`)),
+      advice != null && element("small", {}, sentence(`${capitalised(text)}.${cost ? ` That cost ${show(cost, "usd")}${covering(priced, calls, "call")}.` : ""}`)),
       advice != null && seconds >= Math.max(WORTH_ADVICE * waited, LEAST_ADVISED_S) && element("small", { class: "advice" }, sentence(advice)),
     );
   return element(
@@ -58,17 +58,17 @@ export function causeList({ causes, waited_s: waited }, named = (cause, text) =>
   );
 }
 
-export const readWaits = () => getOfRange("waits", { ...range(), client: parameters().client, zone, utc_offset: utcOffset() });
+export const readWaits = (shown = range()) => getOfRange("waits", { ...shown, client: parameters().client, zone, utc_offset: utcOffset() });
 
 const slowestTurns = (values, text, attributes) =>
   link({ view: "turns", client: parameters().client, ...values }, text, { to: { anchor: "list" }, ...attributes });
 
-export function waitPanel(waits) {
+export function waitPanel(waits, shown = range()) {
   if (!waits.waited_s) return panel("Where the wait went", muted(`There was no turn in ${rangeName(waits.range)}.`));
   return panel(
     "Where the wait went",
     muted(`${parameters().client ?? "Your agent"} waited ${show(waits.waited_s, "wait")} in ${rangeName(waits.range)}, over ${count(waits.turns, "turn")}.`),
-    element("div", { class: "split" }, chart(waits), causeList(waits, (cause, text) => slowestTurns({ ...range(), cause }, text))),
+    element("div", { class: "split" }, chart(waits), causeList(waits, (cause, text) => slowestTurns({ ...shown, cause }, text))),
   );
 }
 

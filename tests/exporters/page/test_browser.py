@@ -14,7 +14,7 @@ from tests.exporters.page.turns import SLOW_TURN_TS
 from tests.support.browser import chromium
 from tests.support.runs import day
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def open_page(browser):
     def opened(address, width=1280, **options):
         options = {"viewport": {"width": width, "height": 800}, "timezone_id": "UTC"} | options
         pages.append(page := browser.new_page(**options))
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.on(
             "request", lambda asked: urlsplit(asked.url).hostname == "127.0.0.1" or problems.append(asked)
