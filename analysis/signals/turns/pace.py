@@ -223,7 +223,10 @@ def _silence(
 ) -> Finding | None:
     starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
     times, spacings = starts.ts, np.diff(starts.ts)
-    if not (beat := _beat(spacings, starts.total_s)):
+    if len(times) < _BEATS:
+        return None
+    turns_s = np.fmax.reduceat(calls.ts + calls.total_s, np.searchsorted(calls.ts, times)) - times
+    if not (beat := _beat(spacings, turns_s)):
         return None
     period_s, last_beat = beat[0], float(times[beat[1]])
     before = use.between(-math.inf, last_beat + 1)

@@ -234,6 +234,13 @@ def test_silence_that_is_no_incident(tmp_path, why):
     assert not incidents(history_of(tmp_path, rows, *host, *accepted * (why == "accepted")), [turns])
 
 
+def test_a_script_that_works_through_a_list_has_no_beat(tmp_path):
+    scene = Scene()
+    steps = [replace(HEARTBEAT[0], asks_tool=True), replace(HEARTBEAT[0], after_tool=True, gap_s=4)]
+    rows = scene.rows(beats(scene.agent(), [START + 6 * n for n in range(20)], steps))
+    assert "agent_silent" not in verdicts(history_of(tmp_path, rows, *watched(START + HOUR)))
+
+
 def test_a_timer_that_stops_while_its_owner_chats_on(tmp_path):
     scene = Scene()
     agent = scene.agent()
