@@ -15,7 +15,7 @@ from soakd.grafana.generator.promql import (
     verdicts,
 )
 
-NO_TURNS = "No turns: point your agent at a gateway"
+NO_TURNS = "Too few turns have passed a gateway"
 _AGENT = "{{client}} on {{model}}"
 _SECONDS = "suffix: s"  # with its own unit, Grafana marks an axis at 1.67 minutes
 _SIGNALS = 'signal=~"agent_.+|traffic_truncation"'
@@ -102,14 +102,14 @@ def suggestions() -> Panel:
         listing(
             "Suggestions",
             "Standing waste, which is no incident. One that was mended stays for three days, with what it "
-            "used to lose. `soakd why` has the details. Bad: a large part of the agent's day.",
+            "used to lose. Bad: a large part of the agent's day.",
             "s",
             f"sort_desc({_present('suggestion_daily_seconds')})",
             {
                 "client": ("Agent", 130),
                 "cause": ("Cause", 140),
                 "state": ("State", 90),
-                "advice": ("What to do", None),
+                "advice": ("What to do (soakd why has the details)", None),
                 "Value": ("Lost a day", 100),
                 "instance": ("Machine", 130),
             },
@@ -164,7 +164,7 @@ def turns() -> list[Panel]:
             "For each client. Bad: a cause near the top that is not reading, writing or tools.",
             "s",
             Query(
-                f"sort_desc({in_run('client cause', metric('agent_wait_seconds_total'))} >= 1)",
+                f"sort_desc({in_run('client cause', metric('agent_wait_seconds_total'))} > 0)",
                 "{{client}}: {{cause}}",
             ),
             width=8,
@@ -211,5 +211,8 @@ def turns() -> list[Panel]:
                 f"{_of_each('daily_cost_usd')} and {_of_each('priced_ratio')} < 1", f"{_AGENT}, some calls"
             ),
             width=8,
-        ).no_value("No price"),
+        )
+        .decimals(3)
+        .axis_soft_max(0.01)
+        .no_value("No price"),
     ]

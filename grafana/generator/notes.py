@@ -29,9 +29,10 @@ def panels() -> list[Panel]:
     every: list[Panel] = [
         chart(
             "Your notes found",
-            f"{_CAVEAT} Bad: it sinks as the folder grows.",
+            f"{_CAVEAT} On `fts5`, soakd's own index stands in for your agent's search. "
+            "Bad: it sinks as the folder grows.",
             "percentunit",
-            _gauge("found_ratio"),
+            _gauge("found_ratio", "{{schedule}} on {{store}}"),
             width=8,
         ).max(1),
         chart(

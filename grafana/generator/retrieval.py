@@ -20,7 +20,7 @@ from soakd.grafana.generator.promql import (
 )
 
 SHARE: Colours = ((None, "red"), (0.5, "orange"), (0.8, "green"))
-NO_RECALL = "No recall schedule, or too few questions yet"
+NO_RECALL = "No recall of invented facts, or too few questions yet"
 
 
 def _facts_found(count: Count, ages: str) -> str:

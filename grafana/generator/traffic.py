@@ -18,7 +18,7 @@ from soakd.grafana.generator.promql import (
 )
 
 _THROUGH, _LEGEND = "gateway model", "{{model}} via {{gateway}}"
-_NO_GATEWAY = "No traffic: point your agent at a gateway"
+_NO_GATEWAY = "Too few calls have passed a gateway"
 
 
 def _tokens(kind: str) -> str:

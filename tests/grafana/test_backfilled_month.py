@@ -180,7 +180,7 @@ def test_the_headline_and_the_suggestions_are_those_of_the_status_also_after_the
 
 def test_the_wait_agrees_with_its_views(month):
     causes = month.sql("SELECT client || ': ' || cause, sum(seconds) FROM wait_curve GROUP BY 1")
-    assert month.shown("Wait by cause, whole run") == pytest.approx({c: s for c, s in causes if s >= 1})
+    assert month.shown("Wait by cause, whole run") == pytest.approx(dict(causes))
     for day in (3, 15, 28):
         (row,) = month.sql(f"SELECT ts, sum(seconds) AS seconds FROM wait_curve WHERE day = {day}")
         ((turns,),) = month.sql(f"SELECT count(*) FROM turns WHERE ts - {row['ts']} BETWEEN 0 AND {DAY}")
@@ -191,7 +191,7 @@ def test_the_wait_agrees_with_its_views(month):
 
 def test_the_notes_agree_with_their_rows_and_stay_apart_from_invented_facts(month):
     (last,) = month.sql("SELECT * FROM note_samples ORDER BY ts DESC LIMIT 1")
-    assert month.shown("Your notes found") == {"notes": last["found_ratio"]}
+    assert month.shown("Your notes found") == {"notes on command": last["found_ratio"]}
     assert month.shown("Search time against its limit")["notes, limit"] == last["limit_s"]
     ages = month.sql(
         "SELECT sum(n * retrieved_ratio) / sum(n) FROM recall_curve WHERE schedule = 'notes' "
