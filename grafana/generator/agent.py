@@ -18,7 +18,7 @@ from soakd.grafana.generator.promql import (
 NO_TURNS = "Too few turns have passed a gateway"
 _AGENT = "{{client}} on {{model}}"
 _SECONDS = "suffix: s"  # with its own unit, Grafana marks an axis at 1.67 minutes
-_SIGNALS = 'signal=~"agent_.+|traffic_truncation"'
+_SIGNALS = 'signal=~"agent_.+|traffic_.+"'
 _TOTAL = ('client=""', 'model=""')
 # Cool for the work itself, and warm for what can be avoided.
 _COLOURS = {
