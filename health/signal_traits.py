@@ -21,6 +21,22 @@ AWAITED_OTHERWISE = (
     "recall",
 )
 
+OF_THE_AGENT = (
+    "traffic_gpu_share",
+    "agent_slow",
+    "agent_unfinished",
+    "agent_flaws",
+    "agent_loop",
+    "agent_runaway",
+    "agent_silent",
+    "traffic_truncation",
+    "traffic_ttft",
+    "traffic_decode",
+    "traffic_duration",
+    "traffic_errors",
+    "traffic_context",
+)
+
 JUDGED_COLUMNS = (
     "calls.cached_tokens",
     "calls.decode_tps",

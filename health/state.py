@@ -1,12 +1,13 @@
 """Health at one moment, with its headline and its exit status."""
 
+import math
 import time
 from copy import deepcopy
 from dataclasses import dataclass, field
 
 from soakd.common.formatting import capitalised, listing, moment
 from soakd.health import gap_wording as wording
-from soakd.health.signal_traits import AWAITED_FIRST, AWAITED_OTHERWISE
+from soakd.health.signal_traits import AWAITED_FIRST, AWAITED_OTHERWISE, OF_THE_AGENT
 from soakd.health.tracker import FACT, IncidentTracker, Problem, active, evidence_key
 from soakd.health.unknown import UNKNOWN, with_unknowns
 from soakd.storage import queries
@@ -35,10 +36,7 @@ class HealthNow:
     def open(self) -> list[Incident]:
         """The most urgent first."""
         still_open = [incident for incident in self.incidents if incident.closed_ts is None]
-        return sorted(
-            still_open,
-            key=lambda each: (not active(each, FACT), not active(each), each.wall_ts or float("inf")),
-        )
+        return sorted(still_open, key=_urgency)
 
     @property
     def told(self) -> set[str]:
@@ -125,6 +123,11 @@ class Assessment:
     problems: list[Problem]
     page_error: str | None = None
     advice: list[WorkAdvice] = field(default_factory=list)  # on tiers, from soakd's tasks
+
+
+def _urgency(incident: Incident) -> tuple[bool, bool, float, bool]:
+    is_of_the_agent = any(key.split("/")[1] in OF_THE_AGENT for key in incident.evidence)
+    return not active(incident, FACT), not active(incident), incident.wall_ts or math.inf, not is_of_the_agent
 
 
 def _awaits_baseline(verdicts: list[Verdict]) -> bool:

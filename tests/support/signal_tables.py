@@ -36,6 +36,7 @@ def traits(_):
     tables = {
         "AWAITED_FIRST": [each.name for each in signals if each.all_clear == "first"],
         "AWAITED_OTHERWISE": [each.name for each in signals if each.all_clear == "otherwise"],
+        "OF_THE_AGENT": [each.name for each in signals if each.subject == "gateway"],
         "JUDGED_COLUMNS": sorted({column for each in signals for column in each.columns.split()}),
     }
     head = (

@@ -58,8 +58,15 @@ def side_by_side_s(turns: ClientTurns) -> dict[str, Floats]:
     return {"queue": queue_s, "displaced": displaced_s * overlaps[turns.turn_of_call]}
 
 
-def excess_s(turns: ClientTurns, usual_turns: slice) -> dict[str, Floats]:
-    """By cause, for each turn."""
+@dataclass(frozen=True)
+class ExcessWait:
+    """Seconds, for each turn."""
+
+    by_cause: dict[str, Floats]
+    as_ever: Floats  # the waste that such pauses have always brought, which is in no cause
+
+
+def excess_wait(turns: ClientTurns, usual_turns: slice) -> ExcessWait:
     calls, usual = turns.calls, turns.calls_in(usual_turns)
     size = _SetupGrowth.of(calls, usual)
     reading = _work(
@@ -82,13 +89,14 @@ def excess_s(turns: ClientTurns, usual_turns: slice) -> dict[str, Floats]:
     found["load"] = found["load"] - after_load_s * (by_server + by_setup)
     for name in _READ_AGAIN:
         found[name] = found[name] * (1 - by_server - by_setup)
+    as_ever = np.zeros(len(calls))
     for name in _AFTER_A_PAUSE:
         details, usual_s = calls.details(name), np.zeros(len(calls))
         for detail in set(details[usual & (found[name] > 0)]):
             seconds = found[name] * (details == detail)
             usual_s += seconds * _chance_at_such_a_pause(calls, seconds, usual)
-        found[name] = found[name] - usual_s
-    return {cause: turns.total(seconds) for cause, seconds in found.items()}
+        found[name], as_ever = found[name] - usual_s, as_ever + usual_s
+    return ExcessWait({cause: turns.total(each) for cause, each in found.items()}, turns.total(as_ever))
 
 
 def _chance_at_such_a_pause(calls: OwnerCalls, seconds: Floats, usual: Flags) -> Floats:

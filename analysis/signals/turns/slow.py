@@ -10,7 +10,14 @@ from soakd.analysis.judging.clients import consult_canary
 from soakd.analysis.judging.finding import Cause, Finding
 from soakd.analysis.judging.signal import Signal
 from soakd.analysis.signals.turns.client import LATEST_TURNS, TURNS_TO_JUDGE, ClientTurns
-from soakd.analysis.signals.turns.excess import OWN_CACHE, SERVER, SETUP, excess_s, side_by_side_s
+from soakd.analysis.signals.turns.excess import (
+    OWN_CACHE,
+    SERVER,
+    SETUP,
+    ExcessWait,
+    excess_wait,
+    side_by_side_s,
+)
 from soakd.analysis.stats.arrays import median
 from soakd.analysis.stats.rise import FEWEST, Rise, lasting_rise
 from soakd.common import formatting as say
@@ -93,19 +100,27 @@ def slowness(turns: ClientTurns) -> Finding | None:
     if len(turns) < TURNS_TO_JUDGE:
         return turns.too_early(SLOW)
     waits = np.maximum(waits, 1e-3)
-    excess = excess_s(turns, slice(0, min(max(FEWEST, len(turns) // 3), _FIRST_USUAL_TURNS)))
+    excess = excess_wait(turns, slice(0, min(max(FEWEST, len(turns) // 3), _FIRST_USUAL_TURNS)))
     # The first turns show where to look, and all of those before the onset then say what is usual.
     if guess := _slowdown(waits, excess):
-        excess = excess_s(turns, guess.rise.usual)
+        excess = excess_wait(turns, guess.rise.usual)
     if found := guess and _slowdown(waits, excess):
         return _slower(turns, found)
     return _unchanged(turns, turns.total(calls.waited_s), _times_as_long(waits, excess))
 
 
-def _times_as_long(waits: Floats, excess: dict[str, Floats]) -> Floats:
+def _times_as_long(waits: Floats, excess: ExcessWait, more_s: Floats | int = 0) -> Floats:
     """As each turn's work needs, as a logarithm."""
-    needed: Floats = np.maximum(waits - np.sum(list(excess.values()), axis=0), waits / 100)
+    excess_s = np.sum(list(excess.by_cause.values()), axis=0) + more_s
+    needed: Floats = np.maximum(waits - excess_s, waits / 100)
     return np.log(waits / needed)
+
+
+def _growth(waits: Floats, longer: Floats, rise: Rise) -> tuple[float, float]:
+    """At equal work: of a usual turn, and of the mean."""
+    needed = waits / np.exp(longer)
+    before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
+    return float(np.exp(longer[rise.present].mean() - longer[rise.usual].mean())), float(now / before)
 
 
 def _rise(shares: Floats) -> Rise | None:
@@ -113,8 +128,8 @@ def _rise(shares: Floats) -> Rise | None:
     return rise if rise and len(shares) - rise.onset >= min(_FEWEST_SLOW_TURNS, rise.onset // 2) else None
 
 
-def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
-    longer, shares = _times_as_long(waits, excess), {cause: each / waits for cause, each in excess.items()}
+def _slowdown(waits: Floats, excess: ExcessWait) -> _Slowdown | None:
+    shares = {cause: each / waits for cause, each in excess.by_cause.items()}
     rises = {cause: rise for cause, share in shares.items() if (rise := _rise(share))}
     # One fault can have several effects, of which none is large.
     together = (
@@ -126,10 +141,12 @@ def _slowdown(waits: Floats, excess: dict[str, Floats]) -> _Slowdown | None:
         return None
     cause = max(rises, key=lambda c: shares[c][rises[c].present].mean() - shares[c][rises[c].usual].mean())
     rise = rises[cause]
-    typical = float(np.exp(longer[rise.present].mean() - longer[rise.usual].mean()))
-    needed = waits / np.exp(longer)
-    before, now = (waits[part].sum() / needed[part].sum() for part in (rise.usual, rise.present))
-    factor = max(typical, float(now / before))
+    # A new waste may only have replaced an old one, and more pauses are no slowdown, so the lesser counts.
+    typical, mean = min(
+        (_growth(waits, _times_as_long(waits, excess, more_s), rise) for more_s in (0, excess.as_ever)),
+        key=max,
+    )
+    factor = max(typical, mean)
     # A waste that was always there comes and goes with the work, as do some kinds that were not.
     follows_work = together or cause in _WITH_THE_TASK or (cause != SERVER and rise.before >= _HABITUAL)
     if factor < (_PLAINLY_SLOWER if follows_work else _SLOWER) or typical < _SLOWER_AS_A_RULE:

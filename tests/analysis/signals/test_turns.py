@@ -88,6 +88,12 @@ def test_the_size_of_a_slowdown_is_at_equal_work(tmp_path):
     assert only_incident(tmp_path, rows).change == pytest.approx(3, rel=0.2)
 
 
+def test_a_waste_that_replaces_another_counts_only_for_what_it_adds(tmp_path):
+    rows, twin = (Scene(fault, healthy={"makes_titles": True}).rows() for fault in ({"has_clock": True}, {}))
+    slow, usual = (sum(row.waited_s or 0 for row in each if row.ts >= ONSET) for each in (rows, twin))
+    assert 1 + only_incident(tmp_path, rows).change == pytest.approx(slow / usual, rel=0.25)
+
+
 def test_reloads_name_the_setting_of_their_server(tmp_path):
     rows = Scene({"keep_alive_s": 0}, gives_timings=False).rows()
     problem = only_incident(tmp_path, rows, State(key="gateway_server/home", value={"product": "Ollama"}))
