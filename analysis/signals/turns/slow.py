@@ -226,15 +226,16 @@ def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
     latest = min(LATEST_TURNS, len(turns) // 2)
     usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
     drift = turns.drift("stable", baseline=usual, current=current)
-    if longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER):
+    change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
+    has_jumped = longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER)
+    if has_jumped or 1 + change >= _SLOWER:
         summary = f"the latest turns of {turns.series} were slow; it is too early to say if that lasts"
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)
     finding = turns.finding(
         SLOW, drift, f"{turns.series} waits {say.long_duration(current)} for a usual turn"
     )
-    change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
     finding.note(
-        f"It is {say.percent(change)} longer for the same work: too little or too brief to count"
+        f"It is {say.percent(change)} longer for the same work, which is too little to count"
         if change >= _SLOWER_AS_A_RULE - 1
         else "For the same work, it is about as quick as before"
     )

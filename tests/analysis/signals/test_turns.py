@@ -89,7 +89,8 @@ def test_the_size_of_a_slowdown_is_at_equal_work(tmp_path):
 
 
 def test_a_waste_that_replaces_another_counts_only_for_what_it_adds(tmp_path):
-    rows, twin = (Scene(fault, healthy={"makes_titles": True}).rows() for fault in ({"has_clock": True}, {}))
+    scenes = (Scene(fault, healthy={"makes_titles": True}) for fault in ({"has_clock": True}, {}))
+    rows, twin = (scene.rows(scene.chats(50)) for scene in scenes)
     slow, usual = (sum(row.waited_s or 0 for row in each if row.ts >= ONSET) for each in (rows, twin))
     assert 1 + only_incident(tmp_path, rows).change == pytest.approx(slow / usual, rel=0.25)
 
