@@ -12,6 +12,7 @@ import anyio
 import psutil
 
 from soakd.common.units import MIB
+from soakd.daemon.support.memory_use import share_one_heap
 from soakd.daemon.workloads.recall.notes import rounds
 from soakd.storage.records import Recall
 from tests.support.agents import FakeRound, build
@@ -89,6 +90,7 @@ async def measure(folder, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, default=15_000)
+    share_one_heap()  # as the daemon does
     with tempfile.TemporaryDirectory() as folder:
         anyio.run(measure, Path(folder), parser.parse_args().notes)
 

@@ -13,6 +13,7 @@ from anyio.to_thread import run_sync
 from soakd.common.units import MINUTE
 from soakd.daemon.sandbox.commands import run_command
 from soakd.daemon.support.children import python_command
+from soakd.daemon.support.memory_use import return_free_memory
 from soakd.daemon.workloads.base import Place, Round
 from soakd.daemon.workloads.recall.database import DAMAGE_NOTE
 from soakd.daemon.workloads.recall.facts import BATCH_SIZE
@@ -105,6 +106,7 @@ class NotesRounds:
             sample.search_s = statistics.median(sitting.searches_s) if sitting.searches_s else None
             with suppress(StoreFault), store_faults(MINUTE):
                 await round.record(NoteSample(**asdict(sample) | await run_sync(self.ledger.tally)))
+        return_free_memory()
 
     def _event(self, kind: EventKind, message: str) -> Event:
         return Event(ts=time.time(), kind=kind, subject=self._place.schedule, message=message)
