@@ -151,7 +151,7 @@ def narrow(server, faster):
     (tier,), (watch,) = config["tiers"].values(), config["watch"].values()
     tier["url"] = server.url + ("/v1" if tier["url"].endswith("/v1") else "")
     watch.pop("unit", None)
-    watch["match"] = server.pattern
+    watch["match"], watch["port"] = server.pattern, server.port
     for section in (config["host"], config["schedules"]["canary"]) if faster != 1 else ():
         section["every"] = f"{parse_duration(section['every']) / faster:g}s"
     (gateway,) = config["gateways"].values()

@@ -32,9 +32,9 @@ _LAST_LOOK_S = 60
 
 
 def _freeze(server, agent):
-    """Its runner. Ollama itself still answers its health routes."""
-    for runner in psutil.Process(server.process.pid).children():
-        runner.suspend()
+    """All of it: Ollama replaces a frozen runner once one call has been given up."""
+    for process in [ollama := psutil.Process(server.process.pid), *ollama.children()]:
+        process.suspend()
     agent.patience_s = 30
 
 
