@@ -28,9 +28,9 @@ CALLS_CHART = Chart(
 RUNAWAY = Signal(
     name="agent_runaway",
     subject="gateway",
-    degrading_when="calls, uncached tokens or money have been 8 times those of its busiest hour for an hour, "
-    "6 times those of its busiest six hours, or 5 times those of its busiest day. "
-    "For a client whose use is steady, 3 times is enough; any other must make 40 calls an hour",
+    degrading_when="a steady client's calls, uncached tokens or money have tripled (10 times, in its first "
+    "20 hours). Any other must make 40 calls an hour, and its calls or money be 8 times those of its busiest "
+    "hour, 6 times those of its busiest six hours, or 5 times those of its busiest day",
     columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "
     "traffic_hours.cost_usd",
     noun="the use",
@@ -61,6 +61,7 @@ SILENT = Signal(
 _FEWEST_STEPS = 20  # of an hour, or shorter ones in a young run
 _TIMES_BUSIEST = {1: 8, 6: 6, 24: 5}  # by the steps in a window
 _TIMES_STEADY, _STEADY_WITHIN = 3, 2.5
+_TIMES_YOUNG = 10  # in its first hours, in which one long task can look steady
 _STEADY_HOURS, _STEADY_STEPS = 16, 6
 _FEWEST_CALLS, _FEWEST_CALLS_IN_A_WINDOW, _BUSY_CALLS_AN_HOUR = 30, 6, 40
 _FEWEST_DAYS, _ENOUGH_DAYS = 3, 10
@@ -121,7 +122,7 @@ def _runaway(
     surges = {
         name: surge
         for name in measures
-        if (surge := _surge(by_step(own, name), by_step(client, name), calls, step_s))
+        if (surge := _surge(by_step(own, name), by_step(client, name), calls, step_s, name))
     }
     if not surges:
         summary = f"{series} made {say.count(own.between(end - DAY).calls.sum(), 'call')} in the last 24 h"
@@ -171,11 +172,11 @@ def _cost_of_a_day(rows: ClientUse, span_s: float) -> str:
     return f"A day of this costs {price}{say.listing(parts)}" + ("" if usd else ". The model has no price")
 
 
-def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float) -> _Surge | None:
+def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float, measure: str) -> _Surge | None:
     """The one that is still under way. Those that are over do not count as its past."""
     for steps in (steps for steps in _TIMES_BUSIEST if len(amounts) >= 4 * steps):
         sums, counts, usual, start = _sums(amounts, steps), _sums(calls, steps), past.copy(), 0
-        while found := _first_surge(sums, counts, usual, steps, step_s, start):
+        while found := _first_surge(sums, counts, usual, steps, step_s, start, measure):
             at, busiest = found
             onset = at - int(np.flatnonzero(amounts[at::-1][:steps] > sums[at] / steps / 2)[-1])
             calm = np.flatnonzero(sums[at:] < _TIMES_STEADY / 2 * busiest)
@@ -188,15 +189,19 @@ def _surge(amounts: Floats, past: Floats, calls: Floats, step_s: float) -> _Surg
 
 
 def _first_surge(
-    sums: Floats, calls: Floats, usual: Floats, steps: int, step_s: float, start: int
+    sums: Floats, calls: Floats, usual: Floats, steps: int, step_s: float, start: int, measure: str
 ) -> tuple[int, float] | None:
     """The step at which a window is far above the busiest that ended a window earlier, and that one's sum."""
     busiest = np.r_[np.zeros(2 * steps), np.maximum.accumulate(_sums(usual, steps))][: len(sums)]
     for at in start + np.flatnonzero(((sums > _TIMES_STEADY * busiest) & (busiest > 0))[start:]):
         past = usual[: at - 2 * steps + 1]
         if _is_steady(past, steps, step_s):
-            if calls[at] >= _FEWEST_CALLS_IN_A_WINDOW * min(1, step_s / MINUTE):
+            times = _TIMES_YOUNG if MINUTE <= step_s < HOUR else _TIMES_STEADY
+            has_enough = calls[at] >= _FEWEST_CALLS_IN_A_WINDOW * min(1, step_s / MINUTE)
+            if has_enough and sums[at] > times * busiest[at]:
                 return int(at), float(busiest[at])
+            continue
+        if measure == "tokens":  # a person's follow the cache, and vary tenfold for the same calls
             continue
         # A person's first days say little of how busy they can be.
         days = len(np.unique(np.flatnonzero(past) * step_s // DAY))
