@@ -177,6 +177,8 @@ class _Rules:
         return watch
 
     def _began_together(self, a: Finding, b: Finding) -> bool:
+        if a.kind.stands_alone or b.kind.stands_alone:
+            return False
         start, end = self.history.span or (0, 0)
         slack_s = min(DAY / 4, max((end - start) / 10, min(HOUR / 2, (end - start) / 3)))
         (a_from, a_to), (b_from, b_to) = _onset(a.drift), _onset(b.drift)

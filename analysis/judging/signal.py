@@ -45,6 +45,7 @@ class Signal:
     shares: tuple[SharedCause, ...] = ()
     echoes: tuple[str, ...] = ()  # the groups and signals of its control tier that explain it
     explains: "Callable[[Finding, Finding], bool] | None" = None  # given its own finding, and another
+    stands_alone: bool = False  # to begin together with another signal does not make it the same trouble
     rank: int = 1000  # the lowest leads an incident, so the nearer to a root cause, the lower
     is_seen_directly: bool = False  # so that it needs no second look
 

@@ -54,6 +54,7 @@ SILENT = Signal(
     advice="Check that the agent is running, and read its log. If you stopped it, "
     "run `soakd decide {subject} Stopped --rebaseline`",
     rank=1060,
+    stands_alone=True,
     is_seen_directly=True,
     charts=(CALLS_CHART,),
 )

@@ -258,6 +258,14 @@ def test_a_timer_that_stops_while_its_owner_chats_on(tmp_path):
     assert "has gone silent" in only_incident(tmp_path, rows, *watched(rows[-1].ts)).title
 
 
+def test_a_silence_does_not_hide_another_fault_of_its_client(tmp_path):
+    scene = Scene({"flaw_share": 1})
+    agent = scene.agent()
+    chat = agent.converse(ONSET + HOUR / 2, made_up_steps(scene.chance, 30), 300, 200)
+    rows = scene.rows(beats(agent, times(20 / 24, 4 * MINUTE)), chat)
+    assert len(incidents(history_of(tmp_path, rows, *watched(rows[-1].ts)), [turns])) == 2
+
+
 def test_a_first_prompt_that_is_cut_is_an_incident_until_one_fits(tmp_path):
     scene = Scene({"window": 32_768}, healthy={"window": 4096})
     agent = scene.agent()
