@@ -131,7 +131,7 @@ class Replay(TierPair):
             f"{count(len({call.conversation for call in self.calls}), 'conversation')} on each tier, and "
             f"executes no tool. That will take about {format_duration(math.ceil(self._total_s(self.calls)))}"
             + f", going by a guess at the speed of {listing(guessed)}" * bool(guessed)
-            + (f", and at most {format_duration(for_s)}." if for_s else ".")
+            + (f". It stops after {format_duration(for_s)} at the latest." if for_s else ".")
             + " Ctrl-C gives the answer so far."
         )
         yield from filter(None, map(self._spend, self.tiers))
