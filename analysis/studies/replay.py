@@ -232,7 +232,7 @@ def _change(
 def _differs_far_more(pairs: Sequence[ScoredPair]) -> bool:
     """Than the control does. Little proof is asked for, since this only withholds an answer."""
     moves = Counter(pair.new.differs - pair.old.differs for pair in pairs)
-    by_chance = special.bdtr(moves[-1], moves[1] + moves[-1], 0.5)
+    by_chance = float(special.bdtr(moves[-1], moves[1] + moves[-1], 0.5))
     return moves[1] - moves[-1] > _FAR_MORE * len(pairs) and by_chance < _RISK_OF_A_DOUBT
 
 
