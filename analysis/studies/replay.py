@@ -233,7 +233,7 @@ def _differs_far_more(pairs: Sequence[ScoredPair]) -> bool:
     """Than the control does. Little proof is asked for, since this only withholds an answer."""
     moves = Counter(pair.new.differs - pair.old.differs for pair in pairs)
     by_chance = float(special.bdtr(moves[-1], moves[1] + moves[-1], 0.5))
-    return moves[1] - moves[-1] > _FAR_MORE * len(pairs) and by_chance < _RISK_OF_A_DOUBT
+    return bool(moves[1] - moves[-1] > _FAR_MORE * len(pairs) and by_chance < _RISK_OF_A_DOUBT)
 
 
 def _quality(pairs: Sequence[ScoredPair], found: KindFinding, risks: tuple[float, float]) -> Quality:

@@ -42,7 +42,7 @@ class Kind:
     # A random generator -> a function from the time of a look to its alarms, as {signal: is it confirmed}.
     make: object
     share: float = 1  # of the months asked for, where one is slow to simulate
-    is_alone: bool = False
+    is_alone: bool = False  # it opens no incident by itself, and its noise is its own
 
 
 def alarms_of(findings):
@@ -54,17 +54,13 @@ def alarms_of(findings):
     }
 
 
-def drift(make, is_alone=False, **options):
+def drift(make, **options):
     def looks(rng):
         month = make(rng)
 
         def alarms(look_s):
             judged = month.until(look_s).judged(**options)
-            return (
-                {"drift": problems.is_beyond_doubt(judged, is_alone=is_alone)}
-                if judged.state == "degrading"
-                else {}
-            )
+            return {"drift": problems.is_beyond_doubt(judged)} if judged.state == "degrading" else {}
 
         return alarms
 
@@ -148,7 +144,7 @@ KINDS = (
     Kind(
         "Other speed, every 30 min",
         8 * TIERS,
-        drift(months.latency(series.healthy, 1800), is_alone=True, min_change=MIN_CHANGE_ALONE),
+        drift(months.latency(series.healthy, 1800), min_change=MIN_CHANGE_ALONE),
         is_alone=True,
     ),
     Kind("Pass rate of a pool, every 30 min", 4 * TIERS, drift(months.pass_rate(1800, pool=20))),
@@ -164,10 +160,9 @@ KINDS = (
 )
 
 
-def opens_incident(alarms_at, alarms, is_alone):
+def opens_incident(alarms_at, alarms):
     return any(
-        is_confirmed
-        or signal in alarms_at(hour * HOUR - problems.second_look_s(hour * HOUR, is_alone=is_alone))
+        is_confirmed or signal in alarms_at(hour * HOUR - problems.second_look_s(hour * HOUR))
         for hour, found in alarms.items()
         for signal, is_confirmed in found.items()
     )
@@ -179,7 +174,9 @@ def month_of(alarms_at, rng, every_h, is_alone):
     if not any(alarms_at(hour * HOUR) for hour in screen):
         return 0.0, False
     alarms = {hour: found for hour in HOURS if (found := alarms_at(hour * HOUR))}
-    return every_h / len({hour % every_h for hour in alarms}), opens_incident(alarms_at, alarms, is_alone)
+    return every_h / len({hour % every_h for hour in alarms}), not is_alone and opens_incident(
+        alarms_at, alarms
+    )
 
 
 def main():
