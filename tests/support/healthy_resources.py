@@ -25,7 +25,10 @@ def table(kind, elapsed=(), **values):
     columns, labels = {"ts": START + np.asarray(elapsed, float)}, {}
     for name, column in kind.declared().items():
         if isinstance(column, Label):
-            columns[name], labels[name] = np.zeros(len(elapsed), np.int32), np.array(["it"], object)
+            columns[name], labels[name] = (
+                np.zeros(len(elapsed), np.int32),
+                np.array(["it" * (name == "name")], object),
+            )
         elif name != "ts":
             value = values.get(name, column.pack([None], {})[0])
             columns[name] = np.broadcast_to(value, len(elapsed)).astype(column.pack((), {}).dtype)

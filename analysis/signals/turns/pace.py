@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,9 +28,9 @@ CALLS_CHART = Chart(
 RUNAWAY = Signal(
     name="agent_runaway",
     subject="gateway",
-    degrading_when="a steady client's calls, uncached tokens or money have tripled (10 times, in its first "
-    "20 hours). Any other must make 40 calls an hour, and its calls or money be 8 times those of its busiest "
-    "hour, 6 times those of its busiest six hours, or 5 times those of its busiest day",
+    degrading_when="a steady client's calls or money have tripled; for its uncached tokens, and in its first "
+    "20 hours, it takes 10 times. Any other must make 40 calls an hour, and its calls or money be 8 times "
+    "those of its busiest hour, 6 times those of its busiest six hours, or 5 times those of its busiest day",
     columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "
     "traffic_hours.cost_usd",
     noun="the use",
@@ -42,6 +42,10 @@ RUNAWAY = Signal(
     is_seen_directly=True,
     explains=lambda own, other: own.subject == other.subject and other.cause in ("queue", "cache"),
     charts=(CALLS_CHART,),
+)
+# Where the wait has grown too, its cause is the better lead.
+_DEARER_CALLS = replace(
+    RUNAWAY, rank=1055, advice="It is the size or the price of its calls that has grown. Run `soakd why`"
 )
 SILENT = Signal(
     name="agent_silent",
@@ -62,7 +66,7 @@ SILENT = Signal(
 _FEWEST_STEPS = 20  # of an hour, or shorter ones in a young run
 _TIMES_BUSIEST = {1: 8, 6: 6, 24: 5}  # by the steps in a window
 _TIMES_STEADY, _STEADY_WITHIN = 3, 2.5
-_TIMES_YOUNG = 10  # in its first hours, in which one long task can look steady
+_TIMES_DOUBTFUL = 10  # in its first hours one long task can look steady, and longer tasks have more tokens
 _STEADY_HOURS, _STEADY_STEPS = 16, 6
 _FEWEST_CALLS, _FEWEST_CALLS_IN_A_WINDOW, _BUSY_CALLS_AN_HOUR = 30, 6, 40
 _FEWEST_DAYS, _ENOUGH_DAYS = 3, 10
@@ -139,7 +143,7 @@ def _runaway(
     since = float(edges[surge.onset])
     rate = say.dollars if name == "cost_usd" else lambda amount: f"{say.whole(amount)} {measures[name]}"
     finding = Finding(
-        kind=RUNAWAY,
+        kind=RUNAWAY if "calls" in surges else _DEARER_CALLS,
         subject=gateway,
         series=series,
         drift=Drift(
@@ -197,7 +201,8 @@ def _first_surge(
     for at in start + np.flatnonzero(((sums > _TIMES_STEADY * busiest) & (busiest > 0))[start:]):
         past = usual[: at - 2 * steps + 1]
         if _is_steady(past, steps, step_s):
-            times = _TIMES_YOUNG if MINUTE <= step_s < HOUR else _TIMES_STEADY
+            is_doubtful = MINUTE <= step_s < HOUR or measure == "tokens"
+            times = _TIMES_DOUBTFUL if is_doubtful else _TIMES_STEADY
             has_enough = calls[at] >= _FEWEST_CALLS_IN_A_WINDOW * min(1, step_s / MINUTE)
             if has_enough and sums[at] > times * busiest[at]:
                 return int(at), float(busiest[at])

@@ -213,6 +213,16 @@ def test_a_steady_client_that_runs_away_gets_the_cost_of_a_day(tmp_path, scale):
     assert runaway.drift.since == pytest.approx(START + 20 * HOUR * scale, abs=1.5 * HOUR * scale)
 
 
+def test_a_lost_cache_that_raises_the_bill_is_told_as_that(tmp_path):
+    scene = Scene({"has_clock": True})
+    agent = scene.agent()
+    rows = scene.rows(itertools.chain(*(agent.converse(ts, HEARTBEAT, 1500, 3000) for ts in times(1.3))))
+    for row in rows:
+        row.cost_usd = row.total_s / 1e5
+    problem = only_incident(tmp_path, rows)
+    assert problem.cause == "prompt" and "home/agent_runaway/butler on tiny" in problem.evidence
+
+
 def test_a_persons_first_busy_day_is_no_runaway(tmp_path):
     scene = Scene()
     agent = scene.agent()
