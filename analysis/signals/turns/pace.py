@@ -226,7 +226,7 @@ def _is_steady(past: Floats, steps: int, step_s: float) -> bool:
     """For longer than one long task can be."""
     pairs = _sums(past, 2)[2:]
     is_long = len(past) >= (_STEADY_HOURS if step_s >= HOUR else _STEADY_STEPS) * steps
-    return is_long and bool(0 < pairs.max() <= _STEADY_WITHIN * np.quantile(pairs, 0.2))
+    return is_long and bool(0 < np.quantile(pairs, 0.9) <= _STEADY_WITHIN * np.quantile(pairs, 0.2))
 
 
 def _silence(

@@ -202,12 +202,12 @@ def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[str, str | None]:
         reason = "because its calls wait before the server starts on them"
         return reason, "Look for a proxy in the path, and for clients that go around the gateway"
     name = "displaced" if found.cause == OWN_CACHE else found.cause
-    hit = calls[calls.seconds(name) > 0]
+    is_own = calls.has(f"{name}_detail", f"client:{turns.client or ''}")
+    hit = calls[(calls.seconds(name) > 0) & (is_own == (found.cause == OWN_CACHE))]
     details = hit.details(name)
     seen = Circumstances(
-        detail=f"client:{turns.client or ''}"
-        if found.cause == OWN_CACHE
-        else max(set(details), key=lambda each: hit.seconds(name)[details == each].sum()) or None,
+        detail=max(set(details), key=lambda each: hit.seconds(name)[details == each].sum(), default=None)
+        or None,
         position=median(hit.changed_at),
         client=turns.client,
         model=turns.model,

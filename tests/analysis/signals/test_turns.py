@@ -216,7 +216,9 @@ def test_a_steady_client_that_runs_away_gets_the_cost_of_a_day(tmp_path, scale):
 def test_a_lost_cache_that_raises_the_bill_is_told_as_that(tmp_path):
     scene = Scene({"has_clock": True})
     agent = scene.agent()
-    rows = scene.rows(itertools.chain(*(agent.converse(ts, HEARTBEAT, 1500, 3000) for ts in times(1.3))))
+    rows = scene.rows(
+        itertools.chain(*(agent.converse(ts, HEARTBEAT, 1500, 3000) for ts in times(1.3, 5 * MINUTE)))
+    )
     for row in rows:
         row.cost_usd = row.total_s / 1e5
     problem = only_incident(tmp_path, rows)
