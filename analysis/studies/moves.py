@@ -120,9 +120,12 @@ def _standing(kind: str, of_calls: float | None, of_wait: float | None, use: Rec
 
 def lapses(found: KindFinding, old: str, new: str, them: str) -> str:
     """What the new tier does wrong more often."""
+    fails = (
+        "refuses" if found.new.flaws.keys() == {"bad_request"} else "breaks"
+    )  # as a model with no tools does
     parts = []
     for verb, before, after in (
-        ("breaks {} of " + them, found.old.flawed, found.new.flawed),
+        (fails + " {} of " + them, found.old.flawed, found.new.flawed),
         (
             "only talks in {} of " + them + " where the recorded reply called a tool",
             found.old.idle,

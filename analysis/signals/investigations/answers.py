@@ -23,7 +23,7 @@ from soakd.analysis.signals.investigations.control_arm import (
 from soakd.analysis.stats.arrays import median
 from soakd.analysis.stats.drift.verdict import Drift
 from soakd.common import formatting as say
-from soakd.common.units import DAY, HOUR
+from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage.columns import Floats
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.history import History
@@ -34,7 +34,8 @@ _ROWS_BEFORE = 100
 _WORSE_ALREADY = 0.1
 _HABIT_DAYS = 7
 _RESTARTS, _FIRST_SAMPLES = (EventKind.RESTARTED, EventKind.REBOOTED), 3
-_SPELL_S, _SPELL_ROUNDS, _TOO_SLOW_TO_WAIT = 12 * HOUR, 144, 10
+_SPELL_S, _SPELL_ROUNDS = 18 * HOUR, 144
+_FAR_SLOWER, _FAR_SLOWER_SPELL_S = 10, 25 * MINUTE
 
 
 def with_investigations(history: History, tiers: list[TierHistory], found: list[Finding]) -> list[Finding]:
@@ -106,11 +107,11 @@ def _if_still_worse(
     finding.detail = {"investigation": investigation.id}
     rows = (arm.most_between(-math.inf, since)[-_ROWS_BEFORE:], arm.most_between(since, ended))
     causes.explain(finding, history, tier, investigation, contrast, rows)
-    # A slowdown that began only some time after a restart may be a busy spell like any other.
-    began_later = investigation.reason in _RESTARTS and contrast.signal not in SHARES
-    began_later = began_later and are_good(values[times >= since][:_FIRST_SAMPLES], contrast).mean() > 0.5
-    if (investigation.reason == OUTLIERS or began_later) and _could_pass(finding, contrast):
-        lasting_at = since + _longest_spell_s(arm)
+    is_unexplained = investigation.reason == OUTLIERS or (
+        investigation.reason in _RESTARTS and not _began_at(since, times, values, contrast)
+    )
+    if is_unexplained and _could_pass(finding, contrast):
+        lasting_at = since + _longest_spell_s(arm, contrast)
         if times[-1] < lasting_at:
             finding.is_confirmed, finding.may_be_spell = False, True
             finding.note(
@@ -124,12 +125,23 @@ def _could_pass(finding: Finding, contrast: BeforeAfter) -> bool:
     """A busy GPU or a hosted model's rush hour looks like this, and ends by itself."""
     if contrast.signal in SHARES or finding.cause == "cache":
         return False
-    is_measured = "timed_on_server" in finding.signs
-    return not is_measured and abs(math.log(contrast.after / contrast.before)) < math.log(_TOO_SLOW_TO_WAIT)
+    return "timed_on_server" not in finding.signs
 
 
-def _longest_spell_s(arm: ControlArm) -> float:
-    return min(_SPELL_S, _SPELL_ROUNDS * (median(np.diff(arm.scheduled.ts)) or _SPELL_S))
+def _began_at(ts: float, times: Floats, values: Floats, contrast: BeforeAfter) -> bool:
+    """A slowdown that began before a restart, or some time after it, may be a busy spell like any other."""
+    if contrast.signal in SHARES:
+        return True
+    before, after = values[times < ts][-1:], values[times >= ts][:_FIRST_SAMPLES]
+    return bool(are_good(before, contrast).all() and are_good(after, contrast).mean() <= 0.5)
+
+
+def _longest_spell_s(arm: ControlArm, contrast: BeforeAfter) -> float:
+    """Two spells can run into each other. A canary of seconds belongs to a short test, and goes by rounds."""
+    interval_s = median(np.diff(arm.scheduled.ts)) or _SPELL_S
+    if abs(math.log(contrast.after / contrast.before)) >= math.log(_FAR_SLOWER):
+        return _FAR_SLOWER_SPELL_S if interval_s >= MINUTE else 0
+    return _SPELL_S if interval_s >= MINUTE else _SPELL_ROUNDS * interval_s
 
 
 def _is_daily_habit(times: Floats, values: Floats, contrast: BeforeAfter, since: float, ended: float) -> bool:

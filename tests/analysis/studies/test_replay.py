@@ -41,6 +41,7 @@ def test_a_fifth_of_tool_calls_broken_is_called_worse():
     [
         (pairs_of(lambda _: ACTS), "no_difference", "`small` does your calls without flaws."),
         (pairs_of(lambda n: ACTS if n % 5 else BREAKS), "dont", "breaks 20% of your calls (`big`: none)"),
+        (pairs_of(lambda _: replace(TALKS, flaw="bad_request")), "dont", "refuses 100% of your calls"),
         (pairs_of(lambda n: ACTS if n % 5 else IDLES), "dont", "only talks in 20% of your calls where"),
         (pairs_of(lambda _: DIFFERS), "cannot_tell", "in 100% of your calls, and `big` asked again in 0%"),
         (pairs_of(lambda _: DIFFERS, lambda _: DIFFERS), "no_difference", "without flaws"),
