@@ -232,6 +232,7 @@ def _is_steady(past: Floats, steps: int, step_s: float) -> bool:
 def _silence(
     history: History, gateway: str, client: str, calls: OwnerCalls, use: ClientUse
 ) -> Finding | None:
+    calls = calls[~calls.has("kind", "")]  # the first releases knew a client by another name
     starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
     times, spacings = starts.ts, np.diff(starts.ts)
     if len(times) < _BEATS:
@@ -253,7 +254,8 @@ def _silence(
         if _watched_s(history, *later[at : at + 2]) > patience_s
     ]
     every = f"every {say.format_duration(period_s)}"
-    if not quiet or (len(later) - quiet[-1] > 2 and later[-1] - later[quiet[-1] + 1] > patience_s + DAY):
+    # A day of calls with no long silence is a new pace.
+    if not quiet or later[-1] - later[quiet[-1] + 1] > patience_s + DAY:
         summary, drift = f"{client} calls {every}", without_baseline(False, len(times))
     else:
         since = float(later[quiet[0]])
@@ -272,11 +274,13 @@ def _beat(spacings: Floats, took_s: Floats) -> tuple[float, int] | None:
     """The period of the latest steady run of turns, and the last turn that kept to it."""
     is_even = np.abs(np.diff(spacings)) <= _BEAT_WITHIN * spacings[1:]
     for first, end in runs(is_even)[::-1]:
-        period_s = median(spacings[first : end + 1]) or 0
-        on_beat = np.abs(spacings - period_s) <= _BEAT_WITHIN * period_s
-        # A script that works through a list is as steady, but never rests.
-        if end - first < _BEATS - 2 or period_s < 2 * (median(took_s[first : end + 1]) or 0):
+        if end - first < _BEATS - 2:
             continue
+        period_s = median(spacings[first : end + 1]) or 0
+        # A script that works through a list is as steady, but never rests.
+        if period_s < 2 * (median(took_s[first : end + 1]) or 0):
+            continue
+        on_beat = np.abs(spacings - period_s) <= _BEAT_WITHIN * period_s
         in_step = np.flatnonzero(on_beat[1:] & on_beat[:-1])
         if (
             len(in_step)

@@ -104,7 +104,7 @@ def test_calls_that_the_agent_cancels_are_no_errors(tmp_path):
 
 
 def test_nothing_is_claimed_for_a_model_that_is_out_of_use(tmp_path):
-    assert own(report_of(tmp_path, dict, until=ONSET)).keys() == {"agent_silent"}
+    assert not own(report_of(tmp_path, dict, until=ONSET))
 
 
 def test_a_long_run_of_cancelled_calls_that_got_no_token_has_failed(tmp_path):

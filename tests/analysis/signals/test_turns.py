@@ -243,12 +243,14 @@ def test_a_beat_that_stops(tmp_path, quiet_s, state):
     assert silent.state == state and "every 30 min" in silent.summary
 
 
-@pytest.mark.parametrize("why", ["a person", "office hours", "machine off", "accepted"])
+@pytest.mark.parametrize("why", ["a person", "office hours", "machine off", "accepted", "renamed"])
 def test_silence_that_is_no_incident(tmp_path, why):
     scene, end = Scene(), START + 3 * DAY + 8 * HOUR
     starts = [ts for ts in times(3, 30 * MINUTE) if why != "office hours" or (ts - START) % DAY > 10 * HOUR]
     rows = scene.rows(scene.chats(48) if why == "a person" else beats(scene.agent(), starts))
     host = [*watched(START + 3 * DAY), HostSample(ts=end)] if why == "machine off" else watched(end)
+    if why == "renamed":  # by the upgrade that brought turns
+        rows = [replace(row, kind=None, turn=None, step=None) for row in rows]
     accepted = [Decision(ts=end - HOUR, subject="home", decision="Stopped", rebaseline=True)]
     assert not incidents(history_of(tmp_path, rows, *host, *accepted * (why == "accepted")), [turns])
 
