@@ -254,6 +254,8 @@ class NoteSample:
 
 @dataclass(slots=True, kw_only=True)
 class ConversationTurn:
+    """One turn of the `conversation` workload."""
+
     task_id: int
     conversation: int  # a new one starts when the last can grow no further
     turn: int
@@ -266,7 +268,7 @@ class ConversationTurn:
 
 @dataclass(slots=True, kw_only=True)
 class HostSample:
-    """Rates, ratios and counts cover the time since the previous sample."""
+    """One reading of the host. Rates, ratios and counts cover the time since the previous sample."""
 
     ts: float
     mem_total_bytes: int | None = None
@@ -313,7 +315,7 @@ class ProbeSample:
 
 @dataclass(slots=True, kw_only=True)
 class ProcessSample:
-    """A whole tree: a watch, an embedded tier's engine (named as the tier), or `soakd`."""
+    """One reading of a process tree: a watch, an embedded tier's engine (named as the tier), or `soakd`."""
 
     ts: float
     name: str
@@ -353,6 +355,8 @@ class Runner:
 
 @dataclass(slots=True, kw_only=True)
 class RunnerSample:
+    """The memory of one of the `runners`."""
+
     ts: float
     runner_id: int
     anon_bytes: int | None = None
@@ -362,6 +366,8 @@ class RunnerSample:
 
 @dataclass(slots=True, kw_only=True)
 class FolderSample:
+    """A watched folder's files, bytes and scan time."""
+
     ts: float
     name: str
     files: int | None = None
@@ -372,6 +378,8 @@ class FolderSample:
 
 @dataclass(slots=True, kw_only=True)
 class Event:
+    """Something that happened, such as an upgrade, a restart or a note."""
+
     ts: float
     kind: str
     subject: str  # a tier, a schedule, a watched name, `host` or `soakd`
@@ -381,6 +389,8 @@ class Event:
 
 @dataclass(slots=True, kw_only=True)
 class Decision:
+    """One `soakd decide`."""
+
     ts: float
     subject: str
     decision: str
@@ -392,6 +402,8 @@ class Decision:
 
 @dataclass(slots=True, kw_only=True)
 class Verdict:
+    """One judgement of one series. Each analysis writes all of its own under one `ts`."""
+
     ts: float
     subject: str
     signal: str
@@ -417,7 +429,7 @@ class Verdict:
 
 @dataclass(slots=True, kw_only=True)
 class WorkloadTraits:
-    """What a workload last declared. `traits.Traits` explains each column."""
+    """What a workload last declared of its series. `traits.Traits` explains each column."""
 
     workload: str
     control: bool
@@ -487,7 +499,7 @@ class Restart:
 
 @dataclass(slots=True, kw_only=True)
 class State:
-    """The latest value under a key: what a restart picks up from."""
+    """What a restart picks up from, by key, which is no stable interface."""
 
     key: str
     value: Json

@@ -51,7 +51,9 @@ def sql(
             help="One SELECT, such as: SELECT * FROM agent_curve. Without it, the views are listed."
         ),
     ] = None,
-    output: Annotated[RowFormat, typer.Option("--format", case_sensitive=False)] = RowFormat.TABLE,
+    output: Annotated[
+        RowFormat, typer.Option("--format", case_sensitive=False, help="Only a table is cut, at 10,000 rows.")
+    ] = RowFormat.TABLE,
     as_csv: Annotated[bool, typer.Option("--csv", help="Short for --format csv.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
     config: ConfigOption = None,

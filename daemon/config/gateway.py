@@ -15,9 +15,13 @@ _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 class GatewayConfig(Section):
+    #: An IP address and a port.
     listen: ListenAddress
-    url: str  # the server's root, without /v1
+    #: The server's root, with any path, such as `https://openrouter.ai/api`.
+    url: str
+    #: Must be true to listen beyond loopback, since a gateway has no password.
     expose: bool = False
+    #: After a visit, send your last prompt again, so that your next turn finds it cached.
     rewarm: bool = True
 
     @field_validator("listen")

@@ -35,17 +35,26 @@ RESERVED_NAMES = ("soakd", "host")
 
 
 class HostConfig(Section):
+    #: How often the host and the watches are sampled.
     every: Duration = 30
+    #: Where `proc/` and `sys/` are, such as a container's host mount.
     root: LocalPath = Path("/")
+    #: With less memory available, local tasks are skipped. Default: 5% of RAM, at most 512 MiB.
     min_available: Size | None = None
 
 
 class WatchConfig(Section):
+    #: A systemd unit, whose processes are followed.
     unit: str | None = None
+    #: A regular expression for command lines. Descendants are followed too.
     match: Pattern | None = None
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None  # of the server, where `match` finds several
+    #: Leaves out matches that listen elsewhere. Two servers of one other user need a `unit` each.
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    #: A folder, whose files, bytes and scan time are counted. No file is opened, and no link followed.
     path: LocalPath | None = None
+    #: The command that restarts this server.
     restart: Arguments | None = None
+    #: Only say when it would restart.
     restart_dry_run: bool = False
 
     @model_validator(mode="after")
@@ -62,6 +71,7 @@ class WatchConfig(Section):
 class Arm(Section):
     """A workload with one set of options, which stand beside the table's own keys."""
 
+    #: Its options stand in the same table.
     workload: str
     options: SerializeAsAny[Section]
 
@@ -90,9 +100,15 @@ class Arm(Section):
 
 
 class ScheduleConfig(Arm):
+    #: One name, or a list.
     tiers: OneOrMore[str]
+    #: The interval. The first round comes at once.
     every: Duration | None = None
+    #: In place of `every`: five fields in local time, or `@hourly`, `@daily`, `@weekly`, `@monthly` or
+    #: `@yearly`. Sunday is 0 and 7, and a day with a weekday means either.
     cron: str | None = None
+    #: `each` gives every tier the same items. `escalate` tries them in order until one passes, except for the
+    #: canary and the conversation.
     route: Annotated[Literal["each", "escalate"], AnyCase] = "each"
 
     @field_validator("cron")
@@ -121,10 +137,16 @@ class ScheduleConfig(Arm):
 
 
 class Config(Section):
+    #: Keep it off network filesystems.
     database: Annotated[LocalPath, Field(validate_default=True)] = Path("soakd.db")
+    #: The address of the page and of `/metrics`. Port 0 takes a free one.
     listen: ListenAddress = ("127.0.0.1", 9730)
+    #: The share of any hour that tasks may take on one machine. All intervals are lengthened by one factor to
+    #: fit. `init` writes 0.10.
     max_busy: Annotated[Share, Field(gt=0)] | None = None
+    #: Whether to measure more after a change.
     investigate: bool = True
+    #: Room for traces; the oldest passes go first. Figures are kept for ever.
     max_text: Size = DEFAULT_LIMIT_BYTES
     host: HostConfig = Field(default_factory=HostConfig)
     tiers: dict[Name, TierConfig] = Field(default_factory=dict)

@@ -41,16 +41,25 @@ _Variable = Annotated[_Trimmed, StringConstraints(pattern=r"^[A-Za-z_]\w*$", max
 
 
 class NotifyConfig(Section):
+    #: Apprise URLs. A plain webhook is `json://HOST/PATH`.
     urls: OneOrMore[Annotated[_Trimmed, AfterValidator(_apprise_url)]] | None = Field(
         default=None, repr=False
     )
+    #: A variable or a systemd credential that holds more, between spaces or commas.
     urls_env: _Variable | None = None
+    #: A program that gets each message as a line of JSON on its input.
     command: Arguments | None = None
+    #: Called with POST (or else GET) while soakd makes progress, so that a service such as Healthchecks can
+    #: tell you when it stops.
     heartbeat_url: _WebUrl | None = Field(default=None, repr=False)
+    #: A variable or a credential that holds that URL.
     heartbeat_url_env: _Variable | None = None
+    #: How often it is called.
     heartbeat_every: Duration = MINUTE
+    #: A cron line for a summary. One that was missed is sent late, once.
     digest: str | None = None
-    page_url: _WebUrl | None = None  # how a phone reaches the page, for links
+    #: How your phone reaches the page, for links. Default: from `listen`.
+    page_url: _WebUrl | None = None
 
     @field_validator("urls", mode="before")
     @classmethod

@@ -71,25 +71,47 @@ def _free(price: Any) -> Any:
 
 
 class TierConfig(Endpoint):
+    #: The window. Default: the server's, or 4096 if embedded. Ollama gets it as `num_ctx`, unless you have
+    #: the model loaded with another. On other servers it only informs soakd.
     context: Positive | None = None
+    #: Caps every call.
     max_output_tokens: Positive = 1024
+    #: `"default"` sends none. Anthropic is never sent one.
     temperature: Annotated[Amount | None, BeforeValidator(lambda t: None if t == "default" else t)] = 0
+    #: For the whole call. Default: the next two, plus six times the expected decoding.
     timeout: Duration | None = None
+    #: Default: 2 minutes (5 if the model may have to load), plus six times the expected prefill.
     first_token_timeout: Duration | None = None
+    #: Between tokens. Default: 2 minutes.
     stall_timeout: Duration | None = None
+    #: USD for a million tokens (`input`, `output`, and optionally `cached` and `cache_write`); or energy
+    #: (`per_kwh`, with `watts` where RAPL cannot be read); or `0`.
     price: Annotated[Price | None, BeforeValidator(_free)] = None
+    #: USD for a UTC day.
     daily_budget: Amount | None = None
+    #: The process tree that serves it. Default: the watch named as the tier or its API, or else the only one.
     watch: Name | None = None
+    #: Tiers on one machine take turns. It follows from the URL, so set it for a tunnel or a local proxy.
     machine: Name | None = None
+    #: How long you must have left the server alone before soakd calls it.
     wait_for_idle: Wait = 10 * MINUTE
-    visits_a_day: Annotated[int, Field(ge=0, le=1440)] = 3  # to a server that is never idle
+    #: Short visits to a server that is never idle.
+    visits_a_day: Annotated[int, Field(ge=0, le=1440)] = 3
+    #: A table that is merged into each request.
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    #: Sent to Ollama.
     keep_alive: str | int | None = None
+    #: Sent to Ollama.
     think: bool | str | None = None
+    #: For `openai`. Default: `max_completion_tokens` at OpenAI, and `max_tokens` elsewhere.
     max_tokens_field: Annotated[Literal["max_tokens", "max_completion_tokens"] | None, AnyCase] = None
+    #: For `openai`: `chat` or `responses`. Default: chat, until the model asks for the other.
     endpoint: Annotated[Literal["chat", "responses"] | None, AnyCase] = None
+    #: For `embedded`. Default: half of the cores.
     threads: Annotated[int, Field(gt=0, le=512)] | None = None
+    #: For `embedded`: slots, each with the whole `context`.
     parallel: Annotated[int, Field(gt=0, le=64)] = 1
+    #: For `embedded`: RAM for old prompts. The latest is always reused.
     prompt_cache: Size = 0
 
     _source: Path | HubModel | None = PrivateAttr(None)

@@ -16,9 +16,14 @@ _USUAL_KEYS = {"api.openai.com": "OPENAI_API_KEY", "api.anthropic.com": "ANTHROP
 
 
 class Endpoint(Section):
+    #: `ollama`, `openai` (also for most other servers), `anthropic` or `embedded`.
     api: str
+    #: As the server names it.
     model: Annotated[str, Field(min_length=1, max_length=500)]
+    #: Default: the API's usual address, or `$OLLAMA_HOST`. A private address bypasses any proxy.
     url: str = ""
+    #: The name of a variable or a systemd credential. Default, on those vendors' hosts only: `OPENAI_API_KEY`
+    #: or `ANTHROPIC_API_KEY`.
     api_key_env: str | None = None
 
     @field_validator("api")

@@ -23,8 +23,12 @@ MAX_ARMS = 200
 class _Placing(Section):
     """The keys of an arm's table that are not its workload's options."""
 
+    #: The arm that it is compared with. Default: the first. A swept arm is named like `free levels=2`.
     against: str | None = None
+    #: `chat`, `loop` or `batch`, for the routing judge.
     use: Annotated[Literal["chat", "loop", "batch"] | None, AnyCase] = None
+    #: Makes an arm for each combination of the listed values. `sweep.together` lists tables of values that
+    #: change as one.
     sweep: dict[Annotated[str, AnyCase], OneOrMore[JsonValue]] = Field(default_factory=dict)
 
 

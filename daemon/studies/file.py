@@ -35,20 +35,35 @@ class ClaimConfig(Section):
 
 
 class StudyFile(Section):
+    #: Shown under the report's decision.
     question: str = ""
+    #: Or `envelope`, `containment`, `store`, `fork_join` or `routing`.
     judge: Annotated[str, AnyCase] = "compare"
+    #: Also `reliability`, `ttft_s`, `decode_tps`, `output_tokens`, `cached_ratio`, `cost_usd`,
+    #: `retrieved_ratio`, `assemble_s`, `assemble_per_item_s`, or a number in a task's `detail`.
     figures: OneOrMore[Annotated[str, AnyCase]] = Field(
         default_factory=lambda: ["pass_rate", "duration_s", "prompt_tokens"]
     )
+    #: Keys of `detail` by which the pass rate is broken down.
     split: list[str] = Field(default_factory=list)
-    trials: Annotated[int, Field(ge=SEEDS, le=10_000)] = 30  # of each arm, if there is time
-    rounds: Rounds = 1  # in a row, in each trial
-    fewest_rounds: Rounds | None = None  # when time is short
+    #: For each arm, if there is time.
+    trials: Annotated[int, Field(ge=SEEDS, le=10_000)] = 30
+    #: In a row, in each trial.
+    rounds: Rounds = 1
+    #: How few will do when time is short.
+    fewest_rounds: Rounds | None = None
+    #: In place of `--tier`.
     tiers: OneOrMore[str] | None = None
-    own: Annotated[Literal["folders", "schedules"] | None, AnyCase] = None  # more arms, from the config
+    #: `folders` adds an arm for each watched folder, and `schedules` for each `prompts` or `command`
+    #: schedule.
+    own: Annotated[Literal["folders", "schedules"] | None, AnyCase] = None
+    #: For the envelope judge: a ceiling on a time, or a floor on any other figure.
     bars: dict[Annotated[str, AnyCase], float] = Field(default_factory=dict)
+    #: Options for every arm.
     common: Options = Field(default_factory=dict)
+    #: Each arm's own options. There may be 200, sweeps included.
     arms: Annotated[dict[Name, Options], Field(min_length=1)]
+    #: Hypotheses to test, each with `reported`, `figure`, `arm`, `against`, and a `ratio` or a `difference`.
     claims: list[ClaimConfig] = Field(default_factory=list)
 
     @field_validator("judge")

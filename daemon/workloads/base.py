@@ -153,13 +153,16 @@ class Load:
 
 
 class Seeded(Section):
+    #: Decides the items.
     seed: int = 1
 
 
 class Levelled(Seeded):
     """Rounds take the levels in turn, and each level has a pool of items that repeats."""
 
+    #: Rounds take these in turn.
     levels: OneOrMore[Annotated[int, Field(ge=1, le=TOP_LEVEL)]] = Field(default_factory=lambda: [1, 2])
+    #: The items of each level, which repeat.
     pool: Annotated[int, Field(gt=0, le=10_000)] = 12
 
     def pick(self, round_number: int) -> tuple[int, int]:

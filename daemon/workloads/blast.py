@@ -45,8 +45,12 @@ class Cap(Limits):
 
 
 class BlastOptions(Seeded):
+    #: `memory`, `processes`, `disk`, `cpu`, `escape` (an orphan that ignores signals), or the control,
+    #: `quiet`.
     program: Annotated[Literal["quiet", "memory", "processes", "disk", "cpu", "escape"], AnyCase] = "quiet"
+    #: The limits under test.
     limits: Limits = Field(default_factory=Limits)
+    #: No limit exceeds it, and a program stops by itself at three quarters of it.
     cap: Cap = Field(default_factory=Cap)
 
     @model_validator(mode="after")

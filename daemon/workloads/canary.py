@@ -49,7 +49,8 @@ def grade(text: str, things: list[str]) -> Grade:
 
 
 class CanaryOptions(Seeded):
-    repeat: bool = True  # the `hit` arm
+    #: Whether to run the `hit` arm.
+    repeat: bool = True
 
 
 class Canary(Workload[CanaryOptions]):

@@ -45,15 +45,25 @@ _SERVERS_FAULTS = ("unreachable", "server_error", "rate_limited", "cut_stream")
 
 
 class CommandOptions(Section):
+    #: Your agent. `{tier}`, `{model}`, `{api}` and `{url}` are filled in.
     run: Arguments
+    #: The grader, which reads the last 1 MiB of the agent's output. It is optional with `file`.
     check: Arguments | None = None
-    files: LocalPath | None = None  # a folder whose content each scratch folder starts with
+    #: A folder that is copied into each scratch folder.
+    files: LocalPath | None = None
+    #: The agent's standard input.
     input: str = ""
+    #: For `run`.
     timeout: Annotated[Duration, Field(le=DAY)] = 10 * MINUTE
+    #: For `check`.
     check_timeout: Annotated[Duration, Field(le=DAY)] = MINUTE
-    keys: list[str] = Field(default_factory=list)  # the API keys that the agent is given, by name
+    #: The names of API keys to hand over. The tiers' other keys are removed from the environment.
+    keys: list[str] = Field(default_factory=list)
+    #: Whether soakd sees the agent's calls. Under a `daily_budget` it always does.
     gateway: bool = False
-    file: LocalPath | None = None  # of tasks, each of which is the input of one run
+    #: A task file. Each task is the input of one run, whose output is graded.
+    file: LocalPath | None = None
+    #: As for `prompts`.
     columns: Columns | None = None
 
     @model_validator(mode="after")

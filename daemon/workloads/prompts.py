@@ -19,10 +19,15 @@ _BYTES_A_TOKEN = 4
 
 
 class PromptsOptions(Section):
+    #: A task file, which starts again at its end.
     file: LocalPath
+    #: Tasks in each round.
     batch: Annotated[int, Field(gt=0, le=MAX_TASKS)] = 1
+    #: Your own names for its keys, such as `{ prompt = "Frage" }`. Its `labels` names columns that only look
+    #: like keys.
     columns: Columns | None = None
-    send_to_remote: bool = False  # captured calls
+    #: Lets captured calls go to remote tiers.
+    send_to_remote: bool = False
 
 
 class Prompts(Workload[PromptsOptions]):

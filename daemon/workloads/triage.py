@@ -109,8 +109,11 @@ def _returns(chance: random.Random, count: int, corrections: int) -> tuple[str, 
 
 
 class TriageOptions(Levelled):
-    constrained: bool = True  # sends the JSON schema, which the server then enforces
-    branches: Annotated[int, Field(gt=0, le=64)] = 1  # tickets in one task
+    #: Whether to send the JSON schema.
+    constrained: bool = True
+    #: Tickets in one task.
+    branches: Annotated[int, Field(gt=0, le=64)] = 1
+    #: How many of them are in flight together.
     at_once: Annotated[int, Field(gt=0, le=64)] = 1
 
 

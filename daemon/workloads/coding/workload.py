@@ -66,7 +66,9 @@ def _opening(exercise: Exercise) -> list[Message]:
 
 
 class CodingOptions(Levelled):
+    #: After a failed try, the model sees how many tests failed, and two of them.
     tries: Annotated[int, Field(ge=1, le=10)] = 3
+    #: The sandbox's limits.
     limits: Limits = Field(default_factory=Limits)
 
 

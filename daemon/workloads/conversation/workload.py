@@ -37,10 +37,13 @@ _AFTER_COMPACTION = 0.75  # of the limit, at most; or the next turn would compac
 
 
 class ConversationOptions(Levelled):
+    #: `drop_oldest` drops the older half. `clear_tool_results` empties all but the last two. `summary` has
+    #: the tier list the facts of all but the last two turns. `none` starts a new conversation.
     compaction: Annotated[Literal["drop_oldest", "clear_tool_results", "summary", "none"], AnyCase] = (
         "drop_oldest"
     )
-    max_context: Annotated[int, Field(ge=800, le=10**7)] = 2000  # tokens; the tier's window applies too
+    #: The tokens near which it is compacted, unless the window is smaller. Levels 4 and 5 need far more.
+    max_context: Annotated[int, Field(ge=800, le=10**7)] = 2000
 
 
 class Conversation(Workload[ConversationOptions]):

@@ -35,33 +35,58 @@ class RecallOptions(Seeded):
     secret_keys: ClassVar[tuple[str, ...]] = ()  # they may hold a secret, so they are never stored
     identity_keys: ClassVar[tuple[str, ...]] = ()  # a change of one starts a new, empty store
 
+    #: Which store is tested.
     store: Annotated[str, AnyCase] = "fts5"
+    #: Rounds take these in turn.
     levels: OneOrMore[Annotated[int, Field(ge=1, le=TOP_LEVEL)]] = Field(default_factory=lambda: [1, 2, 3])
-    memories: Annotated[int, Field(gt=0, le=1000)] = 6  # that a search returns
-    probes: Annotated[int, Field(ge=0, le=100)] = 1  # in each round, at each age
-    control_every: Annotated[int, Field(ge=0)] = 2  # rounds; 0 is never
+    #: How many a search returns.
+    memories: Annotated[int, Field(gt=0, le=1000)] = 6
+    #: Searches at each age in a round, or eights of your own questions.
+    probes: Annotated[int, Field(ge=0, le=100)] = 1
+    #: Rounds between controls; 0 is never.
+    control_every: Annotated[int, Field(ge=0)] = 2
+    #: For one search or command.
     timeout: Duration = 30
+    #: Facts that are stored at the start.
     preload: Annotated[int, Field(ge=0, le=BATCH_SIZE * MOST_BATCHES)] = 0
+    #: Whether more follow.
     grow: bool = True
-    ask_first: Annotated[int, Field(ge=2 * BATCH_SIZE, le=10**9)] = 10**9  # so that stores of any size pair
+    #: Ask only about the first so many facts, so that stores of any size get the same questions.
+    ask_first: Annotated[int, Field(ge=2 * BATCH_SIZE, le=10**9)] = 10**9
+    #: Pads each memory to this size.
     note_size: Annotated[Size, Field(le=MIB)] = 0
+    #: A folder whose files compete in a built-in store's searches: up to 100,000, and 256 KiB of each. Their
+    #: text reaches no prompt or trace.
     background: LocalPath | None = None
 
+    #: A command that erases what soakd stored.
     forget: Arguments | None = None
+    #: Where your store keeps soakd's facts apart.
     namespace: Name | None = None
+    #: How long until `forget` runs.
     keep_for: Duration = 30 * DAY
 
+    #: For the store `prompt`: the prompt's tokens.
     context: Annotated[int, Field(gt=0, le=2_000_000)] = 1000
+    #: For `prompt`: where the fact stands.
     position: Share = 0.5
+    #: For `prompt`: `notes` or `report`.
     document: Annotated[Literal["notes", "report"], AnyCase] = "notes"
+    #: For `prompt`: adds a longer reply, to time decoding.
     sustain: bool = False
 
-    questions: LocalPath | None = None  # the user's own, in place of the invented ones
-    facts: LocalPath | None = None  # that they are about. With none, the store is only searched
+    #: A task file of your own questions.
+    questions: LocalPath | None = None
+    #: A file with a fact on each line, or in a column `fact`, to be told once.
+    facts: LocalPath | None = None
+    #: As for `prompts`.
     columns: Columns | None = None
-    send_to_model: bool = False  # what a store that is only searched returns
-    copy_of: LocalPath | None = None  # the folder of a store that is only searched
-    notes: LocalPath | None = None  # the folder of the agent's own, which the questions are made from
+    #: Has the tier answer from what a search of your memory found. The trace then keeps that text.
+    send_to_model: bool = False
+    #: A folder of up to 2 GiB, of which the search gets a private copy.
+    copy_of: LocalPath | None = None
+    #: A folder of your agent's notes, to make the questions from.
+    notes: LocalPath | None = None
 
     @property
     def endpoint(self) -> Endpoint | None:

@@ -25,7 +25,9 @@ class CommandStoreOptions(RecallOptions):
     users_own: ClassVar[bool] = True
     secret_keys: ClassVar[tuple[str, ...]] = ("remember", "search")
 
+    #: Stores one fact.
     remember: Arguments | None = None
+    #: Prints a memory on each line.
     search: Arguments
 
     @property

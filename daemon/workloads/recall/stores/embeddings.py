@@ -34,6 +34,7 @@ _latest: dict[Path, tuple[str, "array[float]"]] = {}
 
 
 class EmbeddingsOptions(RecallOptions):
+    #: Its `api`, `model`, `url` and `api_key_env`, as for a tier.
     embedder: Endpoint
 
     @property

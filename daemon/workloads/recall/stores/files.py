@@ -69,6 +69,7 @@ class Files(Store[OptionsT]):
 
 
 class ShardedOptions(RecallOptions):
+    #: Files in a shard.
     shard_size: Annotated[int, Field(gt=0)] = 100
 
 

@@ -34,12 +34,17 @@ class McpOptions(ResidentOptions):
     secret_keys: ClassVar[tuple[str, ...]] = ("run", "url", "env", "remember", "search")
     identity_keys: ClassVar[tuple[str, ...]] = ("url",)
 
+    #: Starts a server on stdio.
     run: Arguments | None = None
+    #: In place of `run`: a server that is already running.
     url: Annotated[str, BeforeValidator(lambda url: url if "://" in str(url) else f"http://{url}")] | None = (
         None
     )
+    #: The `tool` and `arguments` that store facts.
     remember: ToolUse | None = None
+    #: Those that search.
     search: ToolUse
+    #: Those that erase, or a command.
     forget: ToolUse | Arguments | None = None  # type: ignore[assignment]
 
     @model_validator(mode="after")

@@ -20,11 +20,16 @@ class PythonOptions(ResidentOptions):
     secret_keys: ClassVar[tuple[str, ...]] = ("env",)
     identity_keys: ClassVar[tuple[str, ...]] = ("class_name",)
 
+    #: Your interpreter.
     python: Program = Field(default_factory=lambda: ["python3"])
+    #: Holds the class.
     file: LocalPath | None = None
+    #: In place of `file`: an importable module.
     module: str | None = None
+    #: Its methods may be `async`.
     class_name: Annotated[str, Field(pattern=r"^\w+$")] = "Store"
-    forget: bool | Arguments | None = None  # type: ignore[assignment]  # true: by the class's own method
+    #: `true` calls its method `forget(mark)`.
+    forget: bool | Arguments | None = None  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

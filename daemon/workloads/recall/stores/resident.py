@@ -26,8 +26,11 @@ _A_DATABASE = re.compile(r"\.(db|sqlite3?|duckdb|mdb|jsonl)$|/(\.lock|LOCK)$")
 class ResidentOptions(RecallOptions):
     users_own: ClassVar[bool] = True
 
+    #: More variables for its process.
     env: dict[str, str] = Field(default_factory=dict)
-    keys: list[str] = Field(default_factory=list)  # the API keys that the store is given, by name
+    #: The names of API keys to hand over. An MCP `url` gets one as a bearer token.
+    keys: list[str] = Field(default_factory=list)
+    #: Start-up is no part of a search's time.
     start_timeout: Duration = 5 * MINUTE
 
     @property

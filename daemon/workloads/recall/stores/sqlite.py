@@ -55,6 +55,7 @@ class FullText(_SqliteStore[RecallOptions]):
 
 
 class WindowOptions(RecallOptions):
+    #: How many memories it keeps.
     window: Annotated[int, Field(gt=0, le=10_000)] = 40
 
 
