@@ -121,7 +121,6 @@ class Assessment:
     ts: float
     verdicts: list[Verdict]
     problems: list[Problem]
-    page_error: str | None = None
     advice: list[WorkAdvice] = field(default_factory=list)  # on tiers, from soakd's tasks
 
 

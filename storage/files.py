@@ -10,7 +10,6 @@ from soakd.common.errors import DatabaseBusyError
 
 STATE_SUFFIX, STUDIES_SUFFIX = ".state", ".studies"
 PRIVATE_FOLDER = ".private"  # anywhere in the state folder: it has the owner's text, and is in no backup
-REPORT_SUFFIX = ".html"  # of the last analysis's report
 SQLITE_SUFFIXES = ("", "-wal", "-shm")
 _UMASK = os.umask(0o077)  # it can only be read by setting it
 os.umask(_UMASK)

@@ -14,7 +14,7 @@ from alembic.config import Config
 from soakd.common.errors import SoakdError
 from soakd.storage import older_formats, schema
 from soakd.storage.connection import check_pages, copy, stored_revision, writing_engine
-from soakd.storage.files import REPORT_SUFFIX, beside, hide_from_others, private_mode
+from soakd.storage.files import beside, hide_from_others, private_mode
 from soakd.storage.private_text import earlier_releases
 
 _FIRST_FORMAT = "0001"  # its files were open to every user
@@ -39,7 +39,7 @@ def migrate(path: Path) -> None:
         driver = cast(sqlite3.Connection, connection.connection.driver_connection)
         if not older_formats.is_clean(driver):
             earlier_releases.clean(driver)
-            beside(path, REPORT_SUFFIX).unlink(missing_ok=True)  # it would be served until the next analysis
+            beside(path, ".html").unlink(missing_ok=True)  # their stored report holds the same text
         for name, select in views.items():
             connection.exec_driver_sql(f"CREATE VIEW {name} AS\n{select}")
         connection.execute(

@@ -21,8 +21,6 @@ from soakd.daemon.demo.verdicts import store_verdicts
 from soakd.daemon.gateway.settings import listen_on
 from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import Site
-from soakd.exporters.report import contents, formats
-from soakd.storage.files import REPORT_SUFFIX, beside
 
 app = typer.Typer()
 
@@ -55,7 +53,6 @@ def demo(
         if incident.resolution != "merged":
             print(f"  {'over' if incident.closed_ts else 'open'}  {incident.title}")
     if listening:
-        formats.store_for_the_page(contents.build(path), beside(path, REPORT_SUFFIX))
         with listening, suppress(KeyboardInterrupt):
             anyio.run(_serve, path, listening)
         return

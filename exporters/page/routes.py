@@ -10,11 +10,9 @@ from soakd.common.errors import SoakdError
 from soakd.exporters import templating
 from soakd.exporters.page import api, assets
 from soakd.exporters.page.exchange import BadPageRequest, PageRequest, PageResponse, failure
-from soakd.exporters.report.page_notice import with_present_health
-from soakd.health.state import HealthNow, next_step, stored_health
+from soakd.health.state import next_step, stored_health
 from soakd.storage import queries
 from soakd.storage.connection import Connection, reading
-from soakd.storage.files import REPORT_SUFFIX, beside
 
 _HTML, _WORTH_PACKING_BYTES = "text/html; charset=utf-8", 2000
 # The charts place their parts with inline styles.
@@ -22,7 +20,6 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src data:; base-uri 'none'; form-action 'self'"
 )
-_NO_REPORT_YET = b"<!doctype html><title>soakd</title><p>The first report comes within a minute of the start."
 
 
 def respond(database: Path, request: PageRequest) -> PageResponse:
@@ -47,16 +44,14 @@ def _content(database: Path, request: PageRequest) -> tuple[str, bytes]:
     path = request.path
     if path.startswith("/static/") and (found := assets.asset(path.removeprefix("/static/"))):
         return found
-    if path not in ("", "/report") and not path.startswith("/api/v1/"):
+    if path == "/report":
+        return _HTML, _report(database, request).encode()
+    if path and not path.startswith("/api/v1/"):
         raise BadPageRequest(404, "There is nothing at this address.")
     # The charts mark notes with their text.
     with reading(database, with_text=request.may_read_text or path == "/api/v1/charts") as connection:
         if not path:
             return _HTML, _shell(connection, request).encode()
-        if path == "/report":
-            file = beside(database, REPORT_SUFFIX)
-            report = file.read_bytes() if file.is_file() else _NO_REPORT_YET
-            return _HTML, with_present_health(report, _health(connection, request))
         document = api.answer(connection, request, database)
     return "application/json", json.dumps(_finite(document), separators=(",", ":")).encode()
 
@@ -70,8 +65,11 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _health(connection: Connection, request: PageRequest) -> HealthNow:
-    return stored_health(connection, request.running, request.unsaved)
+def _report(database: Path, request: PageRequest) -> str:
+    from soakd.exporters.report import contents, formats  # no other route needs the judges
+
+    report = contents.build(database, running=request.running, unsaved=request.unsaved)
+    return formats.as_html(report, is_served=True)
 
 
 def _shell(connection: Connection, request: PageRequest) -> str:
@@ -80,7 +78,7 @@ def _shell(connection: Connection, request: PageRequest) -> str:
         templating.environment(__package__, is_html=True)
         .get_template("live.html")
         .render(
-            health=_health(connection, request),
+            health=stored_health(connection, request.running, request.unsaved),
             next_step=next_step,
             tiers=[name for name, facts in queries.states(connection, "tier/").items() if facts],
             simulated=queries.is_simulated(connection),

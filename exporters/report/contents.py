@@ -15,14 +15,13 @@ from soakd.exporters.report.story import StoryPart, story
 from soakd.health.agent_figures import Agents, agents_between
 from soakd.health.problems import problems
 from soakd.health.snapshot import Snapshot, take_snapshot
-from soakd.health.tracker import Problem
 from soakd.health.waits.account import WaitAccount, account_of
 from soakd.health.work_advice import advice_on_own_calls, with_health
 from soakd.storage import history, queries, traces, waits
 from soakd.storage.agent_totals import first_call_ts
 from soakd.storage.connection import reading
 from soakd.storage.owner_cost import OwnerCost, owner_cost
-from soakd.storage.records import Decision, Event, Json, Passage, Task, Verdict
+from soakd.storage.records import Decision, Event, Json, Passage, Task
 from soakd.storage.scope import read_scope
 from soakd.storage.tier_advice import WorkAdvice
 
@@ -51,13 +50,10 @@ class Report:
     summary: Summary
     whole_run: Agents
     wait: WaitAccount  # of the whole run
-    problems: list[Problem]
-    fresh_verdicts: list[Verdict]  # before any was marked unknown
     judgement: Judgement
     cards: list[cards.Card]
     comparisons: list[economics.Comparison]
     advice: list[WorkAdvice]
-    fresh_advice: list[WorkAdvice]  # from soakd's tasks alone, whatever the tiers' health
     control_series: set[str]
     decisions: list[Decision]  # the latest on each subject
     events: list[Event]
@@ -95,9 +91,8 @@ def build(
     health = stored.health.judged_afresh(stored.ts, scope, fresh, found if is_news else None)
     tier_cards = cards.cards(run)
     comparisons, controls = economics.comparisons(run), control_series(run)
-    fresh_advice = list(on_tasks(comparisons, controls))
     now, summary = stored.with_health(health), summarise(run, judgement.findings, health)
-    advice = with_health([*on_own_calls, *fresh_advice], health)
+    advice = with_health([*on_own_calls, *on_tasks(comparisons, controls)], health)
     done = actions(run, [*health.open, *health.past], now.suggestions, deeds)
     return Report(
         database=database,
@@ -108,13 +103,10 @@ def build(
         summary=summary,
         whole_run=whole_run,
         wait=wait,
-        problems=found,
-        fresh_verdicts=fresh,
         judgement=judgement,
         cards=tier_cards,
         comparisons=comparisons,
         advice=advice,
-        fresh_advice=fresh_advice,
         control_series=controls,
         decisions=list(cards.last_decisions(run).values()),
         events=run.events,

@@ -4,7 +4,6 @@ import json
 import re
 from dataclasses import asdict, fields
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from soakd.analysis.judging.finding import FailureStreak
@@ -15,21 +14,12 @@ from soakd.exporters.report import agent_tables, tables
 from soakd.exporters.report.charts import ReportCharts
 from soakd.exporters.report.contents import MOST_EVENTS, Report
 from soakd.health.state import ending, next_step
-from soakd.storage.files import private_mode
 
 
 def as_html(report: Report, *, is_served: bool = False) -> str:
     """One that is served beside the live page links to it."""
     charts = ReportCharts(report)
     return _render("page.html", report, chart=charts.of, charts=charts, is_served=is_served)
-
-
-def store_for_the_page(report: Report, file: Path) -> None:
-    """In one step, so that a visitor never gets half of it."""
-    draft = file.with_name(f"{file.name}.new")
-    draft.touch(private_mode())
-    draft.write_text(as_html(report, is_served=True), encoding="utf-8")
-    draft.replace(file)
 
 
 def as_markdown(report: Report) -> str:

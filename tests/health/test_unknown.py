@@ -9,6 +9,7 @@ import typer
 from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.daemon.cli import build_app
 from soakd.daemon.runtime.control import channel as control
+from soakd.daemon.runtime.monitor.analysis_child import assess
 from soakd.exporters.page.exchange import PageRequest
 from soakd.exporters.page.routes import respond
 from soakd.exporters.report import contents, formats
@@ -41,7 +42,9 @@ def look(run, monkeypatch, capsys):
         monkeypatch.setattr(time, "time", lambda: END)
         earlier = contents.build(run.write(), running=True)
         run.add(
-            *earlier.fresh_verdicts, *earlier.now.health.incidents, State(key="analysis", value={"ts": now})
+            *assess(run.path).verdicts,
+            *earlier.now.health.incidents,
+            State(key="analysis", value={"ts": now}),
         )
         monkeypatch.setattr(time, "time", lambda: now)
         monkeypatch.setattr(control, "is_running", lambda _: running)

@@ -1,30 +1,50 @@
-"""Replaces the stored report, and prints an `Assessment` as JSON: `python -m … DATABASE REPORT`."""
+"""Judges a run, and prints the `Assessment` as JSON: `python -m … DATABASE`."""
 
 import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soakd.common.errors import SoakdError
 from soakd.daemon.support.children import give_way
 
-
-def main(database: Path, page: Path) -> None:
-    give_way()  # it may outlast its lease, and the owner's work goes first in any case
-    from soakd.exporters.report import contents, formats  # once it has given way, since these are large
+if TYPE_CHECKING:
     from soakd.health.state import Assessment
 
-    report, page_error = contents.build(database, running=True), None
-    try:
-        formats.store_for_the_page(report, page)
-    except OSError as error:  # the verdicts are still worth having
-        page_error = f"Cannot write the page {page}: {error.strerror}."
-    found = Assessment(report.now.ts, report.fresh_verdicts, report.problems, page_error, report.fresh_advice)
-    print(json.dumps(asdict(found)))
+
+def assess(database: Path) -> "Assessment":
+    """Never writes, and lets go of the database while it thinks."""
+    # Here, so that `main` has given way before these are loaded.
+    from soakd.analysis.economics import comparisons
+    from soakd.analysis.judging.like_for_like import control_series
+    from soakd.analysis.signals import judge_history
+    from soakd.analysis.work_advice import on_tasks
+    from soakd.health.problems import problems
+    from soakd.health.state import Assessment, present_time, stored_health
+    from soakd.storage import history
+    from soakd.storage.connection import reading
+    from soakd.storage.scope import read_scope
+
+    with reading(database) as connection:
+        ts, told = present_time(connection), stored_health(connection, running=True).told
+        run, scope = history.read(connection), read_scope(connection)
+    judgement = judge_history(run)
+    return Assessment(
+        ts=ts,
+        verdicts=[finding.verdict(ts) for finding in judgement.findings],
+        problems=problems(run, judgement, scope, told),
+        advice=list(on_tasks(comparisons(run), control_series(run))),
+    )
+
+
+def main(database: Path) -> None:
+    give_way()  # it may outlast its lease, and the owner's work goes first in any case
+    print(json.dumps(asdict(assess(database))))
 
 
 if __name__ == "__main__":
     try:
-        main(*map(Path, sys.argv[1:]))
+        main(Path(sys.argv[1]))
     except SoakdError as error:
         sys.exit(str(error))

@@ -4,7 +4,6 @@ import json
 import subprocess
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -25,7 +24,6 @@ from soakd.daemon.support.secrets import environment_without_secrets
 from soakd.health.state import Assessment
 from soakd.health.tracker import Problem
 from soakd.storage.event_kinds import EventKind
-from soakd.storage.files import REPORT_SUFFIX, beside
 from soakd.storage.gaps import ANALYSIS_KEY, RUN_KEY
 from soakd.storage.records import Decision, Event, ProcessSample, Record, State, Traffic, Verdict
 from soakd.storage.tier_advice import WorkAdvice, tasks_advice_record
@@ -57,14 +55,11 @@ class AnalysisJob:
     ) -> None:
         self._database, self._recorder, self._machine, self._host = database, recorder, machine, host
         self._deliver = deliver
-        self._guard, self._page_guard = ErrorGuard(recorder), ErrorGuard(recorder)
+        self._guard = ErrorGuard(recorder)
         self._requested = anyio.Event()
         self._running_trees: set[str] = set()
         self._tripwire = Tripwire()
         recorder.listen(self._notice)
-        if not recorder.state(ANALYSIS_KEY):  # one that is there is of a database that was removed
-            with suppress(OSError):
-                beside(database, REPORT_SUFFIX).unlink()
 
     def request(self) -> None:
         """Something has happened that should not wait for the hour."""
@@ -118,9 +113,6 @@ class AnalysisJob:
             self._recorder.add(State(key=ANALYSIS_KEY, value={"ts": assessment.ts}))
             self._recorder.add(tasks_advice_record(assessment.advice))
             await self._deliver(assessment)
-            with self._page_guard:
-                if assessment.page_error:
-                    raise SoakdError(assessment.page_error)
             return True
         return False
 
@@ -136,8 +128,7 @@ class AnalysisJob:
         )
 
     async def _run_child(self) -> Assessment:
-        page = beside(self._database, REPORT_SUFFIX)
-        command = python_command("soakd.daemon.runtime.monitor.analysis_child", self._database, page)
+        command = python_command("soakd.daemon.runtime.monitor.analysis_child", self._database)
         environment = environment_without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
         with anyio.move_on_after(_ANALYSIS_LIMIT_S):
             done = await anyio.run_process(command, env=environment, stdin=subprocess.DEVNULL, check=False)

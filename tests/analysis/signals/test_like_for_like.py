@@ -1,7 +1,5 @@
 """The rules of measurement: what stays out of a series, what stays in, and what moves a baseline."""
 
-from dataclasses import astuple
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -174,7 +172,7 @@ def test_any_rows_give_a_report(tmp_path_factory, rows, repeats, gap_s, value):
         run.add(ProcessSample(ts=ts, name="server", anon_bytes=value))
         run.host(ts, mem_available_bytes=value, mem_total_bytes=None)
     report = contents.build(run.write())
-    keys = [astuple(verdict)[1:4] for verdict in report.fresh_verdicts]
+    keys = [(each.subject, each.signal, each.series) for each in report.judgement.findings]
     assert len(set(keys)) == len(keys)
     for text in (formats.as_html(report), formats.as_markdown(report), formats.as_json(report)):
         assert not {"nan", "NaN", "inf", "Infinity"} & set(text.replace(",", " ").replace("%", " ").split())

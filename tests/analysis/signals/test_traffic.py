@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from soakd.daemon.runtime.monitor.analysis_child import assess
 from soakd.exporters.report.contents import build
 from soakd.storage.records import State, Traffic
 from tests.support.runs import DAY, START, Run, times
@@ -30,7 +31,7 @@ def agent(ts, rng, *, system=500, fresh=60, slower=1.0, cache="reported", **colu
     return Traffic(ts=ts, gateway="home", **figures | columns)
 
 
-def report_of(tmp_path, change, *, canary_slower=1.0, until=np.inf, **always):
+def assessed(tmp_path, change, *, canary_slower=1.0, until=np.inf, **always):
     run, rng = Run(tmp_path), np.random.default_rng(0)
     run.tier("small")
     run.add(State(key="gateway/home", value={"url": "http://127.0.0.1:1"}))
@@ -41,44 +42,44 @@ def report_of(tmp_path, change, *, canary_slower=1.0, until=np.inf, **always):
         if ts < until:
             run.add(agent(ts, rng, **always | (change((ts - ONSET) / DAY) if ts >= ONSET else {})))
     run.history()
-    return build(run.path)
+    return assess(run.path)
 
 
-def own(report, state=None):
-    return {v.signal: v for v in report.fresh_verdicts if v.subject == "home" and state in (None, v.state)}
+def own(assessment, state=None):
+    return {v.signal: v for v in assessment.verdicts if v.subject == "home" and state in (None, v.state)}
 
 
 @pytest.mark.parametrize("cache", ["reported", "unreported"])
 def test_a_new_mix_of_prompts_is_no_slowdown(tmp_path, cache):
-    report = report_of(tmp_path, lambda _: {"system": 1900, "fresh": 250}, cache=cache)
-    assert not own(report, "degrading") and own(report)["traffic_ttft"].state == "stable"
-    (quiet,) = (each for each in report.summary.quiet if each.subject == "home")
+    assessment = assessed(tmp_path, lambda _: {"system": 1900, "fresh": 250}, cache=cache)
+    assert not own(assessment, "degrading") and own(assessment)["traffic_ttft"].state == "stable"
+    (quiet,) = (each for each in build(tmp_path / "run.db").summary.quiet if each.subject == "home")
     assert quiet.text.startswith("Your prompts to tiny have grown 3")
     assert "the server is as fast as ever" in quiet.text
 
 
 @pytest.mark.parametrize("cache", ["reported", "unreported"])
 def test_a_slower_server_is_one_incident_with_its_canary(tmp_path, cache):
-    report = report_of(tmp_path, lambda _: {"slower": 1.7}, canary_slower=1.7, cache=cache)
-    found = own(report, "degrading")
+    assessment = assessed(tmp_path, lambda _: {"slower": 1.7}, canary_slower=1.7, cache=cache)
+    found = own(assessment, "degrading")
     assert found.keys() == {"traffic_ttft", "traffic_decode"}
     assert found["traffic_ttft"].change == pytest.approx(0.7, abs=0.1)
-    assert [problem.subject for problem in report.problems] == ["small"]
+    assert [problem.subject for problem in assessment.problems] == ["small"]
 
 
 def test_a_slowdown_that_the_canary_lacks_gets_no_cause(tmp_path):
-    (problem,) = report_of(tmp_path, lambda _: {"slower": 1.7}).problems
+    (problem,) = assessed(tmp_path, lambda _: {"slower": 1.7}).problems
     assert (problem.subject, problem.cause) == ("home", None)
     assert "The canary on small is unchanged" in problem.explanation
 
 
 def test_a_lost_cache_is_not_a_slower_server(tmp_path):
-    assert own(report_of(tmp_path, lambda _: {"cache": "lost"}))["traffic_ttft"].state == "stable"
+    assert own(assessed(tmp_path, lambda _: {"cache": "lost"}))["traffic_ttft"].state == "stable"
 
 
 def test_context_that_grows_day_by_day_gets_a_date_for_the_window(tmp_path):
-    report = report_of(tmp_path, lambda days: {"system": 500 + 600 * days})
-    (verdict,) = own(report, "degrading").values()
+    assessment = assessed(tmp_path, lambda days: {"system": 500 + 600 * days})
+    (verdict,) = own(assessment, "degrading").values()
     assert verdict.signal == "traffic_context"
     assert (verdict.detail["window_full_ts"] - ONSET) / DAY == pytest.approx(12.2, abs=1.5)
 
@@ -93,28 +94,30 @@ def test_context_that_grows_day_by_day_gets_a_date_for_the_window(tmp_path):
     ],
 )
 def test_what_is_seen_directly_needs_no_second_look(tmp_path, columns, signal, advice):
-    report = report_of(tmp_path, lambda days: columns if days > 4.9 else {})
-    (problem,) = report.problems
-    assert own(report, "degrading").keys() == {signal}
+    assessment = assessed(tmp_path, lambda days: columns if days > 4.9 else {})
+    (problem,) = assessment.problems
+    assert own(assessment, "degrading").keys() == {signal}
     assert problem.is_confirmed and problem.advice.startswith(advice)
 
 
 def test_calls_that_the_agent_cancels_are_no_errors(tmp_path):
-    assert not report_of(tmp_path, lambda days: {"error": "cancelled"} if days > 4 else {}).problems
+    assert not assessed(tmp_path, lambda days: {"error": "cancelled"} if days > 4 else {}).problems
 
 
 def test_nothing_is_claimed_for_a_model_that_is_out_of_use(tmp_path):
-    assert not own(report_of(tmp_path, dict, until=ONSET))
+    assert not own(assessed(tmp_path, dict, until=ONSET))
 
 
 def test_a_long_run_of_cancelled_calls_that_got_no_token_has_failed(tmp_path):
     hung = {"error": "cancelled", "ttft_s": None, "total_s": 60}
-    report = report_of(tmp_path, lambda days: hung if days > 4.8 else {})
-    assert "the last 28 calls to tiny have failed" in own(report, "degrading")["traffic_errors"].explanation
+    assessment = assessed(tmp_path, lambda days: hung if days > 4.8 else {})
+    assert (
+        "the last 28 calls to tiny have failed" in own(assessment, "degrading")["traffic_errors"].explanation
+    )
 
 
 def test_a_tool_call_that_cannot_be_parsed_is_no_failure_of_the_server(tmp_path):
-    assert not report_of(tmp_path, lambda days: {"error": "bad_tool_call"} if days > 4 else {}).problems
+    assert not assessed(tmp_path, lambda days: {"error": "bad_tool_call"} if days > 4 else {}).problems
 
 
 @pytest.mark.parametrize("every_s", [10, 600])
@@ -134,4 +137,4 @@ def test_calls_that_are_not_streamed_are_judged_at_equal_tokens(tmp_path, every_
         model = "tiny:latest" if number < 500 else "tiny"
         run.add(agent(START + every_s * number, rng, cache="unreported", model=model, **figures))
     run.history()
-    assert own(build(run.path))["traffic_duration"].state == state
+    assert own(assess(run.path))["traffic_duration"].state == state

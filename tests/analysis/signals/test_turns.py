@@ -10,8 +10,8 @@ import pytest
 from soakd.analysis.signals import turns
 from soakd.analysis.stats.rise import lasting_rise
 from soakd.daemon.demo.owner import Conditions, SimulatedAgent, SimulatedServer, made_up_steps
+from soakd.daemon.runtime.monitor.analysis_child import assess
 from soakd.daemon.runtime.monitor.tripwire import Tripwire
-from soakd.exporters.report.contents import build
 from soakd.health.facts import hung_calls
 from soakd.health.tracker import IncidentTracker
 from soakd.storage.records import Decision, Event, HostSample, State, Traffic
@@ -307,7 +307,7 @@ def test_a_slower_server_is_one_incident_across_the_canary_and_the_turns(tmp_pat
     run.add(*(replace(row, tier="small") for row in scene.rows(scene.chats(48))))
     for ts in times(2, 10 * MINUTE):
         run.task(ts, call={"ttft_s": 1.5 if ts >= ONSET else 0.5})
-    (problem,) = build(run.write()).problems
+    (problem,) = assess(run.write()).problems
     assert problem.subject == "small" and "butler on tiny" in problem.explanation
 
 

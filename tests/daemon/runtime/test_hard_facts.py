@@ -133,13 +133,6 @@ def test_a_failing_analysis_is_no_all_clear(configured):
     assert {verdict.state for verdict in daemon.rows("latest_verdicts")} == {"unknown"}
 
 
-def test_a_page_that_cannot_be_written_is_an_event(configured):
-    (configured.folder / "soakd.db.html.new").mkdir()
-    daemon = configured.start(analysis=True)
-    assert "Cannot write the page" in daemon.run_until("events", kind="internal_error")[0].message
-    assert daemon.rows("verdicts")
-
-
 def test_a_database_that_cannot_be_written_is_an_incident_served_from_memory(configured):
     daemon = configured.start(analysis=True)
     daemon.run_until("verdicts")

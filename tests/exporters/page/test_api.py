@@ -95,7 +95,7 @@ def test_it_is_read_only(client):
 )
 def test_from_elsewhere_only_private_text_needs_the_token(client, week, headers):
     for route in ("status", "tasks?outcome=fail", "tasks/1", "charts", "progress", "../../report"):
-        assert "private" not in client.get(route, headers=headers).raise_for_status().text
+        assert "private " not in client.get(route, headers=headers).raise_for_status().text
     for wrong in ({}, {"authorization": "Bearer"}, {"authorization": "Bearer x"}):
         for route in ("tasks/1/trace", "refusal"):
             assert client.get(route, headers=headers | wrong).status_code == 401

@@ -13,6 +13,8 @@ from playwright.sync_api import expect
 
 from soakd.common.errors import SoakdError
 from soakd.daemon.cli import build_app
+from soakd.exporters.page.exchange import PageRequest
+from soakd.exporters.page.routes import respond
 from soakd.exporters.report import contents, formats
 from soakd.storage import queries
 from soakd.storage.connection import reading
@@ -266,15 +268,22 @@ def test_mistakes_get_one_message_and_change_nothing(run, soakd, arguments, mess
     assert run.path.read_bytes() == before
 
 
-def test_the_daemons_child_prints_verdicts_and_writes_the_page(run, tmp_path):
+def test_the_daemons_child_prints_verdicts(run):
     slowed(run)
-    page = tmp_path / "page.html"
-    command = [sys.executable, "-P", "-m", "soakd.daemon.runtime.monitor.analysis_child", run.write(), page]
+    command = [sys.executable, "-P", "-m", "soakd.daemon.runtime.monitor.analysis_child", run.write()]
     printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     verdicts = [Verdict(**verdict) for verdict in printed["verdicts"]]
     assert verdicts[0].state == "degrading"
     assert len({verdict.ts for verdict in verdicts}) == 1
-    assert "small is degrading" in page.read_text()
+    assert [problem["subject"] for problem in printed["problems"]] == ["small"]
+
+
+def test_the_page_draws_the_report_when_it_is_asked_for(run):
+    slowed(run)
+    request = PageRequest(
+        path="/report", query="", takes_gzip=False, may_read_text=False, running=False, unsaved={}
+    )
+    assert b"small is degrading" in respond(run.write(), request).body
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this score")
@@ -283,7 +292,7 @@ def test_the_daemons_child_is_the_first_to_be_killed_for_memory(tmp_path):
         "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/oom_score_adj').read()));"
         "runpy.run_module('soakd.daemon.runtime.monitor.analysis_child', run_name='__main__')"
     )
-    command = [sys.executable, "-P", "-c", script, tmp_path / "none.db", tmp_path / "page.html"]
+    command = [sys.executable, "-P", "-c", script, tmp_path / "none.db"]
     assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "1000"
 
 
