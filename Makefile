@@ -12,7 +12,7 @@ TESTING := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 UV_PIP := .venv-oldest/bin/uv pip
 IN_OLDEST := --python .venv-oldest/bin/python --only-binary :all: --quiet
 
-.PHONY: run install test pytest lint test-oldest test-servers test-guest dashboards pictures bench bench-calibration bench-sharing \
+.PHONY: run install test pytest lint test-oldest test-servers test-guest manual dashboards pictures bench bench-calibration bench-sharing \
 	bench-turns bench-own_calls bench-causes bench-openclaw_notes
 
 # ARGS goes to the command, as in `make run ARGS="--for 10d"` or `make test ARGS="-k drift"`.
@@ -48,6 +48,9 @@ test-servers: .venv/has-tools .servers/ollama/bin .servers/llama.cpp/bin .server
 # Needs root on Debian, qemu-system-x86 and mmdebstrap.
 test-guest: .venv/has-tools
 	$(MODULE) tests.guest.run $(ARGS)
+
+manual: .venv/has-tools
+	$(BIN)/pytest --quiet tests/test_docs.py --refresh-snapshots
 
 dashboards: .venv/has-tools
 	$(MODULE) soakd.grafana.generator

@@ -1,7 +1,6 @@
 """What the daemon and `soakd status` know of the signals, since they do not load the analysis.
 
-Generated from `analysis/signals/catalogue.py`, by
-`pytest tests/analysis/signals/test_catalogue.py --refresh-snapshots`.
+Generated from `analysis/signals/catalogue.py`, by `make manual`.
 """
 
 AWAITED_FIRST = (

@@ -21,7 +21,7 @@ from soakd.storage.history import Attempts, History
 NEIGHBOUR = Signal(
     name="neighbour",
     subject="tier",
-    degrading_when="another program keeps [taking the server's CPU](investigations.md#where-the-time-went)",
+    degrading_when="another program keeps taking the server's CPU",
     noun="the wait for a CPU",
     unit=say.seconds,
     advice=remedies.FIND_THE_LOAD,

@@ -86,7 +86,7 @@ _EXAMPLE_GATEWAY = {"listen": "127.0.0.1:9731", "url": "http://127.0.0.1:11434"}
 
 _NOTES = """\
 # Retrieval decay on {agent}'s own notes, which soakd only reads. A built-in index stands in for the
-# agent's search: see docs/notes.md. If only you may read the notes, install the service with --user.
+# agent's search: see docs/memory.md. If only you may read the notes, install the service with --user.
 """
 
 _EXAMPLES = """\

@@ -1,4 +1,4 @@
-"""Every metric that soakd exports. The names and labels are public; docs/metric-names.md lists them."""
+"""Every metric that soakd exports. The names and labels are public; `make manual` lists them."""
 
 import math
 

@@ -18,7 +18,7 @@ from soakd.storage.records import Event, NoteSample, Recall
 from tests.support.agents import FakeRound, build
 from tests.support.notes import write_note, write_notes
 
-MANUAL = Path(__file__).parents[2] / "docs/notes.md"
+MANUAL = Path(__file__).parents[2] / "docs/memory.md"
 
 
 def recipe():

@@ -1,11 +1,9 @@
 """From a declared chart to its points, for the page and the report alike."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from soakd.analysis.judging.chart import Chart
+from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.common.units import DAY, GIB, HOUR
 from soakd.exporters import charting
 from soakd.exporters.charting import Plotter
@@ -33,12 +31,8 @@ def values(line):
     return {value for _, value in line.points}
 
 
-def test_every_signal_in_the_manual_has_a_chart():
-    page = (Path(__file__).parents[2] / "docs/verdicts.md").read_text()
-    cells = re.findall(r"^\| (`.*?) \|", page[page.index("| `signal` |") :].split("\n\n")[0], re.MULTILINE)
-    names = {name for cell in cells[1:] for name in re.findall(r"`(\w+)`", cell)}
-    assert len(names) > 30
-    assert [name for name in names if not charting.charts_by_signal().get(name)] == []
+def test_every_signal_has_a_chart():
+    assert [name for name in SIGNALS if not charting.charts_by_signal().get(name)] == []
 
 
 def test_every_declared_figure_can_be_read(run):

@@ -91,15 +91,3 @@ def test_the_parts_of_the_stack_point_at_each_other():
         f"./dashboards:{provider['options']['path']}:ro"
         in read("compose.yaml")["services"]["grafana"]["volumes"]
     )
-
-
-def test_the_manual_lists_every_alert_and_metric():
-    docs = Path(__file__).parents[2] / "docs"
-    rules = read("prometheus/alerts.yml")["groups"][0]["rules"]
-    alerts = list(dict.fromkeys(rule["alert"] for rule in rules))  # an alert may have several rules
-    assert re.findall(r"\| `(Soakd\w+)` \|", (docs / "metrics.md").read_text()) == alerts
-    assert re.findall(r"^\| `.*", (docs / "metric-names.md").read_text(), re.MULTILINE) == [
-        f"| `{family.name.removeprefix('soakd_')}{'_total' * (family.kind == 'counter')}` | {family.kind} "
-        f"| {', '.join(family.labels)} | {family.help} |"
-        for family in catalog.FAMILIES
-    ]

@@ -13,7 +13,7 @@ from tests.support.daemon import DaemonProcess
 from tests.support.prometheus import PANELS, View, panel_named, prometheus, victoria_metrics, wait_for
 from tests.support.scripted import ScriptedServer
 
-MANUAL = (Path(__file__).parents[2] / "docs/details/prometheus.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/dashboards.md").read_text()
 FIRST_TOKEN_S = {"attic": 0.02, "desk": 0.4}  # both call their tier "local"
 NEED_MORE_THAN_A_CANARY = {
     "Right answers: from the store, and with the fact handed over",

@@ -1,4 +1,4 @@
-"""Drift in a measured level, such as latency or decode speed. See docs/details/drift-method.md."""
+"""Drift in a measured level, such as latency or decode speed. See docs/method.md."""
 
 from dataclasses import replace
 

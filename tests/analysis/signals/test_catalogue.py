@@ -1,4 +1,4 @@
-"""Signals are declared in full, what is generated from them is fresh, and no series is passed over."""
+"""Signals are declared in full, and no series is passed over."""
 
 import importlib
 import pkgutil
@@ -18,22 +18,12 @@ from soakd.storage import schema
 from soakd.storage.records import FolderSample, NoteSample, ProcessSample, Recall, Traffic
 from soakd.storage.restarts import HOLDINGS
 from tests.support.runs import GIB, Run, times
-from tests.support.signal_tables import GENERATED, ROOT
 
 NO_MEASUREMENTS = {"runners", "events", "decisions", "texts", "passages", "restarts"} | {
     "verdicts",
     "incidents",
     "investigations",
 }
-
-
-@pytest.mark.parametrize("name", GENERATED)
-def test_what_is_generated_is_fresh(request, name):
-    file = ROOT / name
-    fresh = GENERATED[name](file.read_text("utf-8"))
-    if request.config.getoption("refresh_snapshots"):
-        file.write_text(fresh, "utf-8")
-    assert file.read_text("utf-8") == fresh, f"{name} is stale. Run this test with --refresh-snapshots."
 
 
 def test_every_declared_signal_is_in_the_catalogue():

@@ -14,7 +14,7 @@ from soakd.daemon.config.model import Config, HostConfig, ScheduleConfig, WatchC
 from soakd.daemon.config.tier import TierConfig
 from soakd.daemon.workloads.task_files.prompt import Prompt
 
-MANUAL = Path(__file__).parents[3] / "docs/config.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/config.md"
 TIER = '[tiers.local]\napi = "ollama"\nmodel = "tiny"\n'
 SCHEDULE = '[schedules.c]\nworkload = "canary"\ntiers = ["local"]\n'
 GOOD = f'max_busy = 0.1\n{TIER}url = "box:9000"\n{SCHEDULE}every = "2m"\n'
@@ -176,13 +176,9 @@ def test_where_the_config_is_looked_for(tmp_path, monkeypatch):
     assert find_config(Path("given.toml")) == tmp_path / "given.toml"
 
 
-def test_the_manual_names_every_key():
-    keys = {key for shape in [*_KEYS.values(), Prompt] for key in shape.model_fields}
-    manual = MANUAL.read_text() + MANUAL.with_name("task-files.md").read_text()
-    assert keys - set(re.findall(r"`\[?(\w+)", manual)) <= {
-        "assertions",
-        "options",
-    }  # the first is made from `assert`
+def test_the_manual_names_every_key_of_a_task():
+    named = set(re.findall(r"`(\w+)", MANUAL.with_name("task-files.md").read_text()))
+    assert Prompt.model_fields.keys() - named == {"assertions"}  # it is made from `assert`
 
 
 def test_the_manuals_examples_are_valid(load):

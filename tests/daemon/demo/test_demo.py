@@ -12,7 +12,6 @@ from soakd.common.units import DAY, HOUR
 from soakd.daemon.cli import build_app
 from soakd.daemon.demo.story import Story
 from soakd.storage import schema
-from soakd.storage.event_kinds import EventKind
 from soakd.storage.writer import Writer
 from tests.support.demo_month import demo_month
 from tests.support.programs import require
@@ -105,19 +104,6 @@ def check_documented_queries(database):
         rows = shell(database, query)
         assert rows, query
         assert all(any(row[column] is not None for row in rows) for column in rows[0]), query
-    for view, columns in re.findall(r"^\| `(\w+_(?:curve|economics))` \|(.*)", SQL_PAGE, re.MULTILINE):
-        actual = {row["name"] for row in shell(database, f"PRAGMA table_info({view})")}
-        assert set(re.findall(r"`(\w+)`", columns)) | {"time", "ts", "n", "vs_baseline"} >= actual
-        assert set(re.findall(r"`(\w+)`", columns)) <= actual
-
-
-def test_the_sql_page_names_every_table_view_column_and_kind_of_event():
-    views = [path.stem for path in (Path(schema.__file__).parent / "views").glob("*.sql")]
-    assert [name for name in (*schema.metadata.tables, *views) if f"\n| `{name}` |" not in SQL_PAGE] == []
-    listed = dict(re.findall(r"^- \*\*(\w+)\*\*: (.*(?:\n  .*)*)", SQL_PAGE, re.MULTILINE))
-    for name, table in schema.metadata.tables.items():
-        assert set(re.findall(r"`(\w+)`", listed[name])) == set(table.columns.keys()), name
-    assert [str(kind) for kind in EventKind if f"`{kind}`" not in SQL_PAGE.partition("## Events")[2]] == []
 
 
 def test_with_no_config_a_short_demo_replaces_the_last_and_says_it_is_simulated(

@@ -1,4 +1,4 @@
-"""What each arm of the compaction study sends. With -s, prints the table in docs/results/studies.md."""
+"""What each arm of the compaction study sends. With -s, prints the counts."""
 
 from itertools import pairwise
 

@@ -249,5 +249,5 @@ async def test_the_recipe_for_the_reference_server(tmp_path):
 
 
 def test_the_recipe_for_mem0_is_the_example_file(tmp_path):
-    assert (DOCS / "examples/mem0_store.py").read_text() in (DOCS / "memory.md").read_text()
-    assert build("recall", tmp_path, **recipe("mem0")).options.file.name == "mem0_store.py"
+    file = build("recall", tmp_path, **recipe("mem0")).options.file
+    assert "\nclass Store:" in (DOCS / "examples" / file.name).read_text()

@@ -1,4 +1,4 @@
-"""What each tool option saves the reference agent. With -s, prints the table in docs/results/workloads.md."""
+"""What each tool option saves the reference agent. With -s, prints the counts."""
 
 import tomllib
 from statistics import mean
