@@ -80,7 +80,7 @@ def turns_counted(
     """For a range whose rows were thinned: it counts every turn, but takes whole hours at its ends."""
     query = f"""SELECT client, {of.MODEL}, sum(turns) FROM (
             SELECT client, model, turns FROM wait_hours
-            WHERE cause IS NULL AND ts + 1 >= :since AND ts + 1 < :until
+            WHERE cause IS NULL AND ts >= :since - 1 AND ts < :until - 1
             UNION ALL SELECT client, model, 1 FROM traffic
             WHERE rowid > {of.SUMMED_ROWID} AND step = 1 AND +ts >= :since AND +ts < :until
         ) GROUP BY 1, 2"""

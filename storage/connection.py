@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from soakd.common.errors import DatabaseDamagedError, SoakdError
 from soakd.storage import older_formats, schema
@@ -20,6 +21,7 @@ _ROLLBACK_MODE = b"\x01\x01"
 _CACHED_QUERIES = 50
 WAL_LIMIT_BYTES = 8 * 2**20
 _CHECKED_UP_TO_BYTES = 32 * 2**20
+_kept_readers: dict[Path, sa.Engine] = {}
 
 
 def connect_as_stored(path: Path) -> sqlite3.Connection:
@@ -112,8 +114,12 @@ def damaged(path: Path, cause: object) -> DatabaseDamagedError:
     )
 
 
-def _engine(connect: Callable[[], sqlite3.Connection], pool: type[sa.Pool], begin: str) -> sa.Engine:
-    engine = sa.create_engine("sqlite://", creator=connect, poolclass=pool, query_cache_size=_CACHED_QUERIES)
+def _engine(
+    connect: Callable[[], sqlite3.Connection], pool: type[sa.Pool], begin: str, **sizes: int
+) -> sa.Engine:
+    engine = sa.create_engine(
+        "sqlite://", creator=connect, poolclass=pool, query_cache_size=_CACHED_QUERIES, **sizes
+    )
     # The driver's own transactions would leave out DDL and reads.
     sa.event.listen(engine, "begin", lambda opened: opened.exec_driver_sql(begin))
     return engine
@@ -136,15 +142,44 @@ def _reading_engine(path: Path, with_text: bool) -> sa.Engine:
 
 
 @contextmanager
+def keeping_a_reader(path: Path) -> Iterator[None]:
+    """For the writer's process, where the format cannot change. Opening costs more than most reads do."""
+
+    def connect() -> sqlite3.Connection:
+        connection = connect_read_only(path, with_text=False)
+        connection.execute("PRAGMA cache_size = -512")
+        return connection
+
+    engine = _kept_readers[path] = _engine(connect, sa.QueuePool, "BEGIN", pool_size=1, max_overflow=-1)
+
+    @sa.event.listens_for(engine, "after_cursor_execute")
+    def note(connection: sa.Connection, cursor: sqlite3.Cursor, *_: object) -> None:
+        connection.info.setdefault("cursors", []).append(cursor)
+
+    @sa.event.listens_for(engine, "checkin")
+    def close_cursors(_: object, entry: ConnectionPoolEntry) -> None:
+        """One that was not read to its end would keep the next reader in the past."""
+        for cursor in entry.info.pop("cursors", ()):
+            cursor.close()
+
+    try:
+        yield
+    finally:
+        del _kept_readers[path]
+        engine.dispose()
+
+
+@contextmanager
 def reading(path: Path, *, with_text: bool = False) -> Iterator[sa.Connection]:
     """One consistent snapshot. Keep it short: it holds back the writer's checkpoints.
 
     Only `with_text` does it have the traces of tasks and the text of notes.
     """
-    if stored_revision(path) is None:
+    kept = None if with_text else _kept_readers.get(path)
+    if not kept and stored_revision(path) is None:
         raise SoakdError(f"There is no database at {path} yet. `soakd run` starts one.")
     try:
-        with _reading_engine(path.absolute(), with_text).connect() as connection:
+        with (kept or _reading_engine(path.absolute(), with_text)).connect() as connection:
             yield connection
     except sa.exc.DatabaseError as error:
         raise _unreadable(path, error.orig) from error

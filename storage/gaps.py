@@ -4,15 +4,15 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from soakd.common.units import DAY, HOUR, MINUTE
 from soakd.storage import queries, speed
-from soakd.storage.records import GRADED, FolderSample, HostSample, Json, ProcessSample
-from soakd.storage.schema import TABLES
+from soakd.storage.records import GRADED, HostSample, Json
+from soakd.storage.schema import IS_OF_A_LANE
 from soakd.storage.scope import Scope
 
 RUN_KEY, PAUSE_KEY = "run", "pause"
@@ -31,13 +31,14 @@ _RECENT_TASKS, _LATEST_TASKS = 20, 200  # of a lane, and of a tier
 _SAYS_NOTHING = ("interrupted", "overlap", "suspended", "gave_way")
 _SCAN_PACE = 11  # a folder is left alone for ten times as long as its scan took
 
+_OF_A_FOLDER, _OF_A_TREE = ("folder_samples", "files, scan_s"), ("process_samples", "processes, anon_bytes")
 _IS_GRADED = f"t.outcome IN {GRADED}"
 _HAS_GENERATED = "error IS NULL AND (output_tokens > 0 OR ttft_s IS NOT NULL OR finish_reason IS NOT NULL)"
 _IS_CACHE_HIT = (
     "EXISTS (SELECT 1 FROM workload_traits w WHERE (w.workload, w.cache_hit_arm) = (t.workload, t.arm))"
 )
 _OF_LANE = f"""FROM tasks t LEFT JOIN calls c ON c.task_id = t.id AND {speed.IS_FIRST_CALL}
-    WHERE t.schedule = ? AND t.tier = ? AND t.study IS NULL AND t.investigation IS NULL"""
+    WHERE t.schedule = ? AND t.tier = ? AND {IS_OF_A_LANE}"""
 _WHY_NOT = f"""CASE WHEN t.outcome = 'skipped' THEN t.reason WHEN t.outcome = 'error' THEN 'errors'
     WHEN c.contended THEN 'contended' WHEN c.cold THEN 'cold' WHEN NOT {speed.TIMED} THEN 'errors' END"""
 
@@ -68,6 +69,7 @@ class GapFinder:
     scope: Scope
     now: float
     running: bool | None = None  # if unknown, as the database has it
+    _states: dict[str, Json] = field(default_factory=dict, init=False)
 
     def measurements(self) -> list[Gap]:
         lanes = list(self._lanes())
@@ -91,7 +93,9 @@ class GapFinder:
         return []
 
     def _state(self, key: str) -> Json:
-        return queries.state(self.connection, key)
+        if key not in self._states:
+            self._states[key] = queries.state(self.connection, key)
+        return self._states[key]
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         return list(self.connection.exec_driver_sql(query, values))
@@ -147,9 +151,9 @@ class GapFinder:
         counts = (
             f"{_IS_GRADED} AND c.contended IS NOT TRUE AND NOT {_IS_CACHE_HIT}" if must_time else _IS_GRADED
         )
-        newest = f"ORDER BY t.id DESC LIMIT {_RECENT_TASKS}"
+        newest = "ORDER BY t.id DESC LIMIT ?"
         ends = f"SELECT t.id, t.ts + coalesce(t.duration_s, 0), t.duration_s {_OF_LANE} AND {counts} {newest}"
-        measured = self._rows(ends, lane.schedule, lane.tier)
+        measured = self._rows(ends, lane.schedule, lane.tier, 1 if lane.interval_s else _RECENT_TASKS)
         last_id, last_ts, took_s = measured[0] if measured else (0, None, None)
         if lane.is_escalation and not measured:
             return None
@@ -163,7 +167,7 @@ class GapFinder:
         if silence_s is not None and silence_s <= max(_MISSED_ROUNDS * pace_s, _EXPLAINED_S):
             return None
         since = f"SELECT t.id, {_WHY_NOT} {_OF_LANE} AND t.id > ? {newest}"
-        tried = [row for row in self._rows(since, lane.schedule, lane.tier, last_id) if row[1]]
+        tried = [row for row in self._rows(since, lane.schedule, lane.tier, last_id, _RECENT_TASKS) if row[1]]
         gave_way_s = self.now - self._state(f"{GAVE_WAY_PREFIX}{lane.tier}").get("ts", 0)
         is_catching_up = gave_way_s < max(_UNEXPLAINED_S, pace_s)
         waiting = "giving_way" if is_catching_up else waits.get("reason")
@@ -226,29 +230,27 @@ class GapFinder:
             for place, (ended, finished) in enumerate(calls)
         )
 
-    def _newest(self, kind: type[Any], name: str) -> Any:
-        table = TABLES[kind]
-        query = sa.select(table).where(table.c.name == name).order_by(sa.text("rowid DESC")).limit(1)
-        return next((kind(**row) for row in self.connection.execute(query).mappings()), None)
+    def _newest(self, table: str, columns: str, name: str) -> Any:
+        query = f"SELECT ts, {columns} FROM {table} WHERE name = ? ORDER BY rowid DESC LIMIT 1"
+        return next(iter(self._rows(query, name)), None)
 
     def _of_samplers(self) -> Iterator[Gap]:
-        hosts = queries.newest(self.connection, HostSample, 2)
+        hosts = self._rows("SELECT ts, mem_available_bytes FROM host_samples ORDER BY rowid DESC LIMIT 2")
         spacing_s = hosts[0].ts - hosts[1].ts if len(hosts) == 2 else 0
         every_s = self._state(RUN_KEY).get("sampling_s") or max(spacing_s, _USUAL_SAMPLING_S)
         for host in hosts[:1]:
             yield from self._of_sample(
                 "host", host.ts, every_s, "unreadable" * (host.mem_available_bytes is None)
             )
-        recent: dict[str, Json] = {
-            sample.name: {} for sample in queries.newest(self.connection, ProcessSample, 50)
-        }
+        names = self._rows("SELECT name FROM process_samples ORDER BY rowid DESC LIMIT 50")
+        recent: dict[str, Json] = {name: {} for (name,) in names}
         for name, watch in (recent | self.scope.watches).items():
             # A store's process runs only while its schedule needs it.
             if not self.scope.has(name) or (name in self.scope.schedules and not watch):
                 continue
-            if not (sample := self._newest(FolderSample if watch.get("folder") else ProcessSample, name)):
+            if not (sample := self._newest(*(_OF_A_FOLDER if watch.get("folder") else _OF_A_TREE), name)):
                 yield Gap(subject=name, reason="stopped" if self._is_stopped() else "not_yet")
-            elif isinstance(sample, FolderSample):
+            elif watch.get("folder"):
                 pace_s = max(every_s, _SCAN_PACE * (sample.scan_s or 0))
                 yield from self._of_sample(name, sample.ts, pace_s, "unreadable" * (sample.files is None))
             else:

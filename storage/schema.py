@@ -49,11 +49,14 @@ def _table(name: str, record: type, *, key: str | None = None, indexed: tuple[st
 
 
 tasks = _table("tasks", records.Task, key="id", indexed=("ts",))
+# Only a query in these words gets the index. It would slow the views, which read every task.
+IS_OF_A_LANE = "coalesce(study, investigation) IS NULL"
+sa.Index("tasks_by_lane", *tasks.c["schedule", "tier"], sqlite_where=sa.text(IS_OF_A_LANE))
 calls = _table("calls", records.Call, indexed=("task_id",))
 traffic = _table("traffic", records.Traffic, indexed=("ts",))
-traffic_hours = _table("traffic_hours", records.TrafficHour)
+traffic_hours = _table("traffic_hours", records.TrafficHour, indexed=("ts",))
 wait_hours = _table("wait_hours", records.WaitHour, indexed=("ts",))
-recalls = _table("recalls", records.Recall, indexed=("task_id",))
+recalls = _table("recalls", records.Recall, indexed=("task_id", "schedule"))
 note_samples = _table("note_samples", records.NoteSample)
 conversation_turns = _table("conversation_turns", records.ConversationTurn, key="task_id")
 host_samples = _table("host_samples", records.HostSample)
@@ -62,7 +65,7 @@ process_samples = _table("process_samples", records.ProcessSample)
 runners = _table("runners", records.Runner, key="id")
 runner_samples = _table("runner_samples", records.RunnerSample)
 folder_samples = _table("folder_samples", records.FolderSample)
-events = _table("events", records.Event)
+events = _table("events", records.Event, indexed=("kind",))
 decisions = _table("decisions", records.Decision)
 verdicts = _table("verdicts", records.Verdict, indexed=("ts",))
 workload_traits = _table("workload_traits", records.WorkloadTraits, key="workload")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from soakd.storage import queries, schema
+from soakd.storage import queries
 from soakd.storage.event_kinds import NEW_SERIES, EventKind
 from soakd.storage.records import Json
 
@@ -47,19 +47,19 @@ class Scope:
 
 
 def read_scope(connection: sa.Connection) -> Scope:
-    decisions, events = schema.decisions.c, schema.events.c
-    starts = sa.union_all(
-        sa.select(decisions.subject, decisions.ts).where(decisions.rebaseline),
-        sa.select(events.subject, events.ts).where(events.kind.in_(NEW_SERIES)),
-    ).order_by("ts")
-    regraded = (
-        sa.select(events.subject, events.ts).where(events.kind == EventKind.GRADER_CHANGED).order_by("ts")
-    )
+    marks = ", ".join("?" * len(NEW_SERIES))
+    starts = f"""SELECT subject, ts FROM decisions WHERE rebaseline
+        UNION ALL SELECT subject, ts FROM events WHERE kind IN ({marks}) ORDER BY ts"""
+    regraded = "SELECT subject, ts FROM events WHERE kind = ? ORDER BY ts"
+
+    def latest(query: str, *kinds: str) -> dict[str, float]:
+        return {row.subject: row.ts for row in connection.exec_driver_sql(query, kinds)}
+
     return Scope(
-        regraded={row.subject: row.ts for row in connection.execute(regraded)},
+        regraded=latest(regraded, EventKind.GRADER_CHANGED),
         tiers=queries.states(connection, "tier/"),
         schedules=queries.states(connection, "schedule/"),
         watches=queries.states(connection, WATCH_PREFIX),
         gateways=queries.states(connection, GATEWAY_PREFIX),
-        rebaselined={row.subject: row.ts for row in connection.execute(starts)},
+        rebaselined=latest(starts, *NEW_SERIES),
     )

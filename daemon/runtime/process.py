@@ -17,6 +17,7 @@ from soakd.daemon.support.concurrency import exit_despite_hung_threads, task_gro
 from soakd.daemon.support.memory_use import share_one_heap
 from soakd.daemon.support.systemd import notify
 from soakd.exporters.metrics import LiveMetrics
+from soakd.storage.connection import keeping_a_reader
 from soakd.storage.writer import Writer
 
 _LONG_COUNT_S = 2
@@ -33,7 +34,10 @@ class Daemon:
         share_one_heap()
         status = 1
         try:
-            with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            with (
+                anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
+                keeping_a_reader(self._writer.path),
+            ):
                 async with task_group() as group:
                     group.start_soon(self._handle_signals, signals, group.cancel_scope)
                     if scheduled:
