@@ -228,8 +228,14 @@ def half_life(ages_s: Floats, found: Floats, groups: Indices) -> HalfLife | None
         asked, retrieved = np.bincount(cells), np.bincount(cells, hits)
         kept = 2 ** (-(np.bincount(cells, ages) / asked) / half_lives[:, None])
         # The floor keeps one lucky find of an old fact from outweighing all the rest.
-        chance = np.maximum(kept[:, None, :] * ceilings[None, :, None], 0.002)
-        evidence += (np.log(chance) @ retrieved + np.log1p(-chance) @ (asked - retrieved)).max(axis=1)
+        likelihood = np.zeros((len(half_lives), len(ceilings)))
+        for shares, found_here, missed in zip(kept.T, retrieved, asked - retrieved, strict=True):
+            chance = np.maximum(shares[:, None] * ceilings, 0.002)
+            if found_here:
+                likelihood += found_here * np.log(chance)
+            if missed:
+                likelihood += missed * np.log(1 - chance)
+        evidence += likelihood.max(axis=1)
     best = int(evidence.argmax())
     if evidence[best] - evidence[-1] < _DECAY_EVIDENCE:
         return None

@@ -1,8 +1,9 @@
 """Rows held as compact NumPy columns, so that months of them fit beside a model in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from typing import Any, ClassVar, Self
+from itertools import islice
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import sqlalchemy as sa
@@ -19,6 +20,8 @@ _CHUNK_ROWS = 2000
 class Column:
     """Declared on a `ColumnTable`. Its SQL is its own name, unless given."""
 
+    read_as: ClassVar[type]
+
     def __init__(self, sql: str = "") -> None:
         self.sql = sql
 
@@ -26,17 +29,14 @@ class Column:
         self.name = name
         self.sql = self.sql or name
 
-    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
-        raise NotImplementedError
+    def pack(self, values: NDArray[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        return values.copy()
 
 
 class Number(Column):
     """Seven digits, which no measurement exceeds. NULL is NaN."""
 
-    stored_as: ClassVar[type[np.floating[Any]]] = np.float32
-
-    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
-        return np.array(values, dtype=self.stored_as)
+    read_as: ClassVar[type] = np.float32
 
     def __get__(self, table: "ColumnTable", owner: type) -> Floats:
         return table.column(self.name)
@@ -45,14 +45,13 @@ class Number(Column):
 class Exact(Number):
     """A time or an id."""
 
-    stored_as = np.float64
+    read_as = np.float64
 
 
 class Flag(Column):
     """NULL is false."""
 
-    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
-        return np.array(values, dtype=np.bool_)
+    read_as = np.bool_
 
     def __get__(self, table: "ColumnTable", owner: type) -> Flags:
         return table.packed(self.name)
@@ -61,10 +60,14 @@ class Flag(Column):
 class Label(Column):
     """NULL is the empty string."""
 
-    def pack(self, values: Sequence[Any], codes: dict[Any, int]) -> NDArray[Any]:
-        for value in dict.fromkeys(values):
-            codes.setdefault(value, len(codes))
-        return np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+    read_as = object
+
+    def pack(self, values: NDArray[Any], codes: dict[Any, int]) -> NDArray[Any]:
+        listed = values.tolist()
+        distinct = [codes.setdefault(value, len(codes)) for value in dict.fromkeys(listed)]
+        if len(distinct) == 1:
+            return np.full(len(listed), distinct[0], np.int32)
+        return np.fromiter(map(codes.__getitem__, listed), np.int32, len(listed))
 
     def __get__(self, table: "ColumnTable", owner: type) -> Labels:
         return table.labels[self.name].take(table.packed(self.name))
@@ -95,13 +98,15 @@ class ColumnTable:
     def read(cls, connection: sa.Connection, since: float, condition: str = "TRUE") -> Self:
         declared = cls.declared()
         codes: dict[str, dict[Any, int]] = {name: {} for name in declared}
-        chunks = {name: [column.pack((), {})] for name, column in declared.items()}
+        row = np.dtype([(name, column.read_as) for name, column in declared.items()])
+        chunks = {name: [column.pack(np.empty(0, row)[name], {})] for name, column in declared.items()}
         selected = ", ".join(column.sql for column in declared.values())
         query = f"SELECT {selected} FROM {cls.source} WHERE {declared['ts'].sql} >= ? AND ({condition})"
         with closing(connection.exec_driver_sql(query, (since,))) as result:
-            while rows := result.cursor.fetchmany(_CHUNK_ROWS):  # plain tuples: a third faster than rows
-                for (name, column), values in zip(declared.items(), zip(*rows, strict=True), strict=True):
-                    chunks[name].append(column.pack(values, codes[name]))
+            # Straight from the driver's tuples, which takes half the time of rows.
+            while len(rows := np.fromiter(islice(cast(Any, result.cursor), _CHUNK_ROWS), row)):
+                for name, column in declared.items():
+                    chunks[name].append(column.pack(rows[name], codes[name]))
         columns = {name: np.concatenate(chunks.pop(name)) for name in declared}
         labels = {name: np.array([_text(label) for label in codes[name]], dtype=object) for name in declared}
         return cls(columns, labels, np.argsort(columns["ts"], kind="stable"))
@@ -114,7 +119,7 @@ class ColumnTable:
 
     def packed(self, name: str) -> NDArray[Any]:
         """A column as it is stored: for a label, a small number that stands for it."""
-        column: NDArray[Any] = self._columns[name][self._rows]
+        column: NDArray[Any] = self._columns[name].take(self._rows)
         return column
 
     def column(self, name: str) -> Floats:
@@ -122,7 +127,9 @@ class ColumnTable:
 
     def has(self, name: str, *labels: str) -> Flags:
         """Where a label is one of those given."""
-        wanted = np.array([label in labels for label in self.labels[name]], dtype=np.bool_)
+        wanted = np.zeros(len(self.labels[name]), dtype=np.bool_)
+        for label in labels:
+            wanted |= self.labels[name] == label
         return wanted.take(self.packed(name))
 
     def between(self, start: float, end: float = np.inf) -> Self:

@@ -30,8 +30,8 @@ def table(kind, elapsed=(), **values):
                 np.array(["it" * (name == "name")], object),
             )
         elif name != "ts":
-            value = values.get(name, column.pack([None], {})[0])
-            columns[name] = np.broadcast_to(value, len(elapsed)).astype(column.pack((), {}).dtype)
+            value = np.array(values.get(name), column.read_as)
+            columns[name] = np.broadcast_to(value, len(elapsed)).copy()
     return kind(columns, labels, np.arange(len(elapsed)))
 
 

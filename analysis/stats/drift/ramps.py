@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soakd.analysis.stats.drift.robust import prefix_sums
 from soakd.analysis.stats.drift.verdict import Shape
 from soakd.storage.columns import Floats, Indices
 
@@ -47,7 +46,8 @@ class RampFitter:
         centred = levels - self._mean
         self._flat_misfit = float(weights @ centred**2)
         self._times = t = (times - times[-1]) / (times[-1] - times[0])
-        self._sums = np.array([prefix_sums(weights * x) for x in (t**0, t, t**2, centred, t * centred)])
+        self._sums = np.zeros((5, len(t) + 1))
+        np.cumsum(weights * np.array([t**0, t, t**2, centred, t * centred]), axis=1, out=self._sums[:, 1:])
 
     def steps(self, ends: Indices) -> Ramps:
         return self._fit("step", ends - 1, ends)
@@ -66,8 +66,9 @@ class RampFitter:
         # Progress runs from 0 at the start to 1 at the end; these are its weighted sums.
         origin = self._times[starts]
         length = np.maximum(self._times[ends] - origin, 1e-12)
-        w, wt, wtt, wy, wty = self._sums[:, ends] - self._sums[:, starts + 1]
-        top_w, _, _, top_wy, _ = self._sums[:, -1:] - self._sums[:, ends]
+        at_ends = self._sums.take(ends, axis=1)
+        w, wt, wtt, wy, wty = at_ends - self._sums.take(starts + 1, axis=1)
+        top_w, top_wy = self._sums[::3, -1:] - at_ends[::3]
         progress = (wt - origin * w) / length + top_w
         squares = (wtt - 2 * origin * wt + origin**2 * w) / length**2 + top_w
         products = (wty - origin * wy) / length + top_wy

@@ -22,7 +22,7 @@ def quantile(values: Floats, share: float) -> float:
 def medians(groups: Indices, values: Floats) -> Floats:
     """Of each group, numbered from 0. An empty one gives NaN."""
     counts = np.bincount(groups)
-    ordered = values[np.lexsort((values, groups))]
+    ordered = values[_by_group_and_value(groups, values, len(counts))]
     first = np.cumsum(counts) - counts
     return np.where(
         counts > 0, (ordered[first + (counts - 1) // 2] + ordered[first + counts // 2]) / 2, np.nan
@@ -32,16 +32,20 @@ def medians(groups: Indices, values: Floats) -> Floats:
 def midmeans(groups: Indices, values: Floats, below: float = 0.25, above: float = 0.25) -> Floats:
     """The mean of each group, numbered from 0, less a share at each end. An empty group gives 0."""
     counts = np.bincount(groups)
-    by_value = np.argsort(values)
-    # NumPy has a linear-time stable sort for 16-bit integers.
-    keys = groups[by_value].astype(np.uint16 if len(counts) <= 2**16 else np.intp)
-    order = by_value[np.argsort(keys, kind="stable")]
+    order = _by_group_and_value(groups, values, len(counts))
     group = groups[order]
     rank = np.arange(len(values)) - (np.cumsum(counts) - counts)[group]
     first = ((counts + 1) * below).astype(np.intp)
     end = np.maximum(counts - ((counts + 1) * above).astype(np.intp), first + 1)
     middle = (rank >= first[group]) & (rank < end[group])
     return np.bincount(group, values[order] * middle) / (end - first)
+
+
+def _by_group_and_value(groups: Indices, values: Floats, group_count: int) -> Indices:
+    by_value = np.argsort(values)
+    # NumPy has a linear-time stable sort for 16-bit integers.
+    keys = groups[by_value].astype(np.uint16 if group_count <= 2**16 else np.intp)
+    return by_value[np.argsort(keys, kind="stable")]
 
 
 def means(groups: Indices, values: Floats) -> Floats:

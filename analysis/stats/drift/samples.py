@@ -66,13 +66,15 @@ def read_samples(
     if censored is not None:
         cut_short |= floats("censored", censored, len(at)) > 0
     codes = None if items is None else label_codes("items", items, len(at))
-    usable = np.flatnonzero((np.abs(at) < LATEST_TIME) & (cut_short | ~np.isnan(measured)))
-    return Samples(at, measured, cut_short, codes)[usable[np.argsort(at[usable], kind="stable")]]
+    samples = Samples(at, measured, cut_short, codes)
+    samples = samples[(np.abs(at) < LATEST_TIME) & (cut_short | ~np.isnan(measured))]
+    is_in_order = (samples.times[:-1] <= samples.times[1:]).all()
+    return samples if is_in_order else samples[np.argsort(samples.times, kind="stable")]
 
 
 def read_finite(times: Numbers, values: Numbers, *, items: Labels | None = None) -> Samples:
     samples = read_samples(times, values, items=items)
-    return samples[~samples.censored]
+    return samples[~samples.censored] if samples.censored.any() else samples
 
 
 def floats(name: str, numbers: Numbers, length: int | None = None) -> Floats:
@@ -99,6 +101,9 @@ def _as_floats(numbers: Numbers) -> Floats:
 
 def label_codes(name: str, labels: Labels, length: int) -> Indices:
     _check_length(name, len(labels), length)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iu" and labels.ndim == 1:
+        _, firsts, by_value = np.unique(labels, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[by_value]
     codes: dict[Hashable, int] = {}
     return np.array([codes.setdefault(label, len(codes)) for label in labels], dtype=np.intp)
 

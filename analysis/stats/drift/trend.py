@@ -216,11 +216,12 @@ def _best_cuts(levels: Floats, shortest: int, penalty: float) -> list[int]:
     lengths = grid[:, None] - grid[None, :]
     gains = (sums[grid][:, None] - sums[grid][None, :]) ** 2 / np.maximum(lengths, 1) - penalty
     gains[lengths < shortest] = -np.inf
-    best, previous = np.zeros(len(grid)), np.zeros(len(grid), dtype=np.intp)
-    for end in range(1, len(grid)):
-        totals = best[:end] + gains[end, :end]
-        previous[end] = totals.argmax()
-        best[end] = totals[previous[end]]
+    gains[0, 0] = 0
+    # Each round allows one more stretch, for all ends at once.
+    best = gains[:, 0]
+    while ((better := (gains + best).max(axis=1)) > best).any():
+        best = better
+    previous = (gains + best).argmax(axis=1)
     cuts, at = [], len(grid) - 1
     while at:
         cuts.append(int(grid[at]))

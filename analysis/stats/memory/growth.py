@@ -44,13 +44,11 @@ def floors(samples: Samples, parts: int) -> tuple[Floats, Floats]:
     samples = _evenly_spaced(samples, parts)
     edges = np.linspace(0, len(samples), min(parts, len(samples)) + 1).astype(np.intp)
     starts, ends = edges[:-1], edges[1:]
-    levels = [
-        quantile(samples.values[start:end], FLOOR_QUANTILE) for start, end in zip(starts, ends, strict=True)
-    ]
     # Where memory rises, a part's floor is the value this far into it.
-    return samples.times[starts + np.round(FLOOR_QUANTILE * (ends - starts - 1)).astype(np.intp)], np.array(
-        levels
-    )
+    ranks = np.round(FLOOR_QUANTILE * (ends - starts - 1)).astype(np.intp)
+    places = starts[:, None] + np.arange((ends - starts).max(initial=0))
+    rows = np.where(places < ends[:, None], samples.values.take(places, mode="clip"), np.inf)
+    return samples.times[starts + ranks], np.sort(rows, axis=1)[np.arange(len(ranks)), ranks]
 
 
 def _evenly_spaced(samples: Samples, parts: int) -> Samples:
