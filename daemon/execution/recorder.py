@@ -68,6 +68,10 @@ class Recorder:
     def outage(self) -> StorageOutage | None:
         return self._outage
 
+    @property
+    def is_counting_history(self) -> bool:
+        return bool(self._metrics.uncounted)
+
     def listen(self, listener: Callable[[Sequence[Record]], None]) -> None:
         """It gets records as they are added, whether or not they can be stored, and must be quick."""
         self._listeners.append(listener)

@@ -20,7 +20,7 @@ from soakd.exporters.metrics import LiveMetrics
 from soakd.storage.connection import keeping_a_reader
 from soakd.storage.writer import Writer
 
-_LONG_COUNT_S = 2
+MOST_ROWS_AT_START = 20_000  # to count for the metrics; more are left to a child
 
 
 class Daemon:
@@ -42,27 +42,14 @@ class Daemon:
                     group.start_soon(self._handle_signals, signals, group.cancel_scope)
                     if scheduled:
                         group.start_soon(self._gateways.keep_up, lambda: self._plan.config)
-                    await self._run_for(await self._count_history(), for_s, scheduled)
+                    metrics = await anyio.to_thread.run_sync(
+                        LiveMetrics, self._writer.path, MOST_ROWS_AT_START, abandon_on_cancel=True
+                    )
+                    await self._run_for(metrics, for_s, scheduled)
                     group.cancel_scope.cancel()
             status = 0
         finally:
             exit_despite_hung_threads(status)
-
-    async def _count_history(self) -> LiveMetrics:
-        """Quick from a snapshot. An upgrade that changes the metrics has to read every row, once."""
-        async with task_group() as group:
-            group.start_soon(self._report_long_count)
-            metrics = await anyio.to_thread.run_sync(LiveMetrics, self._writer.path, abandon_on_cancel=True)
-            group.cancel_scope.cancel()
-        return metrics
-
-    async def _report_long_count(self) -> None:
-        await anyio.sleep(_LONG_COUNT_S)
-        message = "Counting the history for /metrics. Tasks start when that is done."
-        self._display.say("counting", message)
-        while True:
-            notify("READY=1", "WATCHDOG=1", f"STATUS={message}")
-            await anyio.sleep(1)
 
     async def _run_for(self, metrics: LiveMetrics, for_s: float | None, scheduled: bool) -> None:
         runtime = self._runtime = Runtime(

@@ -29,6 +29,7 @@ from soakd.daemon.runtime.output.display import Display, RecordLog
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.runtime.plans import run_facts
 from soakd.daemon.runtime.plans.expected_cost import impact
+from soakd.daemon.runtime.recount import Recount
 from soakd.daemon.runtime.restarts.restarter import Restarter, RestartLog
 from soakd.daemon.runtime.schedules.fingerprints import keep_fingerprints
 from soakd.daemon.runtime.schedules.lane import Lane, build_lanes
@@ -102,6 +103,11 @@ class Runtime:
                 group.start_soon(self._gateways.run)
                 group.start_soon(self._monitor.run, self._analysis.request)
                 group.start_soon(self._analysis.run)
+                owners = self._admission.owners
+                recount = Recount(
+                    config.database, self._metrics, recorder, self._local, owners, self._display
+                )
+                group.start_soon(recount.run)
             engines = Engines(group, self._display.download, partial(recorder.event, EventKind.ENGINE_FAILED))
             while True:
                 with self.current.until_replaced():

@@ -1,7 +1,7 @@
 """What /metrics serves. A scrape never reads the database."""
 
 import dataclasses
-import hashlib
+import math
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -11,17 +11,18 @@ from pathlib import Path
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
+from soakd.common.errors import SoakdError
 from soakd.common.units import DAY, MINUTE
-from soakd.exporters.metrics import catalog, fold
+from soakd.exporters.metrics import catalog, fold, totals
 from soakd.exporters.metrics.agent import show_agents, show_suggestions
 from soakd.exporters.metrics.family import Family, Series, Values
 from soakd.exporters.metrics.registry import MetricRegistry
 from soakd.health.agent_figures import agents_between
 from soakd.health.state import HealthNow, present_time
 from soakd.health.waits.suggestions import suggestions
-from soakd.storage import queries, replay, speed
+from soakd.storage import queries, replay
 from soakd.storage.connection import Connection, reading
-from soakd.storage.records import HostSample, Json, Record, State, Task, Traffic, TrafficHour, WorkloadTraits
+from soakd.storage.records import HostSample, Json, Record, State, Task, Traffic, WorkloadTraits
 from soakd.storage.traits import stored_traits
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -30,35 +31,14 @@ MOST_AWAITED_TASKS = 1000
 _AGENTS_CPU_SHARE = 0.001  # of a core, for working out their figures again
 _AGENTS_STALE_S = 10 * MINUTE
 
-_NOT_SAVED = {
-    catalog.BUILD,
-    catalog.PROGRESS,
-    catalog.UNSAVED,
-    catalog.CONTROL,
-    *catalog.HEALTH,
-    catalog.JUDGED_AT,
-    catalog.VERDICT_STATE,
-    *catalog.VERDICT.values(),
-    *catalog.AGENT_GAUGES,
-    catalog.SUGGESTIONS,
-    *catalog.SUGGESTION.values(),
-}
-# The totals of 0.1.0, and the layout that they still fit: it only adds some that were zero then.
-_EARLIER_LAYOUTS = dict.fromkeys(
-    ("42dd3105c6da08aa", "76e87a097907507f", "0274d069e5fed891"), "844b4f3aafb66a42"
-)
-
-
-def _layout() -> str:
-    """A change in it makes the next start count the whole history. A gauge needs only its next record."""
-    totals = sorted((f.name, f.kind, f.labels, f.bounds) for f in catalog.FAMILIES if f.kind != "gauge")
-    return hashlib.sha256(repr((fold.VERSION, totals)).encode()).hexdigest()[:16]
-
 
 class LiveMetrics:
-    """Carries on from the database, so that counters equal its row counts across restarts. Thread-safe."""
+    """Carries on from the database, so that counters equal its row counts across restarts. Thread-safe.
 
-    def __init__(self, database: Path) -> None:
+    Totals that would take more than `most_rows` to count stay `uncounted`, and absent, until `adopt`.
+    """
+
+    def __init__(self, database: Path, most_rows: float = math.inf) -> None:
         self._database = database
         self._lock = threading.Lock()
         self._declared: set[tuple[str, str, str]] = set()
@@ -66,23 +46,45 @@ class LiveMetrics:
         self._headers = {family: generate_latest(_Collected(family)) for family in catalog.FAMILIES}
         with reading(database) as connection:
             self._registry = MetricRegistry(stored_traits(connection))
-            end, saved = replay.end(connection), queries.state(connection, SNAPSHOT_KEY)
-            position = self._restore(saved, end)
-            kinds = replay.APPEND_ONLY if position.rowids else replay.FROM_THE_START
-            for entry in replay.entries(connection, kinds, after=position):
-                fold.fold(self._registry, entry.record, entry.task)
-            if position.rowids and saved.get("speed_rule") != speed.FINGERPRINT:
-                self._recount_speeds(connection)
-            if position.rowids and saved["layout"] in _EARLIER_LAYOUTS:
-                self._count_unpriced_calls(connection)
-            for state in replay.settings(connection):
-                fold.fold(self._registry, state)
+            end = self.counted_from = replay.end(connection)
+            saved = queries.state(connection, SNAPSHOT_KEY)
+            position = replay.Position(**saved.get("position", {}))
+            is_resumed = bool(position.rowids) and end.covers(position)  # else rows were deleted since
+            self._registry.kept, self.uncounted = totals.from_json(saved if is_resumed else {})
+            is_quick = end.rows_of(totals.sources(self.uncounted)) <= most_rows
+            if is_resumed:
+                _fold_since(self._registry, connection, replay.APPEND_ONLY, position)
+            elif is_quick:
+                _fold_since(self._registry, connection, replay.FROM_THE_START, replay.Position())
+                self.uncounted = frozenset()
+            else:
+                _fold_since(self._registry, connection, (), end)
             for verdict in queries.latest_verdicts(connection):
                 fold.fold(self._registry, verdict)
+        if self.uncounted and is_quick:
+            self.adopt(totals.HistoryCount(database, self.uncounted, end).finish())
         self._highest_task = end.highest_task
         self._awaited_tasks: list[int] = []
         self._registry.set(catalog.BUILD, 1, version("soakd"))
         self.read_agents()
+
+    def adopt(self, counted: Json) -> None:
+        """Takes a `HistoryCount` up to `counted_from`, and adds the rows since. Call it between commits."""
+        kinds = [kind for kind in totals.sources(self.uncounted) if kind in replay.APPEND_ONLY]
+        with reading(self._database) as connection:
+            whole = MetricRegistry(stored_traits(connection))
+            whole.kept, unfit = totals.from_json(counted)
+            if unfit & self.uncounted:
+                raise SoakdError("soakd was upgraded while it counted its history for /metrics. Restart it.")
+            _fold_since(whole, connection, kinds, self.counted_from)
+        with self._lock:
+            self._registry.drop(self.uncounted)
+            for (family, labels), values in whole.kept.items():
+                if family in self.uncounted or family.kind == "gauge":
+                    self._registry.kept.setdefault((family, labels), values)
+            self._registry.label_values.clear()
+            self.uncounted, self._has_new_calls = frozenset(), True
+        self.declare(list(self._declared))
 
     def declare(self, series: Iterable[tuple[str, str, str]]) -> None:
         """Creates the series of each (schedule, workload, tier) at zero."""
@@ -150,22 +152,15 @@ class LiveMetrics:
         with self._lock:
             position.awaited_tasks = self._awaited_tasks
             kept = dict(self._registry.kept)
-        series = [
-            (family.name, labels, values)
-            for (family, labels), values in kept.items()
-            if family not in _NOT_SAVED
-        ]
-        value = {
-            "layout": _layout(),
-            "speed_rule": speed.FINGERPRINT,
-            "position": dataclasses.asdict(position),
-            "series": series,
-        }
+            uncounted = self.uncounted
+        value = totals.to_json(kept, uncounted) | {"position": dataclasses.asdict(position)}
         return State(key=SNAPSHOT_KEY, value=value)
 
     def render(self) -> bytes:
         with self._lock:
             current = self._registry.without_removed(self._registry.at(time.time()))
+            if self.uncounted:
+                current = {key: values for key, values in current.items() if key[0] not in self.uncounted}
         # Only what changed since the last scrape is formatted, which keeps the GIL free for a timed call.
         before, rendered = self._rendered, {}
         lines: dict[Family, list[bytes]] = {family: [] for family in catalog.FAMILIES}
@@ -186,32 +181,14 @@ class LiveMetrics:
         time.sleep(0)  # lets another thread have the GIL
         return values, generate_latest(collected).removeprefix(self._headers[family])
 
-    def _restore(self, saved: Json, end: replay.Position) -> replay.Position:
-        """Loads the last snapshot, unless the totals have changed shape or rows were deleted since."""
-        layout = saved.get("layout", "")
-        is_alike = _EARLIER_LAYOUTS.get(layout, layout) == _layout()
-        if not is_alike or not end.covers(position := replay.Position(**saved["position"])):
-            return replay.Position()
-        families = {(family.name, len(family.labels)): family for family in catalog.FAMILIES}
-        for name, labels, values in saved["series"]:
-            if family := families.get((name, len(labels))):  # else a gauge that has gone or changed
-                self._registry.kept[family, tuple(labels)] = tuple(values)
-        return position
 
-    def _recount_speeds(self, connection: Connection) -> None:
-        """After a change in which calls count. Folding the whole history again would take minutes."""
-        self._registry.drop(fold.SPEED_FAMILIES)
-        for _, call in speed.stored_speeds(connection):
-            fold.add_speed(self._registry, call)
-
-    def _count_unpriced_calls(self, connection: Connection) -> None:
-        """0.1.0 has such calls, and no total of them."""
-        afresh = MetricRegistry({})
-        for entry in replay.entries(connection, (Traffic, TrafficHour), replay.Position()):
-            fold.fold(afresh, entry.record)
-        self._registry.kept |= {
-            key: x for key, x in afresh.kept.items() if key[0] is catalog.TRAFFIC_UNPRICED
-        }
+def _fold_since(
+    registry: MetricRegistry, connection: Connection, kinds: Iterable[type], position: replay.Position
+) -> None:
+    for entry in replay.entries(connection, kinds, after=position):
+        fold.fold(registry, entry.record, entry.task)
+    for state in replay.settings(connection):
+        fold.fold(registry, state)
 
 
 class _Collected(Collector):

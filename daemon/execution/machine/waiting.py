@@ -6,6 +6,7 @@ _WORK = {
     "lent": "a `soakd check`",
     "probe": "the daemon's probe of the host",
     "analysis": "the daemon's analysis",
+    "counting": "the daemon's count of its history",
     "restart": "the daemon's restart of a server",
 }
 

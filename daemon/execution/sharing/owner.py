@@ -90,6 +90,10 @@ class Owners:
     def of(self, url: str) -> Owner:
         return self._by_server.setdefault(server_key(url), Owner())
 
+    def was_any_seen_within(self, seconds: float) -> bool:
+        since = time.monotonic() - seconds
+        return any(owner.is_calling or owner.last_used > since for owner in self._by_server.values())
+
     def note_stalls(self, urls: dict[str, str]) -> None:
         """By the gateways whose calls hang."""
         for key, owner in self._by_server.items():

@@ -38,7 +38,8 @@ class Maintenance:
 
     def _prune(self, writer: Writer) -> None:
         writer.prune_text(self._config.max_text)
-        writer.age_traffic()
+        if not self._recorder.is_counting_history:  # which would miss the rows that move, or count them twice
+            writer.age_traffic()
         return_free_memory()
 
     async def _check(self) -> None:

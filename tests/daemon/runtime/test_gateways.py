@@ -232,7 +232,7 @@ def test_no_reload_breaks_a_call_or_counts_a_row_as_lost(daemon, scripted):
 
 def test_it_passes_calls_while_the_daemon_is_slow_to_start_and_saves_their_rows_if_it_stops(daemon, scripted):
     table, url = owner.gateway_table(scripted())
-    stuck = "import signal, soakd.daemon.runtime.process as p; p.LiveMetrics = lambda _: signal.pause()"
+    stuck = "import signal, soakd.daemon.runtime.process as p; p.LiveMetrics = lambda *_: signal.pause()"
     daemon.configure(gateways={"home": table}).spawn(prelude=stuck).wait_until(lambda: owner.answers(url))
     assert owner.chat(url).is_success
     children = daemon.inspected.children()

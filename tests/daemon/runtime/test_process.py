@@ -90,7 +90,7 @@ def test_a_second_daemon_is_refused_and_a_note_goes_through_the_first(daemon, sc
     daemon.stop()
 
 
-def test_counters_equal_the_rows_after_a_crash_and_without_a_snapshot(daemon, scripted, notices):
+def test_counters_equal_the_rows_after_a_crash_and_without_a_snapshot(daemon, scripted):
     one_canary(daemon, server := scripted()).start().wait_for("tasks", 5)
     daemon.kill()
     one_canary(daemon, server, every="1h").start()
@@ -99,21 +99,17 @@ def test_counters_equal_the_rows_after_a_crash_and_without_a_snapshot(daemon, sc
 
     with Writer(daemon.database) as writer:
         writer.write([State(key="metrics", value={"layout": "of another release"})])
-    gate = daemon.folder / "gate"
-    slow_count = (
-        "import os, time, soakd.storage.replay as replay\n"
-        "entries = replay.entries\n"
-        "def slowly(*arguments, **options):\n"
-        f"    while not os.path.exists('{gate}'): time.sleep(0.05)\n"
-        "    return entries(*arguments, **options)\n"
-        "replay.entries = slowly"
-    )
-    notices.clear()
-    daemon.spawn(prelude=slow_count).wait_until(lambda: {"READY=1", "WATCHDOG=1"} <= set(notices))
-    assert daemon.logged("counting") and not daemon.logged("started")
-    daemon.stop()
-    gate.touch()
-    daemon.start().wait_until(lambda: counted_tasks(daemon) == len(daemon.rows("tasks")))
+    in_a_child = "import soakd.daemon.runtime.process as p; p.MOST_ROWS_AT_START = 0"
+    held_back = f"{in_a_child}; import soakd.daemon.runtime.recount as r; r.FIRST_WAIT_S = 1e9"
+    one_canary(daemon, server).start(prelude=held_back).wait_for("tasks", len(daemon.rows("tasks")) + 2)
+    assert daemon.logged("counting")
+    assert "soakd_tier_up" in daemon.scrape() and "soakd_tasks_total" not in daemon.scrape()
+    daemon.kill()
+    one_canary(daemon, server, every="1h").start(prelude=in_a_child)
+    daemon.wait_until(lambda: daemon.logged("counted"))
+    daemon.wait_until(lambda: counted_tasks(daemon) == len(daemon.rows("tasks")))
+    daemon.kill()
+    daemon.start(prelude=held_back).wait_until(lambda: counted_tasks(daemon) == len(daemon.rows("tasks")))
 
 
 def test_sighup_swaps_in_a_good_config_and_rejects_a_bad_one(daemon, scripted, notices):

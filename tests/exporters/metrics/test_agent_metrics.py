@@ -108,7 +108,7 @@ def test_the_totals_of_the_last_release_gain_its_unpriced_calls(writer):
     writer.write([*turn(NOW - 900, 20, usd=1), *turn(NOW - 800, 30)])
     saved = LiveMetrics(writer.path).snapshot()
     series = [each for each in saved.value["series"] if "unpriced" not in each[0]]
-    saved.value.update(layout="0274d069e5fed891", series=series)
+    saved.value.update(layout="0274d069e5fed891", series=series, counted=None)
     writer.write([saved, *turn(NOW - 700, 30)])
     assert values(scrape(LiveMetrics(writer.path)), "traffic_unpriced_calls_total") == [4]
 

@@ -11,10 +11,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from soakd.exporters.metrics import LiveMetrics, catalog, fold
 from soakd.exporters.metrics.family import Family
+from soakd.exporters.metrics.totals import HistoryCount
+from soakd.storage import replay
 from soakd.storage.connection import connect_read_only
 from soakd.storage.records import Call, Event, HostSample, ProcessSample, Recall, State, Task, Verdict
 from soakd.storage.traits import Traits, traits_record
 from tests.support.programs import require
+from tests.support.runs import START
+from tests.support.turns import turn
 
 
 def task(number, **fields):
@@ -37,12 +41,19 @@ class Daemon:
         self.writer = writer
         self.restart()
 
-    def restart(self):
-        self.metrics = LiveMetrics(self.writer.path)
+    def restart(self, most_rows=math.inf):
+        self.metrics = LiveMetrics(self.writer.path, most_rows)
 
     def commit(self, *records):
         self.writer.write(records)
         self.metrics.observe(records)
+
+    def count(self):
+        return HistoryCount(self.writer.path, self.metrics.uncounted, self.metrics.counted_from)
+
+    def select(self, query):
+        with closing(connect_read_only(self.writer.path)) as database:
+            return database.execute(f"SELECT {query}").fetchone()[0]
 
     def values(self, name, **labels):
         return [
@@ -95,8 +106,7 @@ def test_counters_equal_the_rows_across_crashes_with_tasks_ending_out_of_order(d
             running.clear()
             daemon.restart()
     daemon.restart()
-    with closing(connect_read_only(daemon.writer.path)) as database:
-        (rows,) = database.execute("SELECT count(*) FROM tasks").fetchone()
+    rows = daemon.select("count(*) FROM tasks")
     assert rows > 20
     assert sum(daemon.values("tasks_total")) == sum(daemon.values("canary_ttft_seconds_count")) == rows
 
@@ -115,22 +125,89 @@ def test_a_start_folds_only_what_came_after_the_snapshot(daemon, monkeypatch):
 def test_a_snapshot_of_other_metrics_is_not_trusted(daemon):
     daemon.commit(task(1))
     snapshot = daemon.metrics.snapshot()
-    snapshot.value.update(layout="an older release", series=[("soakd_gone", [], [7])])
+    snapshot.value.update(counted=["of another release"], series=[("soakd_tasks", list("abcd"), [7])])
     daemon.commit(snapshot)
     daemon.restart()
-    assert daemon.values("tasks_total", outcome="pass") == [1]
+    assert sum(daemon.values("tasks_total")) == 1
 
 
-@pytest.mark.parametrize(("kind", "passes"), [("gauge", 7), ("counter", 1)])
-def test_only_a_new_total_has_the_history_counted_again(daemon, monkeypatch, kind, passes):
+@pytest.mark.parametrize("kind", ["gauge", "counter"])
+def test_a_new_metric_leaves_the_others_as_they_were(daemon, monkeypatch, kind):
     daemon.commit(task(1))
     snapshot = daemon.metrics.snapshot()
     marked = [(name, labels, [7] * len(values)) for name, labels, values in snapshot.value["series"]]
     snapshot.value["series"] = [*marked, ("soakd_gone", [], [1]), ("soakd_tier_up", ["small", "old"], [1])]
     daemon.commit(snapshot)
-    monkeypatch.setattr(catalog, "FAMILIES", [*catalog.FAMILIES, Family("soakd_new", kind, "New.")])
-    daemon.restart()
-    assert daemon.values("tasks_total", outcome="pass") == daemon.values("tier_up") == [passes]
+    monkeypatch.setattr(catalog, "FAMILIES", [*catalog.FAMILIES, new := Family("soakd_new", kind, "New.")])
+    daemon.restart(most_rows=0)
+    assert daemon.metrics.uncounted == ({new} if kind == "counter" else set())
+    assert daemon.values("tasks_total", outcome="pass") == daemon.values("tier_up") == [7]
+
+
+def test_totals_of_a_long_history_are_absent_until_they_are_whole(daemon):
+    daemon.commit(
+        task(1, outcome="error"), HostSample(ts=100), Event(ts=5, kind="note", subject="", message="")
+    )
+    for number in (2, 3):  # the second time from a snapshot that was saved meanwhile
+        daemon.restart(most_rows=0)
+        daemon.metrics.declare([("added", "canary", "small")])
+        daemon.commit(task(number, outcome="error"), HostSample(ts=100 * number))
+        daemon.commit(daemon.metrics.snapshot())
+        assert daemon.values("tier_up") == [0]
+        for name in ("tasks_total", "tier_error_streak", "first_sample_timestamp_seconds"):
+            assert daemon.values(name) == []
+    daemon.metrics.adopt(daemon.count().finish())
+    assert daemon.values("tasks_total", outcome="error") == [3, 0]
+    assert daemon.values("tier_error_streak") + daemon.values("observed_seconds_total") == [3, 200]
+    assert daemon.values("first_sample_timestamp_seconds") == [100]
+    assert daemon.values("event_last_timestamp_seconds") == [5]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_count_beside_commits_and_kills_ends_with_each_row_once(daemon, monkeypatch, seed):
+    monkeypatch.setattr(replay, "PAGE_ROWS", 7)
+    chance, numbers, running = random.Random(seed), itertools.count(1), []
+
+    def work():
+        running.append(next(numbers))
+        if len(running) > 3:
+            number = running.pop(chance.randrange(len(running)))
+            ts = START + 600 * number
+            owners = [dataclasses.replace(x, status=200) for x in turn(ts, 20, waits={"writing": [5]})]
+            daemon.commit(task(number), call(number, ttft_s=0.5), HostSample(ts=ts), *owners)
+
+    def totals_shown():
+        names = {family.name for family in catalog.FAMILIES if family.kind != "gauge"}
+        families = text_string_to_metric_families(daemon.metrics.render().decode())
+        return {(x.name, str(x.labels)): x.value for f in families if f.name in names for x in f.samples}
+
+    for _ in range(40):
+        work()
+    daemon.writer.age_traffic(whole_rows=30)
+    snapshot = daemon.metrics.snapshot()
+    snapshot.value["counted"] = chance.sample(snapshot.value["counted"], 10 * seed)
+    daemon.commit(snapshot)
+    for steps in (chance.randrange(30), chance.randrange(30), None):
+        running.clear()
+        numbers = itertools.count(daemon.select("max(id) FROM tasks") + 1)
+        daemon.restart(most_rows=0)
+        uncounted, count = daemon.metrics.uncounted, daemon.count()
+        for _ in itertools.islice(count.steps(), 0, steps, 10):
+            work()
+            daemon.commit(daemon.metrics.snapshot())
+        assert not [
+            name for name, _ in totals_shown() if name.removesuffix("_total") in {f.name for f in uncounted}
+        ]
+    daemon.metrics.adopt(count.finish())
+    for _ in range(5):
+        work()
+    daemon.commit(daemon.metrics.snapshot())
+    adopted, tasks = totals_shown(), daemon.select("count(*) FROM tasks")
+    for name in ("tasks_total", "calls_total", "canary_ttft_seconds_count", "agent_turns_total"):
+        assert sum(daemon.values(name)) == tasks
+    assert sum(daemon.values("traffic_calls_total")) == 2 * tasks
+    daemon.restart(most_rows=0)
+    assert totals_shown() == adopted
 
 
 def test_every_sampled_column_of_the_host_has_a_metric(daemon):
