@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
 
+from soakd.analysis.stats.distributions import distance_at, t_beyond, t_margin
 from soakd.storage.columns import Floats
 
 RISK = 0.05
@@ -29,8 +29,8 @@ def independent_mean(values: Floats, wander: float = 0) -> Mean:
     mean, count = float(values.mean()), len(values)
     if count < 2 or (error := math.hypot(values.std(ddof=1) / math.sqrt(count), wander)) < _NO_ERROR:
         return _exact(mean)
-    margin = error * float(special.stdtrit(count - 1, 1 - RISK / 2))
-    return Mean(mean, mean - margin, mean + margin, 2 * float(special.stdtr(count - 1, -abs(mean) / error)))
+    margin = error * t_margin(RISK, count - 1)
+    return Mean(mean, mean - margin, mean + margin, t_beyond(mean / error, count - 1))
 
 
 def lingering_mean(values: Floats, wander: float = 0) -> Mean:
@@ -50,11 +50,12 @@ def lingering_mean(values: Floats, wander: float = 0) -> Mean:
     information = (loads**2).sum(axis=1)
     levels = (shocks * loads).sum(axis=1) / information
     squares = ((shocks - levels[:, None] * loads) ** 2).sum(axis=1)
-    weights = special.softmax(np.log(first[:, 0]) - np.log(information) / 2 - freedom / 2 * np.log(squares))
+    log_odds = np.log(first[:, 0]) - np.log(information) / 2 - freedom / 2 * np.log(squares)
+    weights = np.exp(log_odds - log_odds.max())
     errors = np.hypot(np.sqrt(squares / freedom / information), wander)
 
     def chance_beyond(distance: float) -> float:
-        return 2 * float(weights @ special.stdtr(freedom, -distance / errors))
+        return float(weights @ [t_beyond(t, freedom) for t in (distance / errors).tolist()] / weights.sum())
 
-    margin = optimize.brentq(lambda x: chance_beyond(x) - RISK, 0, 20 * errors.max(), rtol=1e-4)
+    margin = distance_at(RISK, chance_beyond, scale=float(errors.min()))
     return Mean(mean, mean - margin, mean + margin, chance_beyond(abs(mean)))

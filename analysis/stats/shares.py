@@ -43,7 +43,7 @@ def _effective_count(successes: Flags, items: Indices, rate: float) -> float:
 def loss_interval(losses: Floats) -> tuple[float, float]:
     """Of the mean of each item's loss in a share. Where none differs, up to 3 in n might have."""
     n, mean = len(losses), float(losses.mean())
-    # Student's t to within 0.1% for ten items or more. SciPy's would cost the hourly child 17 MiB.
+    # Student's t to within 0.1% for ten items or more.
     t = Z_95 + 2.3723 / (n - 1) + 2.8225 / (n - 1) ** 2 + 2.5559 / (n - 1) ** 3
     margin = t * float(losses.std(ddof=1)) / math.sqrt(n)
     return mean - margin, min(1.0, max(mean + margin, 3 / n))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from scipy import special
 
+from soakd.analysis.stats.distributions import chance_of_so_few_heads
 from soakd.analysis.stats.means import RISK, independent_mean, lingering_mean
 from soakd.analysis.stats.shares import share
 from soakd.analysis.studies.figures import Figure
@@ -173,7 +173,7 @@ class Sample:
             moves = np.array([len(self.units[unit]) for unit in shared]) * changes
             wins, losses = round(moves[moves > 0].sum()), round(-moves[moves < 0].sum())
             flips = wins + losses
-            p = min(1, max(p, 2 * float(special.bdtr(min(wins, losses), flips, 0.5))))
+            p = min(1, max(p, 2 * chance_of_so_few_heads(min(wins, losses), flips)))
         return Contrast(
             figure=self.figure,
             is_ratio=False,

@@ -12,8 +12,8 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
-from scipy import special
 
+from soakd.analysis.stats.distributions import chance_of_so_few_heads, t_margin
 from soakd.analysis.stats.means import RISK
 from soakd.analysis.studies.estimates import LEAST_CHANGE, TIE_POINTS, Contrast, Sample
 from soakd.analysis.studies.figures import figure
@@ -164,9 +164,7 @@ def _worst_loss(pairs: Sequence[ScoredPair], lapse: Lapse) -> float:
     excess = np.array([sum(each) for each in by_conversation.values()]) - mean * sizes
     error = math.sqrt(groups / (groups - 1) * (excess**2).sum()) / len(pairs)
     independent = len(pairs) ** 2 / (sizes + _LIKENESS_WITHIN * sizes * (sizes - 1)).sum()
-    return min(
-        1, mean + math.hypot(error * special.stdtrit(groups - 1, 1 - RISK), 1 - RISK ** (1 / independent))
-    )
+    return min(1, mean + math.hypot(error * t_margin(2 * RISK, groups - 1), 1 - RISK ** (1 / independent)))
 
 
 def _is_comparable(pair: ScoredPair) -> bool:
@@ -232,7 +230,7 @@ def _change(
 def _differs_far_more(pairs: Sequence[ScoredPair]) -> bool:
     """Than the control does. Little proof is asked for, since this only withholds an answer."""
     moves = Counter(pair.new.differs - pair.old.differs for pair in pairs)
-    by_chance = float(special.bdtr(moves[-1], moves[1] + moves[-1], 0.5))
+    by_chance = chance_of_so_few_heads(moves[-1], moves[1] + moves[-1])
     return bool(moves[1] - moves[-1] > _FAR_MORE * len(pairs) and by_chance < _RISK_OF_A_DOUBT)
 
 
