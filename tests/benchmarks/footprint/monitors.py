@@ -3,14 +3,14 @@
 import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import httpx
 import psutil
 
 from tests.benchmarks.footprint.rig import repeating
-from tests.support.prometheus import SCRAPE_INTERVAL_S, unused_port
+from tests.support.prometheus import unused_port
 
+SCRAPE_INTERVAL_S = 15
 NETDATA_CONFIG = """
 [global]
 run as user = {user}
@@ -47,6 +47,16 @@ def _running(*command):
                 member.kill()
 
 
+@contextmanager
+def scraping(url):
+    """As Prometheus does: it asks for gzip, and keeps its connection for as long as the server does."""
+    with (
+        httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits(keepalive_expiry=None)) as client,
+        repeating(lambda: client.get(url).raise_for_status(), SCRAPE_INTERVAL_S),
+    ):
+        yield
+
+
 def family(roots):
     return [member for root in roots for member in (root, *root.children(recursive=True))]
 
@@ -72,8 +82,7 @@ def _exporters(stack, folder):
     for command in commands:
         address = f"127.0.0.1:{unused_port()}"
         processes.append(stack.enter_context(_running(*command, f"--web.listen-address={address}")))
-        scrape = partial(httpx.get, f"http://{address}/metrics", trust_env=False, timeout=60)
-        stack.enter_context(repeating(scrape, SCRAPE_INTERVAL_S))
+        stack.enter_context(scraping(f"http://{address}/metrics"))
     return processes
 
 

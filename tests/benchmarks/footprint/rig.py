@@ -45,7 +45,7 @@ def reply(asked):
 
 
 def server(**settings):
-    return spawned(kind="ollama", models=TIERS, reply=f"{__name__}:reply", **settings)
+    return spawned(kind="ollama", models=TIERS, **{"reply": f"{__name__}:reply"} | settings)
 
 
 def default_tables(process):
