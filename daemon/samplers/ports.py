@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soakd.daemon.samplers import files
-from soakd.daemon.samplers.processes import Process, ProcessTable
+from soakd.daemon.samplers.processes import Process, ProcessTable, with_descendants
+from soakd.daemon.samplers.settling import Settling
 from soakd.daemon.samplers.trees import Finder
 
 _LISTENING = "0A"
@@ -63,11 +64,18 @@ def _serves_another(tree: list[Process], port: int, root: Path) -> bool:
 
 
 def on_port(port: int, find: Finder) -> Finder:
+    """The kernel takes milliseconds to list its sockets, however few, so it is not asked each time."""
+    settling, elsewhere = Settling(), dict[str, bool]()  # by the identity of each server
+
     def found(table: ProcessTable) -> list[Process]:
-        members = find(table)
+        nonlocal elsewhere
+        members, known = find(table), elsewhere
         pids = {process.pid for process in members}
-        trees = (table.with_descendants([top]) for top in members if top.parent not in pids)
-        others = {p.pid for tree in trees if _serves_another(tree, port, table.root) for p in tree}
+        trees = {top.identity: with_descendants([top], members) for top in members if top.parent not in pids}
+        if trees.keys() != known.keys() or not settling.is_trusted:
+            elsewhere = known = {top: _serves_another(tree, port, table.root) for top, tree in trees.items()}
+            settling.note(known)
+        others = {process.pid for top, tree in trees.items() if known[top] for process in tree}
         return [process for process in members if process.pid not in others]
 
     return found

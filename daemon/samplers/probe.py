@@ -1,6 +1,7 @@
 """A fixed piece of work that involves no model: if it slows, the host has."""
 
 import hashlib
+import math
 import mmap
 import statistics
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from soakd.common.units import MIB
 from soakd.storage.records import ProbeSample
 
-_REPEATS = 3
+_AGREEMENT = 0.02
 
 
 def _compute() -> None:
@@ -25,13 +26,16 @@ def _touch_memory() -> None:
                 pages.write(filling)
 
 
+def _time(work: Callable[[], None]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def _median_time(work: Callable[[], None]) -> float:
-    times = []
-    for _ in range(_REPEATS):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+    """Of three. That lies between the first two, so if those agree, a third would tell nothing."""
+    times = [_time(work), _time(work)]
+    return statistics.median(times if math.isclose(*times, rel_tol=_AGREEMENT) else [*times, _time(work)])
 
 
 def probe() -> ProbeSample:

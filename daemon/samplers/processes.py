@@ -15,6 +15,8 @@ from soakd.daemon.providers.servers import llama_server
 from soakd.daemon.samplers import files, portable
 from soakd.storage.private_text.command_lines import known_flags
 
+Listing = frozenset[tuple[int, int]]  # pids and their folders' inodes, which tell a reused pid apart
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -161,32 +163,38 @@ class ProcessTable:
         self.root = root
 
     @cached_property
-    def all(self) -> list[Process]:
-        return [process for pid in self._pids() if (process := process_at(self.root, pid)).alive]
-
-    def _pids(self) -> list[int]:
+    def listing(self) -> Listing:
+        """It takes one read, where `all` takes one for each process."""
         if files.lacks_proc(self.root):
-            return portable.pids()
+            return frozenset((pid, 0) for pid in portable.pids())
         try:
-            return [int(name) for name in os.listdir(self.root / "proc") if name.isdecimal()]  # noqa: PTH208
+            with os.scandir(self.root / "proc") as entries:
+                return frozenset((int(each.name), each.inode()) for each in entries if each.name.isdecimal())
         except FileNotFoundError:
-            return []
+            return frozenset()
 
     @cached_property
-    def _children(self) -> dict[int | None, list[Process]]:
-        children = defaultdict(list)
-        for process in self.all:
-            children[process.parent].append(process)
-        return children
+    def all(self) -> list[Process]:
+        return self.read(self.listing)
+
+    def read(self, listing: Listing) -> list[Process]:
+        return [process for pid, _ in sorted(listing) if (process := process_at(self.root, pid)).alive]
 
     def with_descendants(self, processes: Iterable[Process]) -> list[Process]:
-        found: dict[int, Process] = {}
-        pending = list(processes)
-        while pending:
-            if (process := pending.pop()).pid not in found:
-                found[process.pid] = process
-                pending += self._children.get(process.pid, [])
-        return sorted(found.values(), key=lambda process: (process.start_ticks, process.pid))
+        return with_descendants(processes, self.all)
+
+
+def with_descendants(processes: Iterable[Process], among: Iterable[Process]) -> list[Process]:
+    children = defaultdict(list)
+    for process in among:
+        children[process.parent].append(process)
+    found: dict[int, Process] = {}
+    pending = list(processes)
+    while pending:
+        if (process := pending.pop()).pid not in found:
+            found[process.pid] = process
+            pending += children.get(process.pid, [])
+    return sorted(found.values(), key=lambda process: (process.start_ticks, process.pid))
 
 
 def listener_pid(port: int | None) -> int | None:

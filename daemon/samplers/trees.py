@@ -3,14 +3,23 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
 
 from soakd.daemon.providers.servers import ollama
 from soakd.daemon.providers.servers.table import RUNNER
 from soakd.daemon.samplers import files, limits
 from soakd.daemon.samplers.files import REAL_ROOT
-from soakd.daemon.samplers.processes import Process, ProcessTable, boot_id, footprint, process_at
+from soakd.daemon.samplers.processes import (
+    Listing,
+    Process,
+    ProcessTable,
+    boot_id,
+    footprint,
+    process_at,
+    with_descendants,
+)
+from soakd.daemon.samplers.settling import Settling
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, ProcessSample, Record, Runner, RunnerSample, State
 
@@ -20,20 +29,46 @@ _FLAG = re.compile(r"--?[A-Za-z]")  # not a negative number
 _PROGRAM = ""
 
 
-def _watchable(table: ProcessTable, test: Callable[[Process], object]) -> list[Process]:
-    """soakd's own command line may well hold the pattern."""
-    own = {os.getpid()} if table.root == REAL_ROOT else set()
-    found = table.with_descendants(p for p in table.all if p.pid not in own and test(p))
-    ours = {process.pid for process in table.with_descendants(p for p in found if p.pid in own)}
-    return [process for process in found if process.pid not in ours]
+class _Search:
+    """Most of a machine's processes are strangers that stay so, and those are not read each time.
+
+    One may turn into the server by an exec, so all are read now and then, and at any change in what is found.
+    """
+
+    def __init__(self, test: Callable[[Process], object]) -> None:
+        self._test, self._settling = test, Settling()
+        self._known: tuple[set[str], Listing] = set(), frozenset()  # the members, and the strangers
+
+    def __call__(self, table: ProcessTable) -> list[Process]:
+        members, strangers = self._known
+        if members and self._settling.is_trusted:
+            found = self._among(table.read(table.listing - strangers), table.root)
+            if identities(found) == members:
+                return found
+        found = self._among(table.all, table.root)
+        pids = {process.pid for process in found}
+        self._known = identities(found), frozenset(each for each in table.listing if each[0] not in pids)
+        self._settling.note(identities(found))
+        return found
+
+    def _among(self, processes: list[Process], root: Path) -> list[Process]:
+        """soakd's own command line may well hold the pattern."""
+        own = {os.getpid()} if root == REAL_ROOT else set()
+        found = with_descendants((p for p in processes if p.pid not in own and self._test(p)), processes)
+        ours = {process.pid for process in with_descendants((p for p in found if p.pid in own), found)}
+        return [process for process in found if process.pid not in ours]
+
+
+def identities(processes: Iterable[Process]) -> set[str]:
+    return {process.identity for process in processes}
 
 
 def matching(pattern: str) -> Finder:
-    return lambda table: _watchable(table, lambda process: re.search(pattern, process.command))
+    return _Search(lambda process: re.search(pattern, process.command))
 
 
 def in_unit(unit: str) -> Finder:
-    return lambda table: _watchable(table, lambda process: {unit, f"{unit}.service"} & set(process.units()))
+    return _Search(lambda process: {unit, f"{unit}.service"} & set(process.units()))
 
 
 def alone(pid: Callable[[], int | None]) -> Finder:
@@ -54,7 +89,7 @@ class Tree:
     def refresh(self, table: ProcessTable) -> list[Process]:
         found = self._find(table)
         # A runner that outlives its server is no longer found by parentage, but still holds its memory.
-        seen = {process.identity for process in found}
+        seen = identities(found)
         again = [(old, process_at(self.root, old.pid)) for old in self.members if old.identity not in seen]
         self.members = found + [new for old, new in again if new.alive and new.identity == old.identity]
         return self.members
