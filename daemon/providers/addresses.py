@@ -1,5 +1,6 @@
 """Server URLs as people type them, and what they say about where the server is."""
 
+import functools
 import ipaddress
 import re
 import socket
@@ -23,6 +24,7 @@ def is_private(host: str) -> bool:
         return "." not in host or host.endswith(_PRIVATE_SUFFIXES) or is_this_machine(host)
 
 
+@functools.lru_cache(maxsize=64)  # a tier's is asked for several times in each task
 def base_url(text: str, *, usual_port: int | None, versioned: bool) -> str:
     """What the API's paths are appended to: the server's root, or its versioned root."""
     import httpx  # a gateway needs the rest of this module, and has no room for it

@@ -63,7 +63,7 @@ class Runtime:
         scheduled: bool,
     ) -> None:
         self._metrics, self._display, self._scheduled = metrics, display, scheduled
-        self.current = CurrentPlan(plan)
+        self.current, self._gateway_children = CurrentPlan(plan), gateways
         self.recorder = recorder = Recorder(writer, metrics, RecordLog(display).show)
         self._inbox = Inbox()
         recorder.listen(self._inbox.hear)
@@ -116,6 +116,7 @@ class Runtime:
     async def _run_plan(self, plan: Plan, engines: Engines) -> None:
         config, recorder, machines = plan.config, self.recorder, self._machines
         self._host.config = config.host
+        self._gateway_children.look_again()
         engines.keep_only([config.tiers[name].engine(name) for name in plan.scheduled_tiers])
         tiers = self.current.tiers = TierPool(config, recorder, machines, engines)
         await WORKERS.keep_only(list(config.schedules) if self._scheduled else [])

@@ -1,12 +1,15 @@
 """Runs the gateways that neither systemd nor `soakd gateway` runs. It needs no database, and starts first."""
 
+import asyncio
 import os
 import select
 import socket
 import subprocess
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import anyio
@@ -28,20 +31,27 @@ _Address = tuple[str, int]
 class _OnFirstCall:
     """Starts a child at the first connection. It waits in a thread, since the daemon may be migrating."""
 
-    def __init__(self, settings: GatewaySettings, listening: socket.socket) -> None:
-        self.settings, self._listening = settings, listening
+    def __init__(
+        self, settings: GatewaySettings, listening: socket.socket, on_end: Callable[[], None]
+    ) -> None:
+        self.settings, self._listening, self._on_end = settings, listening, on_end
         self.child: Child | None = None
         self._error: OSError | None = None
         self._cancelled, self._cancel = os.pipe()
-        self._thread = threading.Thread(target=self._wait, daemon=True)
-        self._thread.start()
+        self._has_waited = threading.Event()
+        threading.Thread(target=self._follow, daemon=True).start()
 
-    def _wait(self) -> None:
-        if self._cancelled not in _readable(self._listening.fileno(), self._cancelled, limit_ms=None):
-            try:
+    def _follow(self) -> None:
+        try:
+            if self._cancelled not in _readable(self._listening.fileno(), self._cancelled, limit_ms=None):
                 self.child = _start(self.settings, self._listening)
-            except OSError as error:
-                self._error = error
+        except OSError as error:
+            self._error = error
+        finally:
+            self._has_waited.set()
+        if self.child:
+            self.child.wait()
+        self._on_end()
 
     @property
     def is_waiting(self) -> bool:
@@ -56,7 +66,7 @@ class _OnFirstCall:
     def end(self) -> Child | None:
         """Returns the child, which goes on until its calls have finished."""
         os.write(self._cancel, b".")
-        self._thread.join()
+        self._has_waited.wait()
         os.close(self._cancel)
         os.close(self._cancelled)
         if self.child and self.child.stdin:
@@ -82,6 +92,7 @@ class GatewayChildren:
         self._running: dict[tuple[str, str, _Address], _OnFirstCall] = {}
         self._leaving: list[Child] = []
         self._is_closed = False
+        self._wake: Callable[[], object] = lambda: None
 
     def __enter__(self) -> Self:
         return self
@@ -114,12 +125,23 @@ class GatewayChildren:
             if key in self._running:
                 self._running[key].settings = settings
             elif listening := self._port(settings):
-                self._running[key] = _OnFirstCall(settings, listening)
+                self._running[key] = _OnFirstCall(settings, listening, self.look_again)
+
+    def look_again(self) -> None:
+        """The config may have changed, or a child has ended. Any thread may call it."""
+        with suppress(RuntimeError):  # the loop has closed
+            self._wake()
 
     async def keep_up(self, config: Callable[[], Config]) -> None:
+        """It wakes by the clock only while there is a port that it wants, and does not hold."""
+        has_news = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, has_news.set)
         while True:
             await anyio.sleep(_CHECK_S)
+            has_news.clear()
             self.match(config())
+            if all(name in self.units or self.runs(name) for name in config().gateways):
+                await has_news.wait()
 
     async def hand_over(self) -> None:
         self.__exit__()

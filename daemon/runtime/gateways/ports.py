@@ -12,14 +12,15 @@ from soakd.daemon.support.unix_sockets import short_address
 
 WANTS_PORT = "wants_port"  # said to the daemon, in place of a gateway's hello
 _LISTEN = "0A"
+_LESS_THAN_A_ROW = 64  # to fill a larger buffer, the kernel would search its whole table of connections
 _ANSWER_LIMIT_S = 10
 
 
 def waiting_connections(settings: GatewaySettings) -> int | None:
     """None if nothing listens. It makes no connection, since one would start the gateway."""
     table = Path("/proc/net/tcp6" if ":" in settings.host else "/proc/net/tcp")
-    with suppress(OSError), table.open() as lines:
-        rows = (line.split() for line in islice(lines, 1, None))
+    with suppress(OSError), table.open("rb", buffering=_LESS_THAN_A_ROW) as lines:
+        rows = (line.decode().split() for line in islice(lines, 1, None))
         for _, address, _, _, queues, *_ in takewhile(lambda row: row[3] == _LISTEN, rows):  # they come first
             if int(address.partition(":")[2], 16) == settings.port:
                 return int(queues.partition(":")[2], 16)

@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import SocketListener, SocketStream, UNIXSocketStream
 
 from soakd.common.errors import SoakdError
+from soakd.daemon.config import Config
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.sharing.owner import Owners
 from soakd.daemon.gateway.settings import LINK_SUFFIX, GatewaySettings, address_text, unstored_folder
@@ -30,7 +31,7 @@ from soakd.storage.files import beside
 from soakd.storage.records import Call, Decision, Json, Record, State
 
 DEAD_AFTER_S = 20  # of silence; a gateway speaks every five
-_CHECK_S = 5
+_CHECK_S = 15
 _MOST_AROUND = 200
 
 
@@ -47,6 +48,8 @@ class Gateways:
         self._recorder, self._display = recorder, display
         self._link = beside(current.plan.config.database, LINK_SUFFIX)
         self.captures = Captures()
+        self._settings_of: Config | None = None
+        self._settings: list[GatewaySettings] = []
         self._lines: set[GatewayLine] = set()
         self._newest: dict[str, GatewayLine] = {}  # an older process only finishes its calls
         self._gone: dict[str, tuple[RowStore, float]] = {}  # by process, with when its line ended
@@ -57,8 +60,10 @@ class Gateways:
         recorder.listen(self._notice)
 
     def _wanted(self) -> list[GatewaySettings]:
-        config = self._current.plan.config
-        return [gateway_settings(config, name) for name in config.gateways]
+        if (config := self._current.plan.config) is not self._settings_of:
+            self._settings_of = config
+            self._settings = [gateway_settings(config, name) for name in config.gateways]
+        return self._settings
 
     def _memory(self, name: str) -> GatewayMemory:
         if name not in self._memories:

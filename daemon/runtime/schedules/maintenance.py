@@ -16,7 +16,7 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import beside
 from soakd.storage.writer import Writer
 
-_CHECK_EVERY_S = 10
+_FIRST_AFTER_S, _CHECK_EVERY_S = 10, MINUTE
 _SAVE_METRICS_EVERY_S = 5 * MINUTE
 _PRUNE_EVERY_S = 10 * MINUTE
 _STRETCH_WORTH_SAYING = 1.5
@@ -30,7 +30,7 @@ class Maintenance:
 
     async def run(self) -> None:
         recorder = self._recorder
-        await anyio.sleep(_CHECK_EVERY_S)
+        await anyio.sleep(_FIRST_AFTER_S)
         async with anyio.create_task_group() as group:
             group.start_soon(every, _CHECK_EVERY_S, self._check, recorder)
             group.start_soon(every, _SAVE_METRICS_EVERY_S, recorder.save_metrics, recorder)
