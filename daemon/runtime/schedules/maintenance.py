@@ -50,7 +50,8 @@ class Maintenance:
         """SQLite checkpoints by itself, so a WAL past its limit means that a reader is in the way."""
         recorder, wal = self._recorder, beside(self._config.database, "-wal")
         size = wal.stat().st_size if wal.exists() else 0
-        blocked = size > WAL_LIMIT_BYTES and await recorder.maintain(Writer.checkpoint) is False
+        is_due = size > WAL_LIMIT_BYTES or self._blocked
+        blocked = is_due and await recorder.maintain(Writer.checkpoint) is False
         if blocked and not self._blocked:
             message = (
                 f"A reader's open transaction blocks checkpoints. The WAL is {format_size(size)}, and grows."

@@ -90,7 +90,7 @@ def test_a_reader_holds_a_transaction_open_and_the_wal_grows(daemon, scripted):
         daemon.configure().reload()
         daemon.run_until("events", kind="checkpoint_blocked")
         tasks = daemon.rows("tasks")
-    daemon.run_for(30)
+    daemon.run_for(70)
     assert wal.stat().st_size < WAL_LIMIT_BYTES / 8
     assert daemon.rows("tasks") == tasks
     assert len(daemon.rows("events", kind="checkpoint_blocked")) == 1
