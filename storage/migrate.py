@@ -18,6 +18,8 @@ from soakd.storage.files import beside, hide_from_others, private_mode
 from soakd.storage.private_text import earlier_releases
 
 _FIRST_FORMAT = "0001"  # its files were open to every user
+# A larger file has only the transaction to protect it: copying and checking it would hold up the start.
+COPIED_UP_TO_BYTES = 256 * 2**20
 
 
 def alembic_config() -> Config:
@@ -50,13 +52,20 @@ def migrate(path: Path) -> None:
     engine.dispose()
 
 
-def migrate_with_a_copy(path: Path) -> None:
-    """The copy is kept until the migrated file has been checked."""
+def prepare(path: Path) -> None:
     if not path.exists():
         path.touch(private_mode())
-    if (revision := stored_revision(path)) in (None, schema.REVISION):
+    revision = stored_revision(path)
+    if revision in (None, schema.REVISION) or path.stat().st_size > COPIED_UP_TO_BYTES:
         migrate(path)
-        return
+    else:
+        _migrate_with_a_copy(path)
+    if revision == _FIRST_FORMAT:
+        hide_from_others(path)
+
+
+def _migrate_with_a_copy(path: Path) -> None:
+    """The copy is kept until the migrated file has been checked."""
     kept, draft = (beside(path, f".before-upgrade{ending}") for ending in ("", ".part"))
     try:
         draft.unlink(missing_ok=True)
@@ -75,8 +84,6 @@ def migrate_with_a_copy(path: Path) -> None:
     except Exception as error:
         cause = str(error).partition("\n")[0]
         raise SoakdError(f"its upgrade failed ({cause}). The copy from before is {kept}") from None
-    if revision == _FIRST_FORMAT:
-        hide_from_others(path)
     kept.unlink()
 
 
@@ -88,6 +95,6 @@ def _exit_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        migrate_with_a_copy(Path(sys.argv[1]))
+        prepare(Path(sys.argv[1]))
     except SoakdError as error:
         sys.exit(str(error))

@@ -8,7 +8,8 @@ import pytest
 
 from soakd.common.errors import SoakdError
 from soakd.exporters.metrics import LiveMetrics, fold
-from soakd.storage.migrate import migrate_with_a_copy
+from soakd.storage import migrate, schema
+from soakd.storage.connection import stored_revision
 from soakd.storage.records import Task
 from soakd.storage.writer import Writer
 from tests.release import released
@@ -42,7 +43,7 @@ def test_it_opens_whole(tmp_path):
 
 
 def test_the_copy_goes_once_the_upgrade_has_succeeded_and_the_files_are_then_private(tmp_path):
-    migrate_with_a_copy(database := released.copy(tmp_path) / "soakd.db")
+    migrate.prepare(database := released.copy(tmp_path) / "soakd.db")
     assert not list(tmp_path.glob("*before-upgrade*"))
     assert not (database.stat().st_mode | (tmp_path / "soakd.db.state").stat().st_mode) & 0o077
 
@@ -56,6 +57,20 @@ def test_an_upgrade_that_fails_keeps_the_copy_and_changes_nothing(tmp_path):
         Writer(database)
 
     assert tables(database) == tables(tmp_path / "soakd.db.before-upgrade") == before
+
+
+def test_a_large_file_is_upgraded_with_no_copy_and_a_failure_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(migrate, "COPIED_UP_TO_BYTES", 0)
+    database = released.copy(tmp_path) / "soakd.db"
+    released.query(database, "CREATE TABLE restarts (mine)")
+    before = tables(database)
+    with pytest.raises(Exception, match="restarts already exists"):
+        migrate.prepare(database)
+    assert tables(database) == before and not list(tmp_path.glob("*before-upgrade*"))
+
+    released.query(database, "DROP TABLE restarts")
+    migrate.prepare(database)
+    assert stored_revision(database) == schema.REVISION
 
 
 def test_its_totals_are_taken_over_and_not_counted_again(tmp_path, monkeypatch):
