@@ -1,5 +1,7 @@
 """An index card for each tier: what was run, on what, how it did, and what was decided."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +9,10 @@ import numpy as np
 from soakd.analysis.judging import like_for_like as like
 from soakd.analysis.judging.like_for_like import TierHistory
 from soakd.analysis.stats.arrays import latest, median, quantile
-from soakd.analysis.stats.shares import Share, share
-from soakd.storage.columns import Flags
+from soakd.analysis.stats.shares import Share, share_of
 from soakd.storage.history import Attempts, Calls, History
-from soakd.storage.records import Decision, Json
+from soakd.storage.records import GRADED, Decision, Json
+from soakd.storage.task_totals import TaskTotal
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,17 +61,18 @@ class Card:
     decision: Decision | None
 
 
-def cards(history: History) -> list[Card]:
-    return [_card(history, tier) for tier in like.tiers(history)]
+def cards(history: History, totals: list[TaskTotal]) -> list[Card]:
+    """Counts, costs and peaks of tasks come from the totals, and speeds from the days that were read."""
+    return [_card(history, tier, [x for x in totals if x.tier == tier.name]) for tier in like.tiers(history)]
 
 
 def last_decisions(history: History) -> dict[str, Decision]:
     return {decision.subject: decision for decision in history.decisions}
 
 
-def _card(history: History, tier: TierHistory) -> Card:
+def _card(history: History, tier: TierHistory, every: list[TaskTotal]) -> Card:
     rows = tier.attempts
-    every = history.attempts[history.attempts.has("tier", tier.name)]  # a skipped task may have been paid for
+    ran = [each for each in every if each.outcome != "skipped"]
     calls = history.calls[history.calls.has("tier", tier.name)]
     state = history.tiers.get(tier.name, {})
 
@@ -80,8 +83,8 @@ def _card(history: History, tier: TierHistory) -> Card:
     timed_on, timed = _timed(rows)
     waits = timed.timed_ttft_s
     context = latest(calls.context_tokens) or state.get("context")
-    graded = rows[(rows.graded | _crashed(rows)) & ~rows.has("turn_kind", "tell")]
-    lasting = rows[rows.duration_s > 0]
+    graded = [each for each in ran if (each.outcome in GRADED or _crashed(each)) and each.is_a_question]
+    priced_tasks = sum(each.priced_tasks for each in ran)
     return Card(
         tier=tier.name,
         model=state.get("model") or newest("model"),
@@ -98,14 +101,15 @@ def _card(history: History, tier: TierHistory) -> Card:
         p95_ttft_s=quantile(waits, 0.95),
         timeouts=int(timed.timed_out.sum()),
         decode_tps=median(timed.timed_decode_tps),
-        peak_memory_bytes=_peak_memory(history, tier),
-        peak_watts=quantile(lasting.energy_joules / lasting.duration_s, 1),
-        cost_usd=float(np.nansum(every.cost_usd)) if np.isfinite(rows.cost_usd).any() else None,
-        priced_tasks=int(np.isfinite(rows.cost_usd).sum()),
-        tasks=len(rows),
-        pass_rate=share(graded.passed),
-        failures=_failures(rows),
-        skipped=len(every) - len(rows),
+        peak_memory_bytes=_peak_memory(history, tier, ran),
+        peak_watts=max((each.peak_watts for each in ran if each.peak_watts is not None), default=None),
+        # A skipped task may have been paid for.
+        cost_usd=sum(each.cost_usd or 0.0 for each in every) if priced_tasks else None,
+        priced_tasks=priced_tasks,
+        tasks=_count(ran),
+        pass_rate=share_of(_count(each for each in graded if each.outcome == "pass"), _count(graded)),
+        failures=_failures(ran),
+        skipped=_count(every) - _count(ran),
         decision=last_decisions(history).get(tier.name),
     )
 
@@ -150,26 +154,33 @@ def _loads_on_demand(history: History, tier: TierHistory) -> bool:
     return bool(np.isfinite(tree.spare_runners).any())
 
 
-def _peak_memory(history: History, tier: TierHistory) -> float | None:
-    rows = tier.attempts[~tier.attempts.external]
+def _peak_memory(history: History, tier: TierHistory, ran: list[TaskTotal]) -> float | None:
+    of_tasks = np.array([each.peak_memory_bytes for each in ran if not each.is_external], dtype=np.float64)
     tree = history.trees[history.trees.has("name", tier.watch or tier.name)]
-    return quantile(np.concatenate([rows.peak_memory_bytes, tree.held_bytes]), 1)
+    return quantile(np.concatenate([of_tasks, tree.held_bytes]), 1)
 
 
-def _crashed(rows: Attempts) -> Flags:
+def _count(totals: Iterable[TaskTotal]) -> int:
+    return sum(each.tasks for each in totals)
+
+
+def _crashed(total: TaskTotal) -> bool:
     """Stored as errors, but they are the failures of the user's agent and not the server's."""
-    return rows.external & rows.has("outcome", "error")
+    return total.is_external and total.outcome == "error"
 
 
-def _failures(rows: Attempts) -> list[Failure]:
+def _failures(ran: list[TaskTotal]) -> list[Failure]:
+    alike = defaultdict[tuple[str, str | None], list[TaskTotal]](list)
+    for each in sorted(ran, key=lambda each: each.newest_id):
+        if each.outcome != "pass":
+            alike[each.outcome, each.reason].append(each)
     found = [
         Failure(
-            outcome="fail" if _crashed(same).all() else outcome,
+            outcome="fail" if all(map(_crashed, same)) else outcome,
             reason=reason or "unknown",
-            count=len(same),
-            examples=sorted((int(own[-1:].id[0]) for _, own in same.by("schedule")), reverse=True),
+            count=_count(same),
+            examples=sorted({each.schedule: each.newest_id for each in same}.values(), reverse=True),
         )
-        for outcome, every in rows[~rows.passed].by("outcome")
-        for reason, same in every.by("reason")
+        for (outcome, reason), same in alike.items()
     ]
-    return sorted(found, key=lambda failure: -failure.count)
+    return sorted(found, key=lambda failure: (-failure.count, failure.reason))

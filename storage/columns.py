@@ -95,18 +95,20 @@ class ColumnTable:
         }
 
     @classmethod
-    def read(cls, connection: sa.Connection, since: float, condition: str = "TRUE") -> Self:
+    def read(cls, connection: sa.Connection, since: float, *parts: str) -> Self:
+        """Each part is a condition with a search of its own. No row may meet two."""
         declared = cls.declared()
         codes: dict[str, dict[Any, int]] = {name: {} for name in declared}
         row = np.dtype([(name, column.read_as) for name, column in declared.items()])
         chunks = {name: [column.pack(np.empty(0, row)[name], {})] for name, column in declared.items()}
         selected = ", ".join(column.sql for column in declared.values())
-        query = f"SELECT {selected} FROM {cls.source} WHERE {declared['ts'].sql} >= ? AND ({condition})"
-        with closing(connection.exec_driver_sql(query, (since,))) as result:
-            # Straight from the driver's tuples, which takes half the time of rows.
-            while len(rows := np.fromiter(islice(cast(Any, result.cursor), _CHUNK_ROWS), row)):
-                for name, column in declared.items():
-                    chunks[name].append(column.pack(rows[name], codes[name]))
+        for part in parts or ["TRUE"]:
+            query = f"SELECT {selected} FROM {cls.source} WHERE ({part}) AND +{declared['ts'].sql} >= ?"
+            with closing(connection.exec_driver_sql(query, (since,))) as result:
+                # Straight from the driver's tuples, which takes half the time of rows.
+                while len(rows := np.fromiter(islice(cast(Any, result.cursor), _CHUNK_ROWS), row)):
+                    for name, column in declared.items():
+                        chunks[name].append(column.pack(rows[name], codes[name]))
         columns = {name: np.concatenate(chunks.pop(name)) for name in declared}
         labels = {name: np.array([_text(label) for label in codes[name]], dtype=object) for name in declared}
         return cls(columns, labels, np.argsort(columns["ts"], kind="stable"))

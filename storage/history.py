@@ -1,19 +1,23 @@
 """Everything that analysis needs, read in one snapshot. The long-running process never imports this."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import sqlalchemy as sa
 
-from soakd.storage import owner_calls, queries, schema, speed, waits
+from soakd.storage import owner_calls, queries, sampled_days, schema, speed, waits
 from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Flags, Label, Number
 from soakd.storage.owner_calls import ClientUse, OwnerCalls
 from soakd.storage.records import GRADED, Decision, Event, Investigation, Json, Runner
+from soakd.storage.sampled_days import SampledDays
+from soakd.storage.scope import Scope, read_scope
 
 _RECENT_SAMPLES = 10_000  # three and a half days at the default pace
-_OLDER_SAMPLES = 30_000
-_STRIDES = (11, 31, 101, 307)
+_SAMPLES_OF_A_MONTH, _SAMPLES_OF_OLD_DAYS = 30_000, 4000
+_FURTHER_STRIDES = (1, 7, 13, 29, 61, 127, 251)  # primes, as the first one is
+# A schedule with no more than this is read whole, since a share of its days would be too little to judge.
+_FEW_TASKS, _FEW_RECALLS = 1500, 5000
 
 
 class Attempts(ColumnTable):
@@ -42,6 +46,7 @@ class Attempts(ColumnTable):
     peak_memory_bytes = Number()
     escalating = Flag("route = 'escalate' OR escalated_from IS NOT NULL")
     escalated_from = Exact()
+    scheduled = Flag(speed.IS_SCHEDULED)
     turn_kind = Label("v.kind")
     cold = Flag()
     contended = Flag()
@@ -235,6 +240,7 @@ class History:
     schedules: dict[str, Json]
     servers: dict[str, str]  # the product behind each gateway
     simulated: bool
+    days: SampledDays = field(default_factory=SampledDays)  # of tasks, recalls, probes and the owner's calls
 
     @cached_property
     def span(self) -> tuple[float, float] | None:
@@ -265,41 +271,100 @@ class History:
         )
 
 
-def _thinning(connection: sa.Connection) -> str:
-    """Which samples of a long run to read: all recent ones, and of the rest an even share.
-
-    They are picked by time, so that a tree and its runners keep the same ones. The strides are
-    primes, which no usual interval is a multiple of.
-    """
-    rows = connection.scalar(sa.text("SELECT max(rowid) FROM host_samples")) or 0
-    if rows <= 2 * _RECENT_SAMPLES:
-        return "TRUE"
-    stride = next((stride for stride in _STRIDES if rows / stride <= _OLDER_SAMPLES), _STRIDES[-1])
-    recent = f"(SELECT ts FROM host_samples WHERE rowid >= {rows - _RECENT_SAMPLES} ORDER BY rowid LIMIT 1)"
-    return f"ts >= {recent} OR CAST(ts AS INTEGER) % {stride} = 0"
+def further_thinning(samples: float, most: int) -> str:
+    """Of so many samples, those in the thinned index that leave about `most` or fewer."""
+    thinned = samples / schema.ONE_IN_THINNED
+    stride = next((stride for stride in _FURTHER_STRIDES if thinned / stride <= most), _FURTHER_STRIDES[-1])
+    return f"CAST(ts AS INTEGER) % {stride} = 0"
 
 
-def read(connection: sa.Connection, since: float = -math.inf) -> History:
-    kept = _thinning(connection)
+class _SampleThinning:
+    """All recent samples, and an even share of the rest: growth is measured across all days."""
+
+    def __init__(self, connection: sa.Connection, days: SampledDays) -> None:
+        rows = connection.scalar(sa.text("SELECT max(rowid) FROM host_samples")) or 0
+        self.is_needed = rows > 2 * _RECENT_SAMPLES
+        first = f"SELECT ts FROM host_samples WHERE rowid >= {rows - _RECENT_SAMPLES} ORDER BY rowid LIMIT 1"
+        self._recent = repr(connection.scalar(sa.text(first)))
+        further = further_thinning(
+            rows * (days.read / days.stored if days.stored else 1), _SAMPLES_OF_A_MONTH
+        )
+        if not days.is_whole:
+            further = (
+                f"iif(ts >= {days.whole_from!r}, {further}, {further_thinning(rows, _SAMPLES_OF_OLD_DAYS)})"
+            )
+        self._older = f"{schema.IS_IN_THINNED} AND {further}"
+
+    def parts(self, table: str, also: str | None = None) -> list[str]:
+        if not self.is_needed:
+            return []
+        # A clock that was set back leaves recent rows before the last of the older ones.
+        thinned = f"FROM {table} WHERE {schema.IS_IN_THINNED} AND ts"
+        last_older = f"SELECT rowid {thinned} < {self._recent} ORDER BY ts DESC LIMIT 1"
+        first_row = f"""SELECT min(rowid) FROM (SELECT rowid {thinned} >= {self._recent}
+            UNION ALL SELECT coalesce(({last_older}), 0))"""
+        return [
+            f"ts < {self._recent} AND {self._older}",
+            f"rowid >= ({first_row}) AND ts >= {self._recent}",
+            *([f"ts < {self._recent} AND {also} AND NOT ({self._older})"] if also else []),
+        ]
+
+    def of_a_small_table(self) -> list[str]:
+        return [f"ts >= {self._recent} OR {schema.IS_IN_THINNED}"] * self.is_needed
+
+
+def _quoted(name: str) -> str:
+    return "'{}'".format(name.replace("'", "''"))
+
+
+def _parts_of_tasks(connection: sa.Connection, days: SampledDays, scope: Scope) -> list[str]:
+    return days.conditions("t.ts") + [
+        f"t.schedule = {_quoted(schedule)} AND t.tier = {_quoted(tier)} AND {schema.IS_OF_A_LANE} "
+        f"AND NOT {days.condition('t.ts')}"
+        for schedule, tier in dict.fromkeys(sampled_days.lanes_of(scope))
+        if not days.is_whole and not sampled_days.lane_has_more_than(connection, schedule, tier, _FEW_TASKS)
+    ]
+
+
+def _parts_of_recalls(connection: sa.Connection, days: SampledDays, scope: Scope) -> list[str]:
+    if days.is_whole:
+        return []
+    more = f"SELECT 1 FROM recalls WHERE schedule = ? LIMIT 1 OFFSET {_FEW_RECALLS}"
+    few = [name for name in scope.schedules if not connection.exec_driver_sql(more, (name,)).scalar()]
+    return [
+        *days.conditions("r.ts"),
+        f"r.ts IS NULL AND {days.condition('t.ts')}",
+        *(f"r.schedule = {_quoted(name)} AND NOT {days.condition('r.ts')}" for name in few),
+    ]
+
+
+def read(connection: sa.Connection, since: float = -math.inf, *, every_day: bool = False) -> History:
+    """Of a long run it reads a sample of the days, unless it is asked for `every_day`."""
+    scope = read_scope(connection)
+    days = sampled_days.every_day(since) if every_day else sampled_days.choose(connection, since, scope)
+    samples, of_tasks = _SampleThinning(connection, days), _parts_of_tasks(connection, days, scope)
+    of_calls = [f"task_id IN (SELECT id FROM tasks t WHERE {part})" for part in of_tasks if not days.is_whole]
+    tasks, use = Attempts.read(connection, since, *of_tasks), ClientUse.read(connection, since)
     return History(
-        attempts=Attempts.read(connection, since, speed.IS_SCHEDULED),
-        bursts=Attempts.read(connection, since, f"NOT {speed.IS_SCHEDULED}"),
-        calls=Calls.read(connection, since),
-        traffic=OwnerCalls.read(connection, since, owner_calls.thinning(connection)),
-        use=ClientUse.read(connection, since),
-        recalls=Recalls.read(connection, since),
+        attempts=tasks[tasks.scheduled],
+        bursts=tasks[~tasks.scheduled],
+        calls=Calls.read(connection, since, *of_calls),
+        traffic=OwnerCalls.read(connection, since, owner_calls.thinning(connection, days, use)),
+        use=use,
+        recalls=Recalls.read(connection, since, *_parts_of_recalls(connection, days, scope)),
         notes=NoteSamples.read(connection, since),
-        host=HostSamples.read(connection, since, f"{kept} OR rowid = 1"),
-        probes=Probes.read(connection, since),
-        trees=Trees.read(connection, since, f"{kept} OR restarts"),
-        folders=FolderSamples.read(connection, since, kept),
-        runner_samples=RunnerSamples.read(connection, since, kept),
+        host=HostSamples.read(connection, since, *samples.parts("host_samples", "rowid = 1")),
+        probes=Probes.read(connection, since, *days.conditions("ts")),
+        trees=Trees.read(connection, since, *samples.parts("process_samples", "restarts > 0")),
+        folders=FolderSamples.read(connection, since, *samples.of_a_small_table()),
+        runner_samples=RunnerSamples.read(connection, since, *samples.parts("runner_samples")),
         runners=list(queries.read(connection, Runner)),
         events=sorted(queries.read(connection, Event, schema.events.c.ts >= since), key=lambda e: e.ts),
         decisions=sorted(queries.read(connection, Decision), key=lambda decision: decision.ts),
         investigations=list(queries.read(connection, Investigation, schema.investigations.c.since >= since)),
-        tiers=queries.states(connection, "tier/"),
-        schedules=queries.states(connection, "schedule/"),
+        tiers=scope.tiers,
+        schedules=scope.schedules,
         servers=waits.products(connection),
         simulated=bool(queries.state(connection, queries.SIMULATED_KEY)),
+        days=days,
     )

@@ -4,9 +4,10 @@ import math
 
 import sqlalchemy as sa
 
-from soakd.common.units import MINUTE
+from soakd.common.units import DAY, MINUTE
 from soakd.storage import traffic
 from soakd.storage.columns import Column, ColumnTable, Exact, Flag, Floats, Label, Labels, Number
+from soakd.storage.sampled_days import BASELINE_DAYS, SampledDays
 from soakd.storage.turn_columns import MODEL
 
 _SAMPLED_CALLS, _RECENT_CALLS = 30_000, 2000
@@ -109,17 +110,30 @@ class ClientUse(ColumnTable):
     priced_calls = Number()
 
 
-def thinning(connection: sa.Connection) -> str:
-    """All calls of a quiet client. Of a busy one, the latest and an even share of its turns."""
+def thinning(connection: sa.Connection, days: SampledDays, use: ClientUse) -> str:
+    """All calls of a quiet client. Of a busy one, the latest, and an even share of the turns of some days."""
     rows = connection.scalar(sa.text("SELECT max(rowid) FROM traffic")) or 0
-    if rows <= _SAMPLED_CALLS:
+    if days.is_whole and rows <= _SAMPLED_CALLS:
         return "TRUE"
-    newest = f"SELECT max(rowid) FROM traffic GROUP BY client ORDER BY count(*) DESC LIMIT {_MOST_CLIENTS}"
+    by_client = "SELECT max(rowid), count(*), quote(client) FROM traffic GROUP BY client ORDER BY 2 DESC"
+    clients = connection.exec_driver_sql(by_client).all()
     recent = [
-        f"rowid BETWEEN {last - _RECENT_CALLS:d} AND {last:d}" for last in connection.scalars(sa.text(newest))
+        f"rowid BETWEEN {last - _RECENT_CALLS:d} AND {last:d}" for last, _, _ in clients[:_MOST_CLIENTS]
     ]
-    quiet = (
-        f"SELECT client FROM traffic GROUP BY client HAVING count(*) < {_RECENT_CALLS} LIMIT {_MOST_CLIENTS}"
+    quiet = [name for _, calls, name in clients if calls < _RECENT_CALLS][:_MOST_CLIENTS]
+    chosen = [days.condition("ts")]
+    if not days.is_whole:
+        rows = float(use.calls[days.has(use.ts)].sum())
+        chosen += [f"+ts BETWEEN {ts!r} AND {ts + BASELINE_DAYS * DAY!r}" for ts in _beginnings(use, days)]
+    stride = 2 ** math.ceil(math.log2(max(rows / _SAMPLED_CALLS, 1)))
+    sampled = f"({' OR '.join(chosen)}) AND {traffic.one_in(stride)}"
+    return " OR ".join([*recent, f"client IN ({', '.join(quiet)})", sampled])
+
+
+def _beginnings(use: ClientUse, days: SampledDays) -> list[float]:
+    """Where the baseline of each of the busiest clients and models lies, among those still in use."""
+    pairs = [own for _, of_client in use.by("client") for _, own in of_client.by("model")]
+    lately = sorted(
+        ((own.between(days.whole_from).calls.sum(), float(own.ts[0])) for own in pairs), reverse=True
     )
-    stride = 2 ** math.ceil(math.log2(rows / _SAMPLED_CALLS))
-    return " OR ".join([*recent, f"client IN ({quiet})", traffic.one_in(stride)])
+    return [first for calls, first in lately[:_MOST_CLIENTS] if calls]

@@ -56,11 +56,11 @@ calls = _table("calls", records.Call, indexed=("task_id",))
 traffic = _table("traffic", records.Traffic, indexed=("ts",))
 traffic_hours = _table("traffic_hours", records.TrafficHour, indexed=("ts",))
 wait_hours = _table("wait_hours", records.WaitHour, indexed=("ts",))
-recalls = _table("recalls", records.Recall, indexed=("task_id", "schedule"))
+recalls = _table("recalls", records.Recall, indexed=("task_id", "schedule", "ts"))
 note_samples = _table("note_samples", records.NoteSample)
 conversation_turns = _table("conversation_turns", records.ConversationTurn, key="task_id")
 host_samples = _table("host_samples", records.HostSample)
-probe_samples = _table("probe_samples", records.ProbeSample)
+probe_samples = _table("probe_samples", records.ProbeSample, indexed=("ts",))
 process_samples = _table("process_samples", records.ProcessSample)
 runners = _table("runners", records.Runner, key="id")
 runner_samples = _table("runner_samples", records.RunnerSample)
@@ -73,6 +73,14 @@ incidents = _table("incidents", records.Incident, key="id")
 investigations = _table("investigations", records.Investigation, key="id")
 restarts = _table("restarts", records.Restart, key="id")
 state = _table("state", records.State, key="key")
+
+# A prime, which no usual interval is a multiple of. It picks by time, and so alike in each table.
+ONE_IN_THINNED = 11
+IS_IN_THINNED = f"CAST(ts AS INTEGER) % {ONE_IN_THINNED} = 0"
+for _samples in (host_samples, process_samples, runner_samples):
+    sa.Index(f"{_samples.name}_thinned", _samples.c.ts, sqlite_where=sa.text(IS_IN_THINNED))
+sa.Index("process_samples_of_restarts", process_samples.c.ts, sqlite_where=sa.text("restarts > 0"))
+sa.Index("tasks_of_studies", tasks.c.study, sqlite_where=sa.text("study IS NOT NULL"))
 
 texts = sa.Table(
     "texts",

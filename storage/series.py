@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import sqlalchemy as sa
 
@@ -11,8 +12,11 @@ from soakd.storage import history, schema, speed, traffic, turn_columns
 from soakd.storage.columns import Column, ColumnTable
 from soakd.storage.owner_calls import ClientUse, OwnerCalls
 from soakd.storage.records import GRADED, NOTE_QUESTION, Json
+from soakd.storage.sampled_days import lane_has_more_than
+from soakd.storage.scope import schedule_of
 
-_MANY_SAMPLES, _LONG_RANGE_S, _STRIDE = 50_000, 10 * DAY, 11
+_MANY_SAMPLES, _LONG_RANGE_S = 50_000, 10 * DAY
+_MANY_TASKS, _MONTHS_S = 50_000, 40 * DAY
 _MOST_TRAFFIC_ROWS = 20_000
 _LATEST_HOST_ROWS, _LATEST_TREE_ROWS = 20, 200
 
@@ -154,7 +158,7 @@ def read(
     """By subject, and then by the value of `split`. A schedule's name stands for all of its series."""
     ts, figures = source.sql("ts"), list(dict.fromkeys(figures))
     columns = [ts, *map(source.sql, figures)]
-    rows, sampled = source.rows or source.table.source, _thinning(connection, source, span)
+    rows, sampled = source.rows or source.table.source, _thinning(connection, source, span, subject, series)
     conditions = [f"{ts} BETWEEN :since AND :until", source.where, *[sampled] * (_SAMPLED not in rows)]
     if subject is not None:
         conditions.append(f"{source.subject} = :subject")
@@ -171,7 +175,7 @@ def read(
     values = {"since": span[0], "until": span[1], "subject": subject, "step": mean_over_s}
     values |= {"schedule": schedule, "arm": arm}
     found: dict[str, dict[str, Values]] = defaultdict(lambda: defaultdict(lambda: {f: [] for f in figures}))
-    for of, part, at, *row in connection.exec_driver_sql(query, values):
+    for of, part, at, *row in chain.from_iterable(connection.exec_driver_sql(query, values).partitions(1000)):
         own = found[of][part or "unnamed"]
         for figure, value in zip(figures, row, strict=True):
             if value is not None:
@@ -179,7 +183,13 @@ def read(
     return found
 
 
-def _thinning(connection: sa.Connection, source: Source, span: tuple[float, float]) -> str:
+def _thinning(
+    connection: sa.Connection,
+    source: Source,
+    span: tuple[float, float],
+    subject: str | None,
+    series: str | None,
+) -> str:
     """Of very many rows, an even share is enough."""
     if source.table is OwnerCalls:
         query = "SELECT count(*) FROM traffic WHERE ts BETWEEN ? AND ?"
@@ -187,7 +197,17 @@ def _thinning(connection: sa.Connection, source: Source, span: tuple[float, floa
         return traffic.one_in(1 << (calls // _MOST_TRAFFIC_ROWS).bit_length())
     if source.is_sampled and span[1] - span[0] > _LONG_RANGE_S:
         rows = connection.scalar(sa.text(f"SELECT max(rowid) FROM {source.table.source}")) or 0
-        return f"rowid % {_STRIDE} = 0" if rows > _MANY_SAMPLES else "TRUE"
+        if rows > _MANY_SAMPLES:
+            is_short = span[1] - span[0] <= _MONTHS_S
+            further = "TRUE" if is_short else history.further_thinning(rows, _MANY_SAMPLES)
+            return f"{schema.IS_IN_THINNED} AND {further}"
+    if source.table in (history.Attempts, history.Calls) and span[1] - span[0] > _MONTHS_S:
+        if source.has_series:
+            is_many = lane_has_more_than(connection, schedule_of(series), subject or "", _MANY_TASKS)
+        else:
+            is_many = (connection.scalar(sa.text("SELECT max(id) FROM tasks")) or 0) > 4 * _MANY_TASKS
+        if is_many:
+            return f"CAST({source.sql('ts')} AS INTEGER) % {schema.ONE_IN_THINNED} = 0"
     return "TRUE"
 
 

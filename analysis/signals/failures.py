@@ -70,7 +70,7 @@ def findings(look: Look, tier: TierHistory) -> list[Finding]:
     outages = [streak for streak in every if streak.kind == "outage"]
     found = [_availability(history, tier, outages)] if len(tier.attempts) else []
     found += filter(None, (_unanswered(history, tier, own) for own in look.series[tier.name]))
-    if streaks := [streak for streak in every if streak.kind == "streak"]:
+    if streaks := [streak for streak in seen_whole(history, every) if streak.kind == "streak"]:
         last = streaks[-1]
         drift = without_baseline(last.end is None, len(tier.attempts), last.start)
         finding = Finding(kind=STREAK, subject=tier.name, drift=drift, summary=last.summary)
@@ -78,6 +78,11 @@ def findings(look: Look, tier: TierHistory) -> list[Finding]:
         finding.note(*last.notes, f"There have been {len(streaks)} such streaks" if streaks[1:] else None)
         found.append(finding)
     return found
+
+
+def seen_whole(history: History, streaks: list[FailureStreak]) -> list[FailureStreak]:
+    """Less those that began or ended in days that were not read."""
+    return [each for each in streaks if each.end is None or history.days.has_all_of(each.start, each.end)]
 
 
 def long_runs(failed: Flags, shortest: int) -> list[tuple[int, int]]:
@@ -153,6 +158,7 @@ def _failure_streak(
 def _reachable(history: History, tier: TierHistory) -> tuple[Attempts, Flags]:
     rows = tier.attempts.between(like.baseline_start(history, tier.name))
     rows = rows[~rows.external]  # the user's own program, whose errors are not the tier's
+    rows = rows[history.days.has(rows.ts)]  # other days have only the rare schedules, which is another mix
     return rows, rows.has("outcome", "error") & ~rows.has("reason", *_NOT_OUTAGES)
 
 
@@ -187,6 +193,8 @@ def _unanswered(history: History, tier: TierHistory, series: Series) -> Finding 
         return None
     start, end = found[-1]
     since, until = float(rows.ts[start]), float(rows.ts[end]) if end < len(rows) else None
+    if until is not None and not history.days.has_all_of(since, until):
+        return None
     finding = Finding(
         subject=tier.name,
         kind=AVAILABILITY,
@@ -229,7 +237,7 @@ def _availability(history: History, tier: TierHistory, outages: list[FailureStre
         finding.note(f"Errors since then: {_counts(reasons)}")
     if finding.moved:
         cause.note_coincidences(finding, history, cause.subjects_of(history, tier), times)
-    if outages:
+    if outages := seen_whole(history, outages):
         longest = max(outages, key=lambda outage: (outage.end or 0) - outage.start)
         others = f", the longest of {len(outages)}" if outages[1:] else ""
         finding.note(f"This does not count {longest.summary}{others}")

@@ -26,6 +26,7 @@ from soakd.analysis.judging.signal import REST_OF_TREE, Signal
 from soakd.analysis.signals import gpu, pressure
 from soakd.analysis.stats.arrays import latest
 from soakd.analysis.stats.memory.growth import SMALLEST_GROWTH_BYTES
+from soakd.analysis.stats.memory.lifetime import requests_counted_from
 from soakd.analysis.stats.memory.wall import cgroup_wall, room_left
 from soakd.common import formatting as say
 from soakd.common.units import DAY, HOUR, MIB
@@ -161,6 +162,8 @@ def _growth(
     recent = [i for i, lifetime in enumerate(judged) if (lifetime.ended or last) >= last - DAY]
     chosen = max((i for i in recent if judged[i].growth != "too_short"), default=len(judged) - 1)
     life, lifetime = candidates[chosen], judged[chosen]
+    if requests_counted_from(lifetime) < history.days.whole_from:
+        lifetime = replace(lifetime, bytes_per_request=None)
     is_running = life.times[-1] >= now
     wall = _nearest_wall(history, name, lifetime, gpu_wall) if is_running else None
     if wall and lifetime.growth != "growing":

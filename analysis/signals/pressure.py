@@ -79,12 +79,13 @@ def findings(look: Look) -> list[Finding]:
     if room is None:
         return []
     rows = history.host.between(baseline_start(history, HOST))
+    sampled = rows[history.days.has(rows.ts)]
     judged = judge_pressure(
-        rows.ts,
-        available_bytes=rows.available_bytes,
-        total_bytes=latest(rows.total_bytes),
-        swap_bytes_per_s=rows.swap_bytes_per_s,
-        stall_ratio=rows.stall_ratio,
+        sampled.ts,
+        available_bytes=sampled.available_bytes,
+        total_bytes=latest(sampled.total_bytes),
+        swap_bytes_per_s=sampled.swap_bytes_per_s,
+        stall_ratio=sampled.stall_ratio,
     )
     drift = Drift(
         state=judged.state,
@@ -171,4 +172,5 @@ def _consequences(history: History, rows: HostSamples) -> Iterator[str]:
         if times := [event.ts for event in history.events if event.kind == kind and event.ts >= start]:
             yield f"The run has seen {say.count(len(times), noun)}, the last on {say.moment(times[-1])}"
     if skipped := int(history.attempts.between(start).has("reason", "low_memory").sum()):
-        yield f"soakd skipped {say.count(skipped, 'task')} for lack of memory"
+        at_least = "at least " * (start < history.days.whole_from)
+        yield f"soakd skipped {at_least}{say.count(skipped, 'task')} for lack of memory"

@@ -30,6 +30,10 @@ def share(successes: Flags, items: Indices | None = None) -> Share | None:
     return Share(rate, *wilson(rate, n, Z_95), len(successes))
 
 
+def share_of(successes: int, n: int) -> Share | None:
+    return Share(successes / n, *wilson(successes / n, n, Z_95), n) if n else None
+
+
 def _effective_count(successes: Flags, items: Indices, rate: float) -> float:
     """The number of independent samples that would leave as much doubt, from the variance between items."""
     codes = np.unique(items, return_inverse=True)[1]

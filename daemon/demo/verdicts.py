@@ -23,7 +23,7 @@ def store_verdicts(path: Path, *, on_progress: Callable[[float], None] = lambda 
     tracker = IncidentTracker([])
     with Writer(path) as writer:
         with reading(path) as connection:
-            run, scope = history.read(connection), read_scope(connection)
+            run, scope = history.read(connection, every_day=True), read_scope(connection)
         start, end = run.span or (0, 0)
         for look in range(1, LOOKS + 1):
             ts = start + (end - start) * look / LOOKS

@@ -22,7 +22,9 @@ from soakd.storage.agent_totals import first_call_ts
 from soakd.storage.connection import reading
 from soakd.storage.owner_cost import OwnerCost, owner_cost
 from soakd.storage.records import Decision, Event, Json, Passage, Task
+from soakd.storage.sampled_days import SampledDays
 from soakd.storage.scope import read_scope
+from soakd.storage.task_totals import task_totals
 from soakd.storage.tier_advice import WorkAdvice
 
 MOST_TRACES = 45
@@ -46,6 +48,7 @@ class Report:
     span: tuple[float, float] | None
     since: float | None  # where the baselines were asked to start
     tasks: int
+    days: SampledDays  # that were read for all but the totals
     story: list[StoryPart]
     summary: Summary
     whole_run: Agents
@@ -76,6 +79,7 @@ def build(
     with reading(database, with_text=with_traces) as connection:
         stored, scope = take_snapshot(connection, running, unsaved), read_scope(connection)
         run = history.read(connection, since)
+        totals = task_totals(connection, since)
         shared = [name for name, facts in run.tiers.items() if facts.get("shared")]
         owner_costs = {name: owner_cost(connection, name, since) for name in shared}
         on_own_calls = advice_on_own_calls(connection)
@@ -89,7 +93,7 @@ def build(
     # With other baselines, stored incidents stand.
     is_news = since == -math.inf or not stored.health.incidents
     health = stored.health.judged_afresh(stored.ts, scope, fresh, found if is_news else None)
-    tier_cards = cards.cards(run)
+    tier_cards = cards.cards(run, totals)
     comparisons, controls = economics.comparisons(run), control_series(run)
     now, summary = stored.with_health(health), summarise(run, judgement.findings, health)
     advice = with_health([*on_own_calls, *on_tasks(comparisons, controls)], health)
@@ -98,7 +102,8 @@ def build(
         database=database,
         now=now,
         span=run.span,
-        tasks=len(run.attempts),
+        tasks=sum(each.tasks for each in totals),
+        days=run.days,
         story=story(now, whole_run, summary, done, advice) if run.span else [],
         summary=summary,
         whole_run=whole_run,

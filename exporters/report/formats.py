@@ -32,6 +32,7 @@ def as_json(report: Report) -> str:
         "simulated": report.now.simulated,
         "first_ts": report.span and report.span[0],
         "last_ts": report.span and report.span[1],
+        "sample": None if report.days.is_whole else {"days": report.days.read, "of": report.days.stored},
         "headline": report.now.health.headline,
         "story": {part.name: part.lines for part in report.story},
         "agents": report.now.agents,

@@ -152,6 +152,14 @@ def since_notice(report: Report) -> str:
     )
 
 
+def sample_notice(report: Report) -> str:
+    return (
+        f"Verdicts, speeds, the comparison of tiers and retrieval are of a sample of {report.days.read:,} "
+        f"of the {report.days.stored:,} days: the first, the latest, those around each change, and an even "
+        "share of the rest. Each tier's counts and cost, and your agent's totals, cover every day."
+    )
+
+
 def _present(report: Report, card: Card) -> list[CardRow]:
     if not (tier := next((each for each in report.now.tiers if each.tier == card.tier), None)):
         return []

@@ -1,6 +1,7 @@
 """What a run costs to keep, to query and to judge: a default month, and ten times as long.
 
-The data is simulated at the default pace, never stretched, on two local tiers. Times are CPU seconds.
+The data is simulated at the default pace, never stretched, on two local tiers, with the owner's calls and
+notes. Times are CPU seconds.
 """
 
 import argparse
@@ -12,18 +13,22 @@ import tempfile
 import time
 from collections import deque
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from soakd.analysis import judge
 from soakd.common.units import DAY
 from soakd.daemon.demo import simulate
 from soakd.daemon.demo.story import LEAKING, UPGRADED, DemoPace, Story
-from soakd.exporters.report import contents
+from soakd.daemon.runtime.monitor.analysis_child import assess
+from soakd.health.tracker import IncidentTracker
 from soakd.storage.writer import Writer
 
 DEFAULT_PACE = DemoPace(host_s=30, process_s=30, probe_s=300, canary_s=120, tiers=(UPGRADED, LEAKING))
 MONTH_DAYS = 30
 MONTH_LIMIT_MB, VIEW_LIMIT, JUDGE_LIMIT_S = 100, 2, 0.2
+ANALYSIS_LIMIT_MIB = 150
+GROWTH_LIMITS = {"analysis": 1.5, "analysis, MiB": 1.5, "report": 3, "report, MiB": 1.5}
 NOISE = 1.15  # a time may exceed its share by this much before it counts as growing faster than the data
 VIEWS = {
     "latency_curve": ("tasks", "calls"),
@@ -56,13 +61,21 @@ def fastest(*works, repeats=5):
 def build(path, days):
     story = Story(time.time(), days)
     simulate(path, story, DEFAULT_PACE)
-    judgement = contents.build(path).judgement
+    keep_as_the_daemon_would(path, days)
+
+
+def keep_as_the_daemon_would(path, days):
+    """With the waits summed up, a set of verdicts for each day, and the open incidents."""
     with Writer(path) as writer:
-        for day in range(days):  # as much history as the daemon keeps
-            writer.write([each.verdict(story.start + day * DAY) for each in judgement.findings])
+        writer.age_traffic()
+        found, tracker = assess(path), IncidentTracker([])
+        tracker.observe_verdicts(found.ts, found.problems, found.verdicts)
+        for ago in reversed(range(days)):
+            writer.write([replace(each, ts=found.ts - ago * DAY) for each in found.verdicts])
+        writer.write(tracker.take_changed())
 
 
-def hourly_child(path):
+def used_by(*arguments):
     """CPU seconds and peak MiB. Measured from a small parent, since a child's peak starts at its parent's."""
     script = (
         "import resource, subprocess, sys;"
@@ -70,19 +83,24 @@ def hourly_child(path):
         "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
         "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
     )
-    child = [
-        sys.executable,
-        "-P",
-        "-m",
-        "soakd.daemon.runtime.monitor.analysis_child",
-        path,
-        path.with_suffix(".html"),
-    ]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    runs = [
-        subprocess.check_output([sys.executable, "-c", script, *child], env=environment) for _ in range(3)
-    ]
-    return min(tuple(map(float, output.split())) for output in runs)
+    output = subprocess.check_output([sys.executable, "-c", script, *arguments], env=environment)
+    return tuple(map(float, output.split()))
+
+
+def measure_children(paths, repeats=3):
+    """For each database. Taken in turns, as `fastest` does."""
+    commands = {
+        "analysis": [sys.executable, "-P", "-m", "soakd.daemon.runtime.monitor.analysis_child"],
+        "report": [Path(sys.executable).with_name("soakd"), "report", "--format", "html", "--database"],
+    }
+    figures = [{} for _ in paths]
+    for name, command in commands.items():
+        rounds = [[used_by(*command, path) for path in paths] for _ in range(repeats)]
+        for own, runs in zip(figures, zip(*rounds, strict=True), strict=True):
+            cpu_s, peak_mib = zip(*runs, strict=True)
+            own |= {name: (min(cpu_s), None), f"{name}, MiB": (max(peak_mib), None)}
+    return figures
 
 
 def measure(path):
@@ -98,31 +116,38 @@ def measure(path):
             figures[view] = tuple(fastest(reading(view), reading(*tables), repeats=3))
         times, values = zip(*connection.execute(CANARY), strict=True)
     figures["judge"] = (*fastest(lambda: judge(times, values)), None)
-    cpu_s, peak_mib = hourly_child(path)
-    return figures | {"hourly child": (cpu_s, None), "hourly child, MiB": (peak_mib, None)}
+    return figures
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=300, help="the length of the long run")
-    days = parser.parse_args().days
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {length: Path(folder) / f"{length}-days.db" for length in (MONTH_DAYS, days)}
+    parser.add_argument("--folder", type=Path, help="where the databases are kept, to be built only once")
+    parser.add_argument("--no-views", action="store_true", help="measure only the analysis and the report")
+    options = parser.parse_args()
+    days = options.days
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = {length: Path(options.folder or scratch) / f"{length}.db" for length in (MONTH_DAYS, days)}
         for length, path in paths.items():
-            build(path, length)
-        month, long = measure(paths[MONTH_DAYS]), measure(paths[days])
+            if not path.exists():
+                build(path, length)
+        month, long = measure_children(list(paths.values()))
+        if not options.no_views:
+            month, long = measure(paths[MONTH_DAYS]) | month, measure(paths[days]) | long
 
     limits = {"size, MB": MONTH_LIMIT_MB, "judge": JUDGE_LIMIT_S}
-    missed = [name for name, limit in limits.items() if month[name][0] > limit]
+    missed = [name for name, limit in limits.items() if name in month and month[name][0] > limit]
+    if max(month["analysis, MiB"][0], long["analysis, MiB"][0]) >= ANALYSIS_LIMIT_MIB:
+        missed.append("the memory of the analysis")
     print(f"\n{'':20}{'30 days':>10}{'/ raw':>8}{f'{days} days':>12}{'/ raw':>8}{'growth':>9}")
     for name in month:
         ratios = [value / raw if raw else None for value, raw in (month[name], long[name])]
         shown = ["" if ratio is None else f"{ratio:.2f}" for ratio in ratios]
         growth = long[name][0] / month[name][0]
-        print(f"{name:20}{month[name][0]:10.3f}{shown[0]:>8}{long[name][0]:12.3f}{shown[1]:>8}{growth:8.1f}×")
+        print(f"{name:20}{month[name][0]:10.3f}{shown[0]:>8}{long[name][0]:12.3f}{shown[1]:>8}{growth:8.2f}×")
         if any(ratio and ratio > VIEW_LIMIT for ratio in ratios):
             missed.append(f"{name} against its raw tables")
-        if growth > days / MONTH_DAYS * (1 if name == "size, MB" else NOISE):
+        if growth > GROWTH_LIMITS.get(name, days / MONTH_DAYS * (1 if name == "size, MB" else NOISE)):
             missed.append(f"the growth of {name}")
     print(f"\nMissed: {'; '.join(missed)}." if missed else "\nEvery target is met.")
 

@@ -162,8 +162,10 @@ def _is_usual(times: Floats, values: Floats, contrast: BeforeAfter, since: float
     if contrast.signal in SHARES or since - times[0] < HOUR:
         return False
     costs = values if contrast.signal == "ttft" else 1 / values
-    before, now = costs[(times < since) & (times >= since - 3 * DAY)], costs[times >= since][-_SPELL_ROUNDS:]
-    if not len(before) or not len(now):
+    last_before = times[times < since][-1]  # which is earlier where days were not measured, or not read
+    before = costs[(times < since) & (times >= last_before - 3 * DAY)]
+    now = costs[times >= since][-_SPELL_ROUNDS:]
+    if not len(now):
         return False
     return bool(np.median(now) < (1 + STEADY_WITHIN) * np.quantile(before, 0.75))
 

@@ -232,11 +232,13 @@ def _is_steady(past: Floats, steps: int, step_s: float) -> bool:
 def _silence(
     history: History, gateway: str, client: str, calls: OwnerCalls, use: ClientUse
 ) -> Finding | None:
+    unread = use.ts[~np.isin(use.ts, calls.ts)]  # of a long or busy run, only some calls are read
     calls = calls[~calls.has("kind", "")]  # the first releases knew a client by another name
     starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
     times, spacings = starts.ts, np.diff(starts.ts)
     if len(times) < _BEATS:
         return None
+    spacings[np.diff(np.searchsorted(unread, times)) > 0] = 0
     turns_s = np.fmax.reduceat(calls.ts + calls.total_s, np.searchsorted(calls.ts, times)) - times
     if not (beat := _beat(spacings, turns_s)):
         return None
@@ -247,7 +249,7 @@ def _silence(
     if last_beat - times[0] < DAY and period_s >= _SHORTEST_OFFICE_BEAT_S:
         patience_s = max(patience_s, _A_NIGHT_S)
     # A person may go on chatting with an agent whose timer has stopped.
-    later = np.r_[calls.between(last_beat).ts, history.end]
+    later = np.sort(np.r_[calls.between(last_beat).ts, unread[unread > last_beat], history.end])
     quiet = [
         at
         for at in np.flatnonzero(np.diff(later) > patience_s)
@@ -271,8 +273,8 @@ def _silence(
 
 
 def _beat(spacings: Floats, took_s: Floats) -> tuple[float, int] | None:
-    """The period of the latest steady run of turns, and the last turn that kept to it."""
-    is_even = np.abs(np.diff(spacings)) <= _BEAT_WITHIN * spacings[1:]
+    """The period of the latest steady run of turns, and the last turn that kept to it. 0 is unknown."""
+    is_even = (np.abs(np.diff(spacings)) <= _BEAT_WITHIN * spacings[1:]) & (spacings[1:] > 0)
     for first, end in runs(is_even)[::-1]:
         if end - first < _BEATS - 2:
             continue

@@ -203,11 +203,16 @@ def pace(samples: Samples) -> tuple[float, float, float]:
     return rate, rate - margin, rate + margin
 
 
+def requests_counted_from(lifetime: Lifetime) -> float:
+    since = lifetime.since or 0
+    return since if lifetime.growth == "levelled_off" else max(since, (lifetime.ended or 0) - RECENT_S)
+
+
 def _per_request(lifetime: Lifetime, request_times: Numbers | None) -> float | None:
     end = lifetime.ended if lifetime.levelled_at is None else lifetime.levelled_at
     if request_times is None or lifetime.since is None or lifetime.bytes_per_hour is None or end is None:
         return None
-    start = lifetime.since if lifetime.growth == "levelled_off" else max(lifetime.since, end - RECENT_S)
+    start = requests_counted_from(lifetime)
     requests = floats("request_times", request_times)
     count = int(np.count_nonzero((requests > start) & (requests <= end)))
     return lifetime.bytes_per_hour * (end - start) / HOUR / count if count else None
