@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,6 +12,7 @@ from soakd.storage.schema import passages, tasks, texts
 MAX_PASSAGE_CHARACTERS = 8000
 DEFAULT_LIMIT_BYTES = 20 * 2**20
 _ROW_BYTES = 36  # what a row and its index entry take, beside the text
+_HEADROOM = 0.05  # of the traces. Pruning reads them all, so it makes room for some hours
 
 _ADD_TEXT = sa.insert(texts).prefix_with("OR IGNORE")
 _ADD_PASSAGE = sa.insert(passages).values(
@@ -54,22 +56,42 @@ def read(connection: sa.Connection, task_id: int) -> list[Passage]:
     ]
 
 
+class Extent(NamedTuple):
+    """How much text is stored, up to these rows."""
+
+    size_bytes: int = 0
+    last_text: int = 0
+    last_passage: int = 0
+
+
+def extent(connection: sa.Connection, known: Extent) -> Extent:
+    """It reads only the rows that `known` lacks, so none may have been deleted since."""
+    text_bytes, last_text = connection.exec_driver_sql(
+        f"SELECT total(length(CAST(body AS BLOB)) + {_ROW_BYTES}), max(id) FROM texts WHERE id > ?",
+        (known.last_text,),
+    ).one()
+    rows, last_passage = connection.exec_driver_sql(
+        "SELECT count(*), max(rowid) FROM passages WHERE rowid > ?", (known.last_passage,)
+    ).one()
+    size_bytes = known.size_bytes + int(text_bytes) + rows * _ROW_BYTES
+    return Extent(size_bytes, last_text or known.last_text, last_passage or known.last_passage)
+
+
 def stored_bytes(connection: sa.Connection) -> int:
-    size = sa.func.length(sa.cast(texts.c.body, sa.LargeBinary)) + _ROW_BYTES
-    text_bytes = connection.scalar(sa.select(sa.func.sum(size))) or 0
-    rows = connection.scalar(sa.select(sa.func.count()).select_from(passages)) or 0
-    return int(text_bytes + rows * _ROW_BYTES)
+    return extent(connection, Extent()).size_bytes
 
 
-def prune(connection: sa.Connection, limit_bytes: int) -> None:
-    """Drops whole traces, the oldest passes first, until the rest fits."""
+def prune(connection: sa.Connection, limit_bytes: int, known: Extent) -> Extent:
+    """Drops whole traces, the oldest passes first, until the rest fits. Returns what is left."""
     traced = sa.select(tasks.c.id).where(tasks.c.id.in_(sa.select(passages.c.task_id)))
-    while (size := stored_bytes(connection)) > limit_bytes:
+    while (size := (known := extent(connection, known)).size_bytes) > limit_bytes:
         count = connection.scalar(sa.select(sa.func.count()).select_from(traced.subquery()))
         if not count:
-            return
+            break
         # Shared text makes a trace's own size unknown, so go by halves of the excess and look again.
-        batch = 1 + int(count * (0.02 + (1 - limit_bytes / size) / 2))
+        batch = 1 + int(count * (_HEADROOM + (1 - limit_bytes / size) / 2))
         doomed = traced.order_by(tasks.c.outcome != "pass", tasks.c.id).limit(batch)
         connection.execute(sa.delete(passages).where(passages.c.task_id.in_(doomed)))
         connection.execute(sa.delete(texts).where(texts.c.id.not_in(sa.select(passages.c.text_id))))
+        known = Extent()
+    return known

@@ -1,6 +1,7 @@
 """The one writer. Whoever holds the lock file beside the database is it."""
 
 import dataclasses
+import functools
 import os
 import sqlite3
 import subprocess
@@ -54,6 +55,7 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._damaged = False
+        self._text_extent = traces.Extent()
         with ExitStack() as stack:
             try:
                 if not exchange.is_due(path):
@@ -100,7 +102,8 @@ class Writer:
 
     def prune_text(self, limit_bytes: int) -> None:
         with self._transaction() as connection:
-            traces.prune(connection, limit_bytes)
+            extent = traces.prune(connection, limit_bytes, self._text_extent)
+        self._text_extent = extent
 
     def age_traffic(self, whole_rows: int = traffic.WHOLE_ROWS) -> None:
         with self._transaction() as connection:
@@ -155,14 +158,18 @@ class Writer:
         self.close()
 
 
+@functools.cache
+def field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
 def _insert(connection: sa.Connection, records: Iterable[Record]) -> None:
     by_kind: defaultdict[type, list[Any]] = defaultdict(list)
     for record in records:
         by_kind[type(record)].append(record)
     traces.store(connection, by_kind.pop(Passage, []))
     for kind, group in by_kind.items():
-        names = [field.name for field in dataclasses.fields(kind)]
-        rows = [{name: getattr(record, name) for name in names} for record in group]
+        rows = [{name: getattr(record, name) for name in field_names(kind)} for record in group]
         connection.execute(_INSERTS[kind], rows)
     if Verdict in by_kind:
         _thin_verdicts(connection)

@@ -17,11 +17,12 @@ from soakd.storage import queries
 from soakd.storage.connection import reading
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Event, Json, Passage, Record, State
-from soakd.storage.writer import UNFIT, Writer
+from soakd.storage.writer import UNFIT, Writer, field_names
 
 MAX_UNSAVED_RECORDS = 10_000
 _RETRY_S = 3
 _GATHER_S = 0.5
+_MAY_HOLD_TEXT = (str, dict, list, tuple)
 T = TypeVar("T")
 log = structlog.get_logger()
 
@@ -56,8 +57,7 @@ class Recorder:
             await self._added.wait()
             await anyio.sleep(_GATHER_S)
             self._added = anyio.Event()
-            if not await self.commit():
-                self._added.set()
+            await self.commit()
         raise self._ruin
 
     @property
@@ -96,9 +96,14 @@ class Recorder:
         """They go with the next commit, within a second."""
         if records:
             self._added.set()
+        self._hold(records)
+
+    def _hold(self, records: Sequence[Record]) -> None:
         for record in records:
-            for field in dataclasses.fields(record):
-                setattr(record, field.name, scrub(getattr(record, field.name)))
+            kind: type = type(record)
+            for name in field_names(kind):
+                if isinstance(value := getattr(record, name), _MAY_HOLD_TEXT):
+                    setattr(record, name, scrub(value))
         states = {record.key: record for record in records if isinstance(record, State)}
         self._pending_states |= states
         self._states |= {key: state.value for key, state in states.items()}
@@ -118,12 +123,14 @@ class Recorder:
 
     async def commit(self, *records: Record, insist: bool = False) -> bool:
         """Whether all that was added so far is on disk."""
-        self.add(*records)
+        self._hold(records)
         saved = False
         with anyio.CancelScope(shield=True):
             async with self._lock:
                 if insist or not self._outage or time.monotonic() >= self._outage.retry_at:
                     saved = await self._flush()
+        if not saved:
+            self._added.set()
         return saved
 
     async def maintain(self, work: Callable[[Writer], T]) -> T | None:

@@ -91,6 +91,18 @@ def test_text_is_shared_clipped_and_pruned_passes_first_while_numbers_stay(path)
     assert len(stored(path, Task)) == 40
 
 
+def test_text_that_is_added_between_prunings_counts_toward_the_limit(path):
+    with Writer(path) as writer:
+        for number in range(1, 61):
+            texts = ("the same", f"{number} {'é' * 2000}")
+            writer.write(
+                [task(number), *(Passage(task_id=number, call=1, role="user", text=x) for x in texts)]
+            )
+            writer.prune_text(50_000)
+            with reading(path, with_text=True) as connection:
+                assert min(4000 * number, 40_000) < traces.stored_bytes(connection) <= 50_000
+
+
 def test_verdicts_are_thinned_to_their_changes_and_one_a_day(path):
     states = {1: "stable", 2: "stable", 3: "degrading", 4: "degrading", 25: "degrading", 26: "degrading"}
     with Writer(path) as writer:
