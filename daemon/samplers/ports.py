@@ -46,12 +46,13 @@ def _user(folder: Path) -> int | None:
     return int(found[1]) if found else None
 
 
-def _serves_another(tree: list[Process], port: int, root: Path) -> bool:
+def _serves_another(tree: list[Process], port: int, root: Path, listeners: set[_Listener]) -> bool:
     """Only where that is known. In a container, its own port says nothing of the one that is called."""
     folders = [root / f"proc/{process.pid}" for process in tree]
-    listeners = _listeners(root / "proc/net")
-    if not listeners or listeners.isdisjoint(_listeners(folders[0] / "net")):
-        return False
+    return _lacks(port, folders, listeners) and not listeners.isdisjoint(_listeners(folders[0] / "net"))
+
+
+def _lacks(port: int, folders: list[Path], listeners: set[_Listener]) -> bool:
     wanted = [each for each in listeners if each.port == port]
     held = [*map(_open_links, folders)]
     links = set[str]().union(*filter(None, held))
@@ -73,7 +74,9 @@ def on_port(port: int, find: Finder) -> Finder:
         pids = {process.pid for process in members}
         trees = {top.identity: with_descendants([top], members) for top in members if top.parent not in pids}
         if trees.keys() != known.keys() or not settling.is_trusted:
-            elsewhere = known = {top: _serves_another(tree, port, table.root) for top, tree in trees.items()}
+            listeners = _listeners(table.root / "proc/net") if trees else set()
+            known = {top: _serves_another(tree, port, table.root, listeners) for top, tree in trees.items()}
+            elsewhere = known
             settling.note(known)
         others = {process.pid for top, tree in trees.items() if known[top] for process in tree}
         return [process for process in members if process.pid not in others]

@@ -1,16 +1,14 @@
-"""Runs the samplers on their timers. One that fails or hangs sinks nothing else."""
+"""Runs the samplers on their timers."""
 
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
-from soakd.common.terminal import one_line
 from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.config import Config
 from soakd.daemon.execution.machine.host_state import HostState
@@ -22,6 +20,7 @@ from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.providers.chat import CallError
 from soakd.daemon.providers.servers.table import model_name
 from soakd.daemon.runtime.periodic import every
+from soakd.daemon.runtime.schedules.isolation import Isolation
 from soakd.daemon.samplers import disk as folders
 from soakd.daemon.samplers.files import Counter
 from soakd.daemon.samplers.gpu import Gpu
@@ -33,8 +32,6 @@ from soakd.daemon.samplers.trees import Tree
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import FolderSample, HostSample, ProcessSample, Record, Runner
 
-T = TypeVar("T")
-_READ_LIMIT_S = 10
 _SCAN_LIMIT_S = 10 * MINUTE
 _SAMPLES_PER_PROBE = 10
 _SHORTEST_PROBE_INTERVAL_S = 1
@@ -47,18 +44,18 @@ class Sampling:
     ) -> None:
         self._config, self._tiers, self._recorder = config, tiers, recorder
         self._machine, self._host = machine, host
-        self._readers = host_readers(config.host.root, config.database)
-        host.gpu = next(reader for reader in self._readers.values() if isinstance(reader, Gpu))
-        self._running: dict[str, threading.Event] = {}
+        readers = host_readers(config.host.root, config.database)
+        host.gpu = next(reader for reader in readers.values() if isinstance(reader, Gpu))
+        self._reads = {name: reader.read for name, reader in readers.items()}
+        self._isolation = Isolation(recorder)
         self._sandbox_kills = Counter()
-        self._failing: set[str] = set()
         self._throttling_reported = -float("inf")
 
     async def run(self) -> None:
         interval_s, recorder = self._config.host.every, self._recorder
         async with anyio.create_task_group() as group:
             group.start_soon(every, interval_s, self._sample_host, recorder)
-            group.start_soon(every, interval_s, self._sample_trees, recorder)
+            group.start_soon(every, interval_s, self._sample_expected_trees, recorder)
             for tier in self._tiers.in_use.values():
                 if tier.engine and not tier.engine.settled.is_set():
                     group.start_soon(self._sample_once_started, tier)
@@ -73,40 +70,16 @@ class Sampling:
     async def _sample_once_started(self, tier: Tier) -> None:
         await tier.wait_until_started()
         if tier.tree:
-            await self._sample_tree(tier.tree, ProcessTable(tier.tree.root))
-
-    async def _isolated(self, name: str, work: Callable[[], T], limit_s: float = _READ_LIMIT_S) -> T | None:
-        if name in self._running and not self._running[name].is_set():
-            return None  # still hung: a second thread would only hang beside it
-        self._running[name] = done = threading.Event()
-
-        def run() -> T:
-            try:
-                return work()
-            finally:
-                done.set()
-
-        try:
-            with anyio.fail_after(limit_s):
-                result = await anyio.to_thread.run_sync(run, abandon_on_cancel=True)
-        except Exception as error:
-            if name not in self._failing:
-                message = f"Cannot sample {name}: {one_line(str(error)) or 'it does not answer'}"
-                self._recorder.event(EventKind.SAMPLER_FAILED, "host", message)
-            self._failing.add(name)
-            return None
-        self._failing.discard(name)
-        return result
+            await self._sample_trees([tier.tree])
 
     async def _sample_host(self) -> None:
         values: dict[str, Any] = {"ts": time.time()}
-        for name, reader in self._readers.items():
-            reading = await self._isolated(name, reader.read) or {}
+        for reading in (await self._isolation.each(self._reads)).values():
             values |= {key: _rounded(key, value) for key, value in reading.items() if value is not None}
         sample = HostSample(**values, busy_ratio=self._machine.pace.busy_s() / WINDOW_S)
         self._note_host_events(sample)
         self._host.latest = sample
-        await self._recorder.commit(sample)
+        self._recorder.add(sample)  # in one commit with the other samples of this moment
 
     def _note_host_events(self, sample: HostSample) -> None:
         recorder, previous = self._recorder, self._host.latest
@@ -121,26 +94,25 @@ class Sampling:
                 EventKind.GPU_TELEMETRY_LOST, "host", "GPU telemetry lost: its memory cannot be read."
             )
 
-    async def _sample_trees(self) -> None:
-        trees = [tree for tree in self._tiers.trees.values() if tree.is_expected()]
-        tables = {tree.root: ProcessTable(tree.root) for tree in trees}
-        for tree in trees:
-            await self._sample_tree(tree, tables[tree.root])
-        await self._recorder.commit()
+    async def _sample_expected_trees(self) -> None:
+        await self._sample_trees([tree for tree in self._tiers.trees.values() if tree.is_expected()])
 
-    async def _sample_tree(self, tree: Tree, table: ProcessTable) -> None:
-        records = await self._isolated(f"process tree {tree.name}", partial(tree.sample, table)) or []
-        tiers = [tier for tier in self._tiers.in_use.values() if tier.tree is tree]
-        await _complete_from_server(records, tiers)
-        self._recorder.add(*records)
+    async def _sample_trees(self, trees: list[Tree]) -> None:
+        tables = {tree.root: ProcessTable(tree.root) for tree in trees}
+        named = {f"process tree {tree.name}": tree for tree in trees}
+        reads = {name: partial(tree.sample, tables[tree.root]) for name, tree in named.items()}
+        for name, records in (await self._isolation.each(reads)).items():
+            tiers = [tier for tier in self._tiers.in_use.values() if tier.tree is named[name]]
+            await _complete_from_server(records, tiers)
+            self._recorder.add(*records)
 
     async def _sample_folder(self, name: str, path: Path) -> None:
-        sample = await self._isolated(f"folder {name}", partial(folders.scan, name, path), _SCAN_LIMIT_S)
-        await self._recorder.commit(sample or FolderSample(ts=time.time(), name=name))
+        sample = await self._isolation.one(f"folder {name}", partial(folders.scan, name, path), _SCAN_LIMIT_S)
+        self._recorder.add(sample or FolderSample(ts=time.time(), name=name))
 
     async def _probe(self) -> None:
         async with Shift("probe", urgent=True, paced=False).lease(self._machine):
-            sample = await self._isolated("the probe", probe, MINUTE)
+            sample = await self._isolation.one("the probe", probe, MINUTE)
         if sample:
             await self._recorder.commit(sample)
 
