@@ -1,7 +1,7 @@
 """The machine is someone's working server: when work may start, when it waits, and when it is skipped."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -26,10 +26,11 @@ from soakd.daemon.execution.tiers.tier import Tier
 from soakd.daemon.workloads.base import Ungraded
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.gaps import PAUSE_KEY, paused_for_s
-from soakd.storage.records import Event, State
+from soakd.storage.records import Event, Record, State
 
 _LINGER_S = 1  # for other work that is due, before a visit is wound up
 _AFTER_VISIT_LIMIT_S = 30 * MINUTE
+_PAUSE_RECHECK_S = MINUTE  # its end is a time of day, and the clock may be set
 _LONGEST_ASKED_BACKOFF_S = 16  # whoever asks may just have mended the server
 
 
@@ -50,6 +51,8 @@ class Admission:
         self.owners, self.open_gateway = Owners(), open_gateway
         self._servers: dict[str, SharedServer] = {}
         self._admitted_at: dict[Shift, float] = {}
+        self._pause_changed = anyio.Event()
+        recorder.listen(self._notice)
 
     def server(self, tier: Tier) -> SharedServer:
         key = server_key(tier.config.base_url) if tier.config.is_shared else None
@@ -77,8 +80,14 @@ class Admission:
             raise Ungraded("skipped", "would_reload", wording.would_reload(model))
 
     async def wait_out_pause(self) -> None:
-        while wait_s := self._pause_s():
-            await anyio.sleep(wait_s)
+        while wait_s := paused_for_s(self._recorder.state(PAUSE_KEY)):
+            with anyio.move_on_after(min(wait_s, _PAUSE_RECHECK_S)):
+                await self._pause_changed.wait()
+
+    def _notice(self, records: Sequence[Record]) -> None:
+        if any(isinstance(record, State) and record.key == PAUSE_KEY for record in records):
+            self._pause_changed.set()
+            self._pause_changed = anyio.Event()
 
     @asynccontextmanager
     async def tier_lease(self, tier: Tier, shift: Shift) -> AsyncIterator[None]:

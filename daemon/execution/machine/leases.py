@@ -79,10 +79,20 @@ class Machine:
     last_call_ended: float | None = None
     asked_for: set["Shift"] = field(default_factory=set)  # those that have the place for rounds, or want it
     asked_for_ended: float = -math.inf
+    _next_asking: anyio.Event = field(default_factory=anyio.Event)
 
     @property
     def is_asked_for(self) -> bool:
         return bool(self.asked_for) or time.monotonic() - self.asked_for_ended < _BETWEEN_TRIALS_S
+
+    def ask(self, shift: "Shift") -> None:
+        self.asked_for.add(shift)
+        self._next_asking.set()
+        self._next_asking = anyio.Event()
+
+    async def until_asked_for(self) -> None:
+        if not self.is_asked_for:
+            await self._next_asking.wait()
 
 
 Machines = defaultdict[str, Machine]  # by `TierConfig.machine_name`
@@ -213,11 +223,10 @@ class Shift:
 
     async def _wait_in_place(self, machine: Machine, seconds: float) -> None:
         """Other rounds wait behind it, or small ones would use up the room that it waits for."""
-        ends = time.monotonic() + seconds
-        while (left_s := ends - time.monotonic()) > 0:
-            if machine.is_asked_for:
-                self.leave()
-            await anyio.sleep(min(left_s, 1))
+        with anyio.move_on_after(seconds):
+            await machine.until_asked_for()
+            self.leave()
+            await anyio.sleep_forever()
 
     async def _take_place(self, machine: Machine, model: str | None) -> None:
         deferred_until = time.monotonic() + _LONGEST_DEFERRAL_S
@@ -230,7 +239,7 @@ class Shift:
             while must_defer():
                 await anyio.sleep(_BETWEEN_TRIALS_S / 4)
             if self.is_asked_for:
-                machine.asked_for.add(self)
+                machine.ask(self)
             try:
                 await self._acquire(machine.rounds, model, urgent=self.is_asked_for)
             except BaseException:

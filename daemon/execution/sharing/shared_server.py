@@ -13,7 +13,7 @@ from soakd.daemon.execution.machine.leases import Shift
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.sharing import wording
 from soakd.daemon.execution.sharing.owner import Owner, OwnerUse
-from soakd.daemon.execution.sharing.visits import Visits
+from soakd.daemon.execution.sharing.visits import LOOK_EVERY_S, Visits
 from soakd.daemon.execution.tiers.loaded_models import LoadedModels, was_replaced
 from soakd.daemon.execution.tiers.server_view import Spinning
 from soakd.daemon.execution.tiers.tier import Tier
@@ -29,6 +29,7 @@ SHARED_PREFIX = "shared/"
 _SETTLING_S, _SETTLING_LOOKS = 0.1, 3
 _TELLING_SEARCHES = 3  # in a row, to show that a lane's searches call the server, or no longer do
 _FRESH_LOOK_S = 5  # where many ask, and none is about to call
+_WAITING_LOOK_S = LOOK_EVERY_S + 1  # so that while a control looks, other work need not
 _SAVE_EVERY_S = 2 * MINUTE
 _BRIEF_WAIT_S = MINUTE
 _LONGEST_FAIR_WAIT_S = 1
@@ -90,13 +91,15 @@ class SharedServer:
         if not to_call and (not self._key or shift.is_asked_for):
             return 0
         is_far_off = self.use.until_idle_s(tier.config.wait_for_idle) > 0 and not shift.is_asked_for
-        takes_old_look = not to_call or (is_far_off and shift.rank != "control")
-        is_fresh = not takes_old_look or self.use.unwatched_s > _FRESH_LOOK_S
-        if is_fresh:
-            self._see(tier, await tier.look(by_cpu=to_call))
-        if not (wait_s := self._decide(tier, shift)) and to_call and not is_fresh:
+        if not is_far_off:
+            if to_call or self.use.unwatched_s > _FRESH_LOOK_S:
+                self._see(tier, await tier.look(by_cpu=to_call))
+        elif (to_call and shift.rank == "control") or self.use.unwatched_s > _WAITING_LOOK_S:
+            self._see(tier, await tier.look(by_cpu=to_call and not self.owner.is_calling, for_use=True))
+        if not (wait_s := self._decide(tier, shift)) and to_call and is_far_off:
             self._see(tier, await tier.look())
-            wait_s = self._decide(tier, shift)
+            is_to_try_it = shift.rank == "control" and self.visits.seems_hung
+            wait_s = 0 if is_to_try_it else self._decide(tier, shift)
         self._note_wait(tier, is_waiting=bool(wait_s))
         return wait_s
 

@@ -12,7 +12,8 @@ from soakd.daemon.execution.sharing.owner import OwnerUse
 # A server that is busy for this long with one call may be a hung one.
 PATIENCE_S = 30 * MINUTE
 SHORT_VISIT_S = MINUTE  # in which its rounds may start
-_LOOK_EVERY_S = 15
+LOOK_EVERY_S = 15
+_FAR_OFF_S = 45  # between the looks of other work, while it cannot be admitted before then
 _SOONEST_LOOK_S = 0.25
 _JUST_ENDED_S = (1, 4)  # after an owner's call: no follow-up came, and the next is likely furthest off
 _CHOOSY_S = 2 * MINUTE  # how long a short visit waits for such a moment
@@ -55,17 +56,19 @@ class Visits:
             return 0
         if self.waiting_since is None:
             self.waiting_since = now
-        usual_s = min(until_idle_s or max(_SOONEST_LOOK_S, (now - self.waiting_since) / 4), _LOOK_EVERY_S)
+        usual_s = min(until_idle_s or max(_SOONEST_LOOK_S, (now - self.waiting_since) / 4), LOOK_EVERY_S)
         if shift.is_asked_for:
             return 0 if self.seems_hung else min(usual_s, 1)
         if not _suits_a_short_visit(shift):
-            return usual_s
+            return max(usual_s, min(until_idle_s, _FAR_OFF_S))
         if self._short and self.is_short:
             return 0 if self._joins(self._short, shift) else min(usual_s, 1)
         due_for_s = now - self._short_due_at(config, self.waiting_since)
         if due_for_s >= 0 and self._is_the_moment(shift, due_for_s):
             self._short, self.last_short = _ShortVisit(now, {shift.owner: shift}), now
             return 0
+        if shift.rank != "control" and min(until_idle_s, -due_for_s) > _FAR_OFF_S:
+            return _FAR_OFF_S
         return min(usual_s, 1 if 0 <= due_for_s < _CHOOSY_S else abs(due_for_s) or 1)
 
     def _short_due_at(self, config: TierConfig, waiting_since: float) -> float:

@@ -21,9 +21,10 @@ from soakd.storage.event_kinds import EventKind
 from soakd.storage.records import Call, Json
 
 IDENTIFY_EVERY_S = 10
+_OLD_IDENTITY_S = 2 * MINUTE
 _UNKNOWN_KIND_RETRY_S = 10 * MINUTE
 _CPU_WINDOW_S = 0.2
-_RESCAN_S = 2  # reading every process is the dearest part of a look
+_RESCAN_S = 2
 _BUSY_CORES = 0.3  # that the runners use or wait for: an overloaded host gives them far less
 _LEAST_CORES = 0.01  # an idle runner's timers wait too, but hardly run
 
@@ -60,18 +61,21 @@ class ServerView:
         """The server that answers next may be another."""
         self._identify_at = -math.inf
 
-    async def look(self, target: Target, *, by_cpu: bool = True) -> Facts:
-        """Hosted APIs are asked nothing but the calls themselves."""
+    async def look(self, target: Target, *, by_cpu: bool = True, for_use: bool = False) -> Facts:
+        """Hosted APIs are asked nothing but the calls themselves.
+
+        A look `for_use` only asks whether the server is in use, and may give its version as it was lately.
+        """
         self.is_unreachable = False
         try:
-            self.facts = await self._observe(target, by_cpu) if target.private else Facts()
+            self.facts = await self._observe(target, by_cpu, for_use) if target.private else Facts()
         except CallError as error:
             self.facts, self.is_unreachable = Facts(), error.reason == "unreachable"
             self.forget()
         return self.facts
 
-    async def _observe(self, target: Target, by_cpu: bool) -> Facts:
-        if time.monotonic() >= self._identify_at:
+    async def _observe(self, target: Target, by_cpu: bool, for_use: bool) -> Facts:
+        if time.monotonic() >= self._identify_at + (_OLD_IDENTITY_S if for_use and self._inspector else 0):
             await self._identify(target)
         if not self._inspector:
             return Facts()

@@ -130,10 +130,12 @@ class Tier:
         if self.engine:
             await self.engine.settled.wait()
 
-    async def look(self, *, by_cpu: bool = True) -> Facts:
+    async def look(self, *, by_cpu: bool = True, for_use: bool = False) -> Facts:
         """Without `by_cpu` it is quicker, and may not tell whether the server is busy."""
         self.server.facts = (
-            await self.server.look(target, by_cpu=by_cpu) if (target := self.target) else Facts()
+            await self.server.look(target, by_cpu=by_cpu, for_use=for_use)
+            if (target := self.target)
+            else Facts()
         )
         return self.server.facts
 
