@@ -28,7 +28,7 @@ class ControlReading:
     ts: float
     investigation: int | None
     is_cache_hit: bool
-    costs: dict[ControlSeries, float]  # empty if the task was skipped, or the server failed
+    costs: dict[ControlSeries, CostAt]  # empty if the task was skipped, or the server failed
 
     @property
     def is_round(self) -> bool:
@@ -49,15 +49,17 @@ def reading_of(task: Task, first_call: Call | None, traits: Traits) -> ControlRe
         costs |= {"pass_rate": float(task.outcome != "pass"), "truncation": 0}
     elif not is_hit and task.reason in OVERFLOWS:
         costs["truncation"] = 1
-    tracked = {ControlSeries(signal, task.arm, is_hit): cost for signal, cost in costs.items()}
+    tracked = {
+        ControlSeries(signal, task.arm, is_hit): CostAt(task.ts, cost) for signal, cost in costs.items()
+    }
     return ControlReading(task.id, task.ts, task.investigation, is_hit, tracked)
 
 
 def by_series(readings: Iterable[ControlReading]) -> dict[ControlSeries, list[CostAt]]:
     tracks = defaultdict[ControlSeries, list[CostAt]](list)
     for reading in readings:
-        for track, cost in reading.costs.items():
-            tracks[track].append(CostAt(reading.ts, cost))
+        for track, point in reading.costs.items():
+            tracks[track].append(point)
     return dict(tracks)
 
 

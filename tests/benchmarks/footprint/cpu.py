@@ -11,6 +11,8 @@ import httpx
 import psutil
 
 from soakd.common.units import HOUR, MIB, MINUTE
+from soakd.exporters.metrics import LiveMetrics
+from soakd.storage.writer import Writer
 from tests.benchmarks.footprint import rig
 from tests.benchmarks.footprint.monitors import EXPORTERS, SCRAPE_INTERVAL_S, family, monitors, scraping
 from tests.benchmarks.footprint.rig import Figure, default_tables, put_history, server
@@ -37,7 +39,10 @@ def reply(asked):
 def tables_with_gateway(process):
     """As `soakd init` writes them for an Ollama that it has found."""
     tables = default_tables(process)
-    tables["watch"]["ollama"]["port"] = urlsplit(process.url).port
+    tables["watch"]["ollama"] = {
+        "match": r"tests\.support\.scripted .*footprint\.cpu",
+        "port": urlsplit(process.url).port,
+    }
     for tier in tables["tiers"].values():
         tier["watch"] = "ollama"
     return tables | {"gateways": {"to-ollama": {"listen": f"127.0.0.1:{unused_port()}", "url": process.url}}}
@@ -110,6 +115,8 @@ def measure(folder, options):
     assert SETTLING_S + window_s < HOUR, "the hourly analysis would be counted twice"
     with server(**SMALL_MODEL, reply=f"{__name__}:reply") as model_server, DaemonProcess(folder) as daemon:
         put_history(daemon, 30, options.keep)
+        with Writer(daemon.database) as writer:  # as a real run leaves it. Else the month is counted first
+            writer.write([LiveMetrics(daemon.database).snapshot()])
         daemon.configure(**(tables := tables_with_gateway(model_server))).start(real_clock=True)
         gateway_processes = _woken_gateway(daemon, tables)
         assert gateway_processes, daemon.output
