@@ -1,6 +1,7 @@
 """CPU and wake-ups at the default pace with a month stored, in real time, beside other monitors."""
 
 import functools
+import statistics
 import subprocess
 import time
 from contextlib import suppress
@@ -11,12 +12,14 @@ import httpx
 import psutil
 
 from soakd.common.units import HOUR, MIB, MINUTE
+from soakd.daemon.runtime.monitor import analysis_child
+from soakd.daemon.support.children import python_command
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage.writer import Writer
 from tests.benchmarks.footprint import rig
 from tests.benchmarks.footprint.monitors import EXPORTERS, SCRAPE_INTERVAL_S, family, monitors, scraping
 from tests.benchmarks.footprint.rig import Figure, default_tables, put_history, server
-from tests.benchmarks.storage_cost import hourly_child
+from tests.benchmarks.storage_cost import used_by
 from tests.support.daemon import DaemonProcess
 from tests.support.prometheus import unused_port
 
@@ -137,7 +140,8 @@ def measure(folder, options):
                 *(Figure(name, "not installed") for name in others.keys() - beside.keys()),
             ]
         daemon.stop()
-    analysis_s, _ = hourly_child(daemon.database)
+    analysis = python_command(analysis_child.__name__, daemon.database)
+    analysis_s = statistics.median(used_by(*analysis)[0] for _ in range(3))
     total = own.share + gateway.share + analysis_s / HOUR
     figures[2:2] = [
         Figure("its sandboxes and other children", f"{own.children_share:.3%}"),
