@@ -73,15 +73,11 @@ def choose(connection: sa.Connection, since: float, scope: Scope) -> SampledDays
     def place(ts: float) -> int:
         return bisect.bisect_left(days, ts // DAY)
 
-    latest = len(days) - _LATEST_DAYS
-    # With powers of two, the days that are read were read before too, and they fall on every weekday.
-    stride = 2 ** max(0, math.ceil(math.log2(latest / _MOST_DAYS_BETWEEN)))
-    chosen = {*range(0, latest, stride), *range(latest, len(days))}
+    chosen = usual_places(len(days))
     lanes = [_ends_of_lane(connection, *lane) for lane in lanes_of(scope)]
     restarts = [ts for of, ts in (*scope.rebaselined.items(), *scope.regraded.items()) if scope.has(of)]
-    for start in (since, *restarts, *(first for first, _ in filter(None, lanes))):
-        first = place(start) if math.isfinite(start) else 0
-        chosen.update(range(first, first + BASELINE_DAYS + 1))  # the first is only part of a day
+    for start in (*restarts, *(first for first, _ in filter(None, lanes))):
+        chosen.update(_baseline_from(place(start)))
     sudden, of_creeps = _onsets(connection, scope)
     chosen.update(map(place, of_creeps))
     for moment in (*sudden, *(last for _, last in filter(None, lanes))):
@@ -90,6 +86,18 @@ def choose(connection: sa.Connection, since: float, scope: Scope) -> SampledDays
     edges = [days[at] * float(DAY) for at in range(1, len(days)) if (at in chosen) != (at - 1 in chosen)]
     edges = [since, *edges, math.inf]
     return SampledDays(list(zip(edges[::2], edges[1::2], strict=True)), len(chosen), len(days))
+
+
+def usual_places(days: int) -> set[int]:
+    """Those that are read of so many days in which nothing has happened."""
+    latest = days - _LATEST_DAYS
+    # With powers of two, the days that are read were read before too, and they fall on every weekday.
+    stride = 2 ** max(0, math.ceil(math.log2(latest / _MOST_DAYS_BETWEEN)))
+    return {*_baseline_from(0), *range(0, latest, stride), *range(latest, days)}
+
+
+def _baseline_from(place: int) -> range:
+    return range(place, place + BASELINE_DAYS + 1)  # the first is only part of a day
 
 
 def _days_of(connection: sa.Connection, table: str, since: float) -> Iterable[int]:
