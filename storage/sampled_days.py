@@ -81,7 +81,7 @@ def choose(connection: sa.Connection, since: float, scope: Scope) -> SampledDays
     sudden, of_creeps = _onsets(connection, scope)
     chosen.update(map(place, of_creeps))
     for moment in (*sudden, *(last for _, last in filter(None, lanes))):
-        chosen.update(range(place(moment) - 1, place(moment) + 2))
+        chosen |= {place(moment), place(moment) + (-1 if moment % DAY < DAY / 2 else 1)}
     chosen &= set(range(len(days)))
     edges = [days[at] * float(DAY) for at in range(1, len(days)) if (at in chosen) != (at - 1 in chosen)]
     edges = [since, *edges, math.inf]

@@ -29,6 +29,11 @@ def canaries(run, days, ttft_s=lambda _: 0.5, *, from_day=0, every_s=HOUR, **fie
         run.task(ts, call={"ttft_s": ttft_s((ts - START) / DAY)}, **fields)
 
 
+def judged_after(run, *arguments, **options):
+    canaries(run, *arguments, **options)
+    return Verdicts(assess(run.write()).verdicts)
+
+
 def test_a_healthy_run_is_quiet_and_costs_no_more_than_a_month(run):
     canaries(run, 200)
     assert len(run.history().attempts) < 30 * 24
@@ -81,8 +86,7 @@ def test_an_old_creep_keeps_its_onset(run):
 
 
 def test_a_step_that_no_analysis_has_seen_is_given_a_range_until_it_is_dated(run):
-    canaries(run, 100, lambda days: 0.7 if days >= 44.5 else 0.5)
-    first = Verdicts(assess(run.write()).verdicts).one("ttft")
+    first = judged_after(run, 100, lambda days: 0.7 if days >= 44.5 else 0.5).one("ttft")
     assert (
         first.detail["since_earliest"] < day(44.5) < first.since and "It began between" in first.explanation
     )
@@ -162,3 +166,13 @@ def test_the_work_of_reading_does_not_grow_with_the_run(tmp_path, monkeypatch):
         return len(counted)
 
     assert steps(300) < 1.5 * steps(30)
+
+
+@pytest.mark.parametrize("onset", [40.0, 40.5])
+def test_old_slow_hours_stay_an_incident(run, onset):
+    def ttft_s(days):
+        return 1.2 if days >= onset and (days - onset) % 1 < 0.2 else 0.5
+
+    run.add(*(first := judged_after(run, 50, ttft_s)))
+    later = judged_after(run, 90, ttft_s, from_day=50).one("slow_hours")
+    assert later.state == "degrading" and later.since == first.one("slow_hours").since
