@@ -79,7 +79,7 @@ def used_by(*arguments):
     """CPU seconds and peak MiB. Measured from a small parent, since a child's peak starts at its parent's."""
     script = (
         "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
         "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
     )

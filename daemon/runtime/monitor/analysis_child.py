@@ -1,5 +1,6 @@
 """Judges a run, and prints the `Assessment` as JSON: `python -m … DATABASE`."""
 
+import gc
 import json
 import sys
 from dataclasses import asdict
@@ -40,7 +41,9 @@ def assess(database: Path) -> "Assessment":
 
 def main(database: Path) -> None:
     give_way()  # it may outlast its lease, and the owner's work goes first in any case
+    gc.disable()  # in so short a life it frees next to nothing, and it slows the imports
     print(json.dumps(asdict(assess(database))))
+    gc.freeze()  # or the exit would collect all the same
 
 
 if __name__ == "__main__":
