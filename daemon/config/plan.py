@@ -10,7 +10,7 @@ from soakd.daemon.providers.endpoint import Endpoint
 from soakd.daemon.providers.table import APIS
 from soakd.daemon.workloads.base import Place, Workload
 from soakd.daemon.workloads.table import build_workload
-from soakd.daemon.workloads.task_files.loading import reading_each_once
+from soakd.daemon.workloads.task_files.once import reading_each_once
 from soakd.storage.files import STATE_SUFFIX, beside
 
 

@@ -1,5 +1,6 @@
 """How the running daemon is wired: the parts that last for the run, and those that a reload replaces."""
 
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 import anyio
@@ -10,11 +11,11 @@ from soakd.daemon.config.plan import Plan
 from soakd.daemon.config.tier import THIS_MACHINE
 from soakd.daemon.engine.supervisor import Engines
 from soakd.daemon.execution.admission import Admission
+from soakd.daemon.execution.agent_calls import AgentCalls
 from soakd.daemon.execution.machine.host_state import HostState
 from soakd.daemon.execution.machine.leases import Machine, Machines, Progress
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.tiers.pool import TierPool
-from soakd.daemon.gateway.private import private_gateway
 from soakd.daemon.runtime.control import channel as control
 from soakd.daemon.runtime.control.requests import ControlRequests
 from soakd.daemon.runtime.current_plan import CurrentPlan
@@ -50,6 +51,12 @@ from soakd.storage.writer import Writer
 _STORES_END_WITHIN_S = 3
 
 
+def _private_gateway(url: str, calls: AgentCalls) -> AbstractAsyncContextManager[str]:
+    from soakd.daemon.gateway.private import private_gateway  # few configs need it, and it takes 1 MiB
+
+    return private_gateway(url, calls)
+
+
 class Runtime:
     """Unless `scheduled`, it only samples and answers the control socket, for a study."""
 
@@ -70,7 +77,7 @@ class Runtime:
         self._machines, self._host, progress = Machines(Machine), HostState(plan.config.host), Progress()
         self._local = self._machines[THIS_MACHINE]
         run_facts.begin_run(plan.config, recorder, self._machines)
-        self._admission = Admission(recorder, self._host, self._local, progress, private_gateway)
+        self._admission = Admission(recorder, self._host, self._local, progress, _private_gateway)
         self._scheduler = Scheduler(ClockWatch(recorder).jumped)
         self._watchdog = Watchdog(self._scheduler, progress, recorder, metrics)
         self._gateways = Gateways(self.current, gateways, self._admission.owners, recorder, display)

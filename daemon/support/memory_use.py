@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 _M_ARENA_MAX = -8
@@ -21,8 +22,9 @@ def skip_httpx_command() -> None:
 
 
 def skip_optional_imports() -> None:
-    """The same for structlog. Together they save the daemon 6 MiB, for code that it never calls."""
+    """The same for structlog. With uvicorn's command, they save 7 MiB of code that is never called."""
     modules: dict[str, Any] = sys.modules
+    modules.setdefault("uvicorn.main", SimpleNamespace(Server=None, main=None, run=None))
     absent = [name for name in ("rich", "greenlet") if name not in modules]
     modules.update(dict.fromkeys(absent))
     import_module("structlog")

@@ -12,7 +12,8 @@ from soakd.daemon.workloads.base import Agent, Grade, Item, Load, Place, Round, 
 from soakd.daemon.workloads.task_files import captured, summary
 from soakd.daemon.workloads.task_files.captured import FiledCall, read_capture
 from soakd.daemon.workloads.task_files.columns import Columns
-from soakd.daemon.workloads.task_files.loading import MAX_TASKS, once, read_task_file
+from soakd.daemon.workloads.task_files.loading import MAX_TASKS, read_task_file
+from soakd.daemon.workloads.task_files.once import once
 from soakd.daemon.workloads.task_files.prompt import Prompt
 
 _BYTES_A_TOKEN = 4

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-import uvicorn
+from uvicorn.config import Config
 from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import Server
 
 from soakd.daemon.gateway.settings import address_text
 from soakd.daemon.runtime.web.site import Site
@@ -34,7 +35,7 @@ async def serving(site: Site, listening: socket.socket) -> AsyncIterator[None]:
                 clients.pop(0).abort()
 
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)  # a bad request is no fault of soakd's
-    config = uvicorn.Config(
+    config = Config(
         site,
         http=Bounded,
         ws="none",
@@ -47,7 +48,7 @@ async def serving(site: Site, listening: socket.socket) -> AsyncIterator[None]:
     )
     config.load()
     # Not `serve`, whose loop wakes ten times a second, and which takes over the signals.
-    server = uvicorn.Server(config)
+    server = Server(config)
     server.lifespan = config.lifespan_class(config)
     await server.startup([listening])
     try:

@@ -9,7 +9,7 @@ from soakd.daemon.providers.chat import Request
 from soakd.daemon.support.fields import read_text
 from soakd.daemon.workloads import grading
 from soakd.daemon.workloads.base import Grade
-from soakd.daemon.workloads.recall.questions import Question
+from soakd.daemon.workloads.recall.questions import OWN, Question
 from soakd.daemon.workloads.task_files import documents
 from soakd.daemon.workloads.task_files.check import Check
 from soakd.daemon.workloads.task_files.columns import plain_name
@@ -19,7 +19,6 @@ from soakd.daemon.workloads.task_files.tables import Table
 
 _FACT_COLUMNS = ("fact", "facts", "memory", "text")
 _ANSWER_TOKENS = 128
-QUESTIONS_A_PROBE = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +59,7 @@ def own_questions(file: TaskFile) -> list[OwnQuestion]:
                 "and no options or tools."
             )
     return [
-        OwnQuestion(task.name, "own", task.level or 1, task.text, None, (), task=task) for task in file.tasks
+        OwnQuestion(task.name, OWN, task.level or 1, task.text, None, (), task=task) for task in file.tasks
     ]
 
 

@@ -15,6 +15,8 @@ _ABOUT_AN_ENDING = ("updated", "order", "sum", "cross")
 _WAY_OUT = "If the notes do not say, reply: I do not know."
 _SYSTEM = f"Answer the question from the notes, in one short sentence. Higher numbers are later. {_WAY_OUT}"
 MAX_TOKENS = 48
+QUESTIONS_A_PROBE = 8  # of those that are about the owner's own facts or notes
+OWN = "own"  # the kind of a question from the user's file
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from soakd.daemon.workloads.recall.journal import Extent, Told
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.daemon.workloads.recall.own_questions import OwnQuestion
-from soakd.daemon.workloads.recall.questions import Question, forms
+from soakd.daemon.workloads.recall.questions import OWN, Question, forms
 from soakd.storage.records import Recall
 
 
@@ -32,7 +31,7 @@ class Rota:
             store=self.options.store,
             store_owner="user" if self.options.users_own else "soakd",
             kind=asked.kind,
-            item=asked.name if isinstance(asked, OwnQuestion) else None,
+            item=asked.name if asked.kind == OWN else None,
             fact_age_s=max(0, time.time() - told.ts) if told and asked.has_a_fact else None,
             store_items=extent.items if extent else None,
         )

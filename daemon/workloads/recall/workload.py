@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -18,16 +18,8 @@ from soakd.daemon.workloads.recall.identity import every_option
 from soakd.daemon.workloads.recall.journal import Extent, Told
 from soakd.daemon.workloads.recall.memory import Memory, StoreFault, store_faults
 from soakd.daemon.workloads.recall.namespaces import require_apart_in_store
-from soakd.daemon.workloads.recall.notes.checking import NotesCheck
-from soakd.daemon.workloads.recall.notes.rounds import NotesRounds
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.daemon.workloads.recall.own_questions import (
-    QUESTIONS_A_PROBE,
-    OwnQuestion,
-    own_questions,
-    read_facts,
-)
-from soakd.daemon.workloads.recall.questions import Question, forms, question
+from soakd.daemon.workloads.recall.questions import QUESTIONS_A_PROBE, Question, forms, question
 from soakd.daemon.workloads.recall.reading import Reading, control, without_owners_notes
 from soakd.daemon.workloads.recall.rota import Rota
 from soakd.daemon.workloads.recall.store_choice import AgentOptions, AnyStoreOptions, PromptOptions
@@ -35,10 +27,12 @@ from soakd.daemon.workloads.recall.stores.base import Store
 from soakd.daemon.workloads.recall.stores.commands import missing_program
 from soakd.daemon.workloads.recall.stores.resident import ResidentStore
 from soakd.daemon.workloads.recall.stores.table import STORES
-from soakd.daemon.workloads.task_files import summary
-from soakd.daemon.workloads.task_files.loading import read_task_file
 from soakd.storage.records import Json
 from soakd.storage.traits import Traits
+
+if TYPE_CHECKING:  # the default config has no use for these, nor for the memory that they take
+    from soakd.daemon.workloads.recall.notes.rounds import NotesRounds
+    from soakd.daemon.workloads.recall.own_questions import OwnQuestion
 
 _HAYSTACKS = 100
 _MORE_MEMORIES = {5: 20}  # by level, a factor
@@ -64,19 +58,31 @@ class RecallWorkload(Workload[RecallOptions]):
         self.private_options = ("forget", *options.secret_keys)
         self._search_in_hand: _SharedSearch | None = None
         self._lock, self._rota = anyio.Lock(), Rota(options, place.schedule)
-        self._own_facts = read_facts(options.facts) if options.facts else []
+        self._own_facts: list[str] = []
         self._own_questions: list[OwnQuestion] = []
-        self.notes = NotesRounds(options, place) if options.notes else None
+        self.notes: NotesRounds | None = None
         self.embedder = options.endpoint
         self.calls_models = not options.is_read_only or options.send_to_model
         self.keeps_state = not options.is_read_only and not isinstance(options, PromptOptions)
-        if options.questions:
-            file = read_task_file(options.questions, options.columns)
+        if options.facts or options.questions:
+            self._read_own_files()
+        if options.notes:
+            from soakd.daemon.workloads.recall.notes import rounds
+
+            self.notes = rounds.NotesRounds(options, place)
+
+    def _read_own_files(self) -> None:
+        from soakd.daemon.workloads.recall.own_questions import own_questions, read_facts
+        from soakd.daemon.workloads.task_files import summary
+        from soakd.daemon.workloads.task_files.loading import read_task_file
+
+        if self.options.facts:
+            self._own_facts = read_facts(self.options.facts)
+        if self.options.questions:
+            file = read_task_file(self.options.questions, self.options.columns)
             self._own_questions, self.companion_files = own_questions(file), file.companions
-            self.reading, self.warnings = (
-                list(summary.first_task(file, briefly=True)),
-                list(summary.warnings(file)),
-            )
+            self.reading = list(summary.first_task(file, briefly=True))
+            self.warnings = list(summary.warnings(file))
 
     def memory(self, tier: str) -> Memory:
         """An agent's memory is its own; any other store is shared by the tiers."""
@@ -120,6 +126,8 @@ class RecallWorkload(Workload[RecallOptions]):
         if (folder := options.folder_to_copy) and not folder.is_dir():
             return f"copy_of: {folder} is not a folder."
         if self.notes:
+            from soakd.daemon.workloads.recall.notes.checking import NotesCheck
+
             problem = await (check := NotesCheck(self.notes)).problem()
             self.reading, self.warnings = check.reading, check.warnings
             return problem

@@ -1,12 +1,11 @@
 """Reads a task file, whatever its format."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -20,6 +19,7 @@ from soakd.daemon.workloads.task_files.columns import Columns, KeyRoles
 from soakd.daemon.workloads.task_files.conventions import apply_conventions
 from soakd.daemon.workloads.task_files.documents import Placed
 from soakd.daemon.workloads.task_files.left_out import LeftOut, Omissions, refuse_other_formats
+from soakd.daemon.workloads.task_files.once import once
 from soakd.daemon.workloads.task_files.prompt import Prompt
 from soakd.storage.records import Json
 
@@ -27,8 +27,6 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_TASKS = 20_000
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
 _PROMPTFOO_KEYS = ("prompts", "providers", "defaultTest")
-T = TypeVar("T")
-_already_read = ContextVar[dict[Hashable, Any] | None]("already_read", default=None)
 
 
 @dataclass
@@ -192,22 +190,3 @@ def _at(source: str) -> Iterator[None]:
         raise explain(source, error) from None
     except SoakdError as error:
         raise SoakdError(f"{source}: {error}") from None
-
-
-@contextmanager
-def reading_each_once() -> Iterator[None]:
-    """Lets the schedules of one config share the tasks of a file. A reload reads it afresh."""
-    token = _already_read.set({})
-    try:
-        yield
-    finally:
-        _already_read.reset(token)
-
-
-def once(key: Hashable, read: Callable[[], T]) -> T:
-    if (known := _already_read.get()) is None:
-        return read()
-    if key not in known:
-        known[key] = read()
-    found: T = known[key]
-    return found

@@ -58,6 +58,9 @@ def test_the_plain_command_serves_valid_metrics_on_loopback_and_never_loads_the_
         "sqlalchemy.orm",
         "jinja2",
         "pygments",
+        "click",
+        "soakd.daemon.gateway.relay",
+        "soakd.daemon.workloads.task_files.loading",
     }
     assert daemon.url.startswith("http://127.0.0.1:")
     assert "soakd_tasks_total" in metrics and "soakd_verdict" in metrics

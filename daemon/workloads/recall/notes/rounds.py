@@ -26,7 +26,7 @@ from soakd.daemon.workloads.recall.notes.passages import own_words
 from soakd.daemon.workloads.recall.notes.survey import Survey, SurveyJob
 from soakd.daemon.workloads.recall.notes.writes import WriteWatch
 from soakd.daemon.workloads.recall.options import RecallOptions
-from soakd.daemon.workloads.recall.own_questions import QUESTIONS_A_PROBE
+from soakd.daemon.workloads.recall.questions import QUESTIONS_A_PROBE
 from soakd.daemon.workloads.recall.stores.copies import copy_of, has_view_of_notes
 from soakd.storage.event_kinds import EventKind
 from soakd.storage.files import PRIVATE_FOLDER, STATE_SUFFIX
