@@ -56,7 +56,7 @@ def read(connection: sa.Connection, task_id: int) -> list[Passage]:
     ]
 
 
-class Extent(NamedTuple):
+class TextExtent(NamedTuple):
     """How much text is stored, up to these rows."""
 
     size_bytes: int = 0
@@ -64,7 +64,7 @@ class Extent(NamedTuple):
     last_passage: int = 0
 
 
-def extent(connection: sa.Connection, known: Extent) -> Extent:
+def extent(connection: sa.Connection, known: TextExtent) -> TextExtent:
     """It reads only the rows that `known` lacks, so none may have been deleted since."""
     text_bytes, last_text = connection.exec_driver_sql(
         f"SELECT total(length(CAST(body AS BLOB)) + {_ROW_BYTES}), max(id) FROM texts WHERE id > ?",
@@ -74,14 +74,14 @@ def extent(connection: sa.Connection, known: Extent) -> Extent:
         "SELECT count(*), max(rowid) FROM passages WHERE rowid > ?", (known.last_passage,)
     ).one()
     size_bytes = known.size_bytes + int(text_bytes) + rows * _ROW_BYTES
-    return Extent(size_bytes, last_text or known.last_text, last_passage or known.last_passage)
+    return TextExtent(size_bytes, last_text or known.last_text, last_passage or known.last_passage)
 
 
 def stored_bytes(connection: sa.Connection) -> int:
-    return extent(connection, Extent()).size_bytes
+    return extent(connection, TextExtent()).size_bytes
 
 
-def prune(connection: sa.Connection, limit_bytes: int, known: Extent) -> Extent:
+def prune(connection: sa.Connection, limit_bytes: int, known: TextExtent) -> TextExtent:
     """Drops whole traces, the oldest passes first, until the rest fits. Returns what is left."""
     traced = sa.select(tasks.c.id).where(tasks.c.id.in_(sa.select(passages.c.task_id)))
     while (size := (known := extent(connection, known)).size_bytes) > limit_bytes:
@@ -93,5 +93,5 @@ def prune(connection: sa.Connection, limit_bytes: int, known: Extent) -> Extent:
         doomed = traced.order_by(tasks.c.outcome != "pass", tasks.c.id).limit(batch)
         connection.execute(sa.delete(passages).where(passages.c.task_id.in_(doomed)))
         connection.execute(sa.delete(texts).where(texts.c.id.not_in(sa.select(passages.c.text_id))))
-        known = Extent()
+        known = TextExtent()
     return known

@@ -55,7 +55,7 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._damaged = False
-        self._text_extent = traces.Extent()
+        self._text_extent = traces.TextExtent()
         with ExitStack() as stack:
             try:
                 if not exchange.is_due(path):
