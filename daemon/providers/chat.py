@@ -80,7 +80,7 @@ class Request:
 
 def estimate_tokens(text: str) -> int:
     """On the low side for any tokenizer: small vocabularies count up to half as many again."""
-    return sum(1 for _ in _TOKEN_LIKE.finditer(text))
+    return _TOKEN_LIKE.subn("", text)[1]
 
 
 class CallError(Exception):

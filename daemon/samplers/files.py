@@ -32,9 +32,10 @@ def numbers(root: Path, pattern: str) -> list[int]:
     return [value for path in root.glob(pattern) if (value := number(path)) is not None]
 
 
-def table(path: Path | str) -> dict[str, int]:
-    """Lines of a name and a number, as in meminfo, vmstat and status. Sizes come out in bytes."""
-    rows = re.findall(r"^(\S+?):?[ \t]+(\d+)( kB)?$", text(path), re.M)
+def table(path: Path | str, *names: str) -> dict[str, int]:
+    """Lines of a name and a number, as in meminfo: all, or those named. Sizes come out in bytes."""
+    wanted = "|".join(names) or r"\S+?"
+    rows = re.findall(rf"\n({wanted}):?[ \t]+(\d+)( kB)?$", f"\n{text(path)}", re.M)
     return {name: int(value) * (1024 if unit else 1) for name, value, unit in rows}
 
 

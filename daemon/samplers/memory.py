@@ -29,7 +29,8 @@ class HostMemory:
         self._swapped_in, self._swapped_out, self._oom_kills = Counter(), Counter(), Counter()
 
     def read(self) -> Reading:
-        memory, events = meminfo(self._root), files.table(self._root / "proc/vmstat")
+        memory = meminfo(self._root)
+        events = files.table(self._root / "proc/vmstat", "pswpin", "pswpout", "oom_kill")
         swap, free = memory.get("SwapTotal"), memory.get("SwapFree")
         return {
             "mem_total_bytes": memory.get("MemTotal"),

@@ -106,7 +106,7 @@ class Process:
         return int(soft[1]) if soft else None
 
     def status(self) -> dict[str, int]:
-        return files.table(f"{self._folder}/status")
+        return files.table(f"{self._folder}/status", "RssAnon", "RssFile", "RssShmem", "VmSwap", "Threads")
 
     def prompt_cache_bytes(self) -> int | None:
         """None for a process that keeps no old prompts."""

@@ -125,6 +125,8 @@ def measure(folder, options):
         assert gateway_processes, daemon.output
         with monitors(folder / "others") as others, scraping(f"{daemon.url}/metrics"):
             time.sleep(SETTLING_S + SCRAPE_INTERVAL_S / 2)
+            while any(analysis_child.__name__ in child.cmdline() for child in daemon.inspected.children()):
+                time.sleep(SCRAPE_INTERVAL_S)  # the first analysis, on a busy machine
             started, gateway = time.time(), Meter(gateway_processes)
             own = Meter([daemon.inspected], with_children=False)
             beside = {name: Meter(roots) for name, roots in others.items() if roots}
