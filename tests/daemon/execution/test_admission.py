@@ -1,10 +1,12 @@
 """The machine is someone's working server."""
 
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from soakd.common.units import GIB, MINUTE
 from soakd.daemon.execution.sharing.visits import PATIENCE_S
-from tests.support.daemon_configs import SLOW_8B, one_canary
+from tests.support import owner
+from tests.support.daemon_configs import SLOW_8B, canary, one_canary, tier
 
 
 def host_with(folder, available_bytes):
@@ -29,6 +31,26 @@ def test_it_gives_way_while_the_owner_uses_the_server(daemon, scripted):
     (task,), (call,) = daemon.wait_for("tasks"), daemon.rows("calls")
     assert (task.outcome, call.contended) == ("pass", False)
     assert task.queue_s > 4 * MINUTE > task.duration_s > call.ttft_s
+
+
+def test_work_that_waits_for_the_owner_shares_one_light_look_at_the_server(daemon, scripted):
+    server = scripted(shows_use=True)
+    triage = {"workload": "triage", "tiers": ["small"], "every": "1m"}
+    schedules = {"canary": canary("small", every="1m")} | dict.fromkeys("abcd", triage)
+    daemon.configure(
+        tiers={"small": tier(server)}, schedules=schedules, host={"every": "1h"}, investigate=False
+    )
+    daemon.start().wait_for("tasks", schedule="canary")
+    daemon.run_for(20)
+    owner.chat(server.url)
+    daemon.run_for(2 * MINUTE)
+    assert daemon.rows("events", kind="giving_way")
+
+    server.requests.clear()
+    daemon.run_for(5 * MINUTE)
+    asked = Counter(request.path for request in server.requests)
+    assert 18 <= asked.pop("/api/ps") <= 22
+    assert asked.keys() == {"/api/version", "/api/tags"} and max(asked.values()) <= 3
 
 
 def test_a_server_that_is_always_busy_gets_one_call_marked_contended(daemon, scripted):
