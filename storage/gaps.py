@@ -193,6 +193,8 @@ class GapFinder:
     ) -> tuple[str, float]:
         """The reason, and how long a silence is let pass with it. `tried` has the newest first."""
         telling = [reason for reason in tried if reason not in _SAYS_NOTHING]
+        if not has_run and len(telling) < _MISSED_ROUNDS and set(telling) <= {"contended", "cold"}:
+            telling = []  # a first call or two often are, and need no advice
         commonest = Counter(telling[:5]).most_common(1)[0][0] if telling else None
         if self._is_stopped():
             # Just after a stop, what kept it from measuring until then is the news.
