@@ -151,7 +151,7 @@ class SimulatedAgent:
     def converse(self, ts: float, steps: Sequence[UsualCall], system_tokens: int, tool_tokens: int) -> Calls:
         """A turn whose call fails or is flawed ends there."""
         conversation, history, earlier_ts = round(ts * 1e6), 0, None
-        for turn_steps in _turns(steps):
+        for turn_steps in turns_of(steps):
             ts += turn_steps[0].gap_s
             if history and self.conditions(ts).makes_titles:
                 yield (title := self._title(ts, conversation))
@@ -214,7 +214,7 @@ class SimulatedAgent:
         return call
 
 
-def _turns(steps: Sequence[UsualCall]) -> list[list[UsualCall]]:
+def turns_of(steps: Sequence[UsualCall]) -> list[list[UsualCall]]:
     turns: list[list[UsualCall]] = []
     for step in steps:
         if step.after_tool and turns:

@@ -83,7 +83,7 @@ class Month:
             "cancel_share": chance.uniform(0, 0.015),
         }
         self.healthy = Conditions(**usual | (healthy or {}))
-        self._weather, self._conditions = _weather(chance, days), {}
+        self._weather, self._conditions = weather(chance, days), {}
         self.agent = self.new_agent("butler")
         # One conversation in seven runs beside the others.
         lanes = [[], []]
@@ -126,7 +126,7 @@ def _one_after_another(agent, conversations):
                 free_ts = call.ts + call.total_s + MINUTE
 
 
-def _weather(chance, days):
+def weather(chance, days):
     """By hour: a daily cycle of up to 20%, noise that lingers, and busy spells of up to 8 h and 1.4 times."""
     depth, level, hours, busy = chance.uniform(0, 0.2), 0.0, [], (0, 1)
     for hour in range(math.ceil(days * 24)):
