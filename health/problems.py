@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from soakd.analysis import problems as grouping
 from soakd.analysis.judging.finding import Finding
 from soakd.analysis.signals import Judgement
+from soakd.analysis.signals.catalogue import SIGNALS
 from soakd.common.formatting import sentences
 from soakd.common.units import DAY
 from soakd.health.tracker import DIRECT_HOLD_S, Problem, evidence_key
@@ -40,6 +41,7 @@ def problems(history: History, judgement: Judgement, scope: Scope, told: Collect
                 advice=sentences(lead.advice),
                 explanation=group.explanation,
                 evidence={key_of(f): _evidence(f, min(DAY, (end - start) / 4)) for f in group.findings},
+                kin=sorted({key for finding in group.findings for key in _kin(finding)}),
                 is_confirmed=any(key_of(f) in told for f in group.findings) or is_confirmed(group.findings),
                 cause=next((f.cause for f in group.findings if f.cause and f.subject == lead.subject), None),
                 since=min(onsets, default=None) if lead.drift.since is None else float(lead.drift.since),
@@ -48,6 +50,14 @@ def problems(history: History, judgement: Judgement, scope: Scope, told: Collect
             )
         )
     return [*found, *_past(judgement, kept)]
+
+
+def _kin(finding: Finding) -> Iterator[str]:
+    for name, other in SIGNALS.items():
+        if other.group and other.group == finding.kind.group:
+            yield evidence_key(finding.subject, name)
+        if finding.control_tier and {name, other.group} & set(finding.kind.echoes):
+            yield evidence_key(finding.control_tier, name)
 
 
 def _number(value: float | None) -> float | None:

@@ -1,6 +1,7 @@
 """The life of incidents: they open on confirmed evidence, and close on lasting recovery."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -34,6 +35,8 @@ class Problem:
     explanation: str
     # By `evidence_key`: its `hold_s`, and where they apply its `change` and the keys that it `joins`.
     evidence: dict[str, Json] = field(default_factory=dict)
+    # Signals that are the same trouble if it began before they recovered, each as a key with no series.
+    kin: list[str] = field(default_factory=list)
     is_confirmed: bool = True
     cause: str | None = None
     since: float | None = None
@@ -44,6 +47,14 @@ class Problem:
 
 def _reach(evidence: Json) -> set[str]:
     return {*evidence, *(key for piece in evidence.values() for key in piece.get("joins", ()))}
+
+
+def _is_kin(problem: Problem, incident: Incident) -> bool:
+    """One sign of a trouble may be found only when another has faded."""
+    return incident.closed_ts is None and any(
+        key.startswith(tuple(problem.kin)) and (problem.since or math.inf) < piece.get("ok_since", -math.inf)
+        for key, piece in incident.evidence.items()
+    )
 
 
 def active(incident: Incident, source: str | None = None) -> list[str]:
@@ -142,7 +153,8 @@ class IncidentTracker:
                 incident.closed_ts, incident.resolution = now, "recovered"
 
     def _incident_for(self, now: float, problem: Problem) -> Incident | None:
-        related = [each for each in self.incidents if _reach(each.evidence) & _reach(problem.evidence)]
+        reach = _reach(problem.evidence)
+        related = [each for each in self.incidents if _reach(each.evidence) & reach or _is_kin(problem, each)]
         if still_open := [each for each in related if each.closed_ts is None]:
             oldest, *others = still_open
             for other in others:

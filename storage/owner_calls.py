@@ -26,7 +26,8 @@ _WITH_DETAIL = (
 )
 _CAUSES = ("reading", "writing", "tools", "unexplained", *_WITH_DETAIL)
 # Those that the server read or wrote. Each call of a long conversation repeats nearly all of its prompt.
-_TOKENS = "prompt_tokens - coalesce(cached_tokens, {}) + coalesce(output_tokens, 0)"
+# What is read again is a wait and a bill, and no more use.
+_TOKENS = "coalesce({}, prompt_tokens - coalesce(cached_tokens, 0)) + coalesce(output_tokens, 0)"
 
 
 def _of_wait(cause: str, place: int) -> str:
@@ -93,11 +94,11 @@ class ClientUse(ColumnTable):
     """Each client's calls to each model, in steps of ten minutes, or shorter ones in a young run."""
 
     source = f"""(SELECT min(ts) AS ts, max(ts) AS last_ts, gateway, client, {MODEL} AS model,
-            count(*) AS calls, sum({_TOKENS.format("prompt_tokens - read_tokens, 0")}) AS tokens,
+            count(*) AS calls, sum({_TOKENS.format("new_tokens")}) AS tokens,
             sum(total_s) AS busy_s, sum(cost_usd) AS cost_usd, count(cost_usd) AS priced_calls
         FROM traffic GROUP BY CAST(ts / {_STEP_S} AS INTEGER), 3, 4, 5
         UNION ALL SELECT ts, ts + 3600, gateway, client, {MODEL}, calls,
-            {_TOKENS.format(0)}, NULL, cost_usd, calls * (cost_usd IS NOT NULL) FROM traffic_hours)"""
+            {_TOKENS.format("NULL")}, NULL, cost_usd, calls * (cost_usd IS NOT NULL) FROM traffic_hours)"""
 
     last_ts = Exact()
     gateway = Label()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from soakd.common.formatting import figure
 from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.providers.chat import Reply, Request, estimate_tokens
@@ -127,7 +128,7 @@ class Budget:
         usd += self.overrun_usd
         if usd > left:
             problem = (
-                f"A call could cost ${usd:.4f}, and ${max(0, left):.4f} is left "
+                f"A call could cost ${figure(usd)}, and ${figure(max(0, left))} is left "
                 f"of today's ${self._limit_usd:g}."
             )
             if (state := self._recorder.state(self._key)).get("announced") != day:

@@ -97,6 +97,14 @@ def test_two_incidents_that_turn_out_to_share_a_cause_become_one(tracker):
     ]
 
 
+@pytest.mark.parametrize(("began_hour", "incidents"), [(0, 1), (3, 2)])
+def test_a_late_sign_joins_one_that_has_faded_if_it_began_before(tracker, began_hour, incidents):
+    look(tracker, 2, "stable")
+    late = problem(LEAK, since=began_hour * HOUR + 1, kin=[evidence_key("small", "ttft")])
+    tracker.observe_verdicts(4 * HOUR, [late], [])
+    assert len(tracker.open) == incidents
+
+
 def test_a_hard_fact_joins_the_incident_that_foresaw_it_and_leads_it():
     tracker, pressure = IncidentTracker([]), ("host", "pressure", None)
     tracker.observe_verdicts(1, [problem(LEAK, pressure)], [])

@@ -58,6 +58,9 @@ def explain(
     elif _is_only_the_cache(investigation, contrast):
         finding.cause = "cache"
         finding.note(cause.CACHE_LOST)
+        finding.summary = f"the prompt cache no longer helps: {finding.summary}"
+        if not kinds.intersection((*_OF_SERVER, *_OF_MODEL)):
+            finding.advice = finding.worded(remedies.CHECK_THE_CACHE)
     elif (culprit and culprit.kind in _OF_MODEL) or (not is_speed and kinds.intersection(_OF_MODEL)):
         finding.cause = "model"
     elif culprit and culprit.kind in _OF_SERVER:

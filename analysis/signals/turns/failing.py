@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -263,13 +263,16 @@ def loops(turns: ClientTurns) -> Finding | None:
     looping = np.flatnonzero(longest >= _LOOP)
     is_latest = turns.last.ts >= turns.first.ts[-5:][0]
     lately = looping[looping >= len(turns) - 20]
-    if (len(lately) >= 3 and lately[-1] >= len(turns) - 10) or longest[is_latest].max() >= _LONG_LOOP:
+    is_habit = len(lately) >= 3 and lately[-1] >= len(turns) - 10
+    # A day without one ends a loop, whether or not there were turns since.
+    is_recent = turns.last.ts >= turns.history.end - DAY
+    if is_recent[looping].any() and (is_habit or longest[is_latest].max() >= _LONG_LOOP):
         onset = int(looping[-1 - trailing(np.diff(looping) <= 10)])
         since = calls[turns.turn_of_call >= onset]
         what = f"it repeated a tool call, with the same result, up to {np.nanmax(since.repeats):,.0f} times"
         what += f" in a row, in {say.count(int((looping >= onset).sum()), 'turn')}"
         advice, wasted = None, since[since.repeats > 1]
-    elif (resent := _resent_without_pause(turns)) >= _RESENT:
+    elif is_recent[-1] and (resent := _resent_without_pause(turns)) >= _RESENT:
         onset, wasted = int(turns.turn_of_call[-resent]), calls[-resent:]
         what = f"it has sent the same request {resent:,} times in a row"
         advice = f"Stop or restart {turns.name}, and read its log for why it does not accept the reply"
@@ -284,9 +287,7 @@ def loops(turns: ClientTurns) -> Finding | None:
     )
     finding.cause, finding.advice = "agent", advice
     turns.note_changes(finding, onset)
-    # With no turn since, a loop is over.
-    is_over = turns.history.end - calls.ts[-1] > DAY
-    return replace(finding, drift=turns.drift("stable"), notes=[], cause=None) if is_over else finding
+    return finding
 
 
 def _resent_without_pause(turns: ClientTurns) -> int:

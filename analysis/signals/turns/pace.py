@@ -22,15 +22,18 @@ from soakd.storage.columns import Floats
 from soakd.storage.history import History
 from soakd.storage.owner_calls import ClientUse, OwnerCalls
 
+_LEAST_USD_A_DAY = 0.25  # a timer's energy grows tenfold whenever it has to read its prompt again
+
 CALLS_CHART = Chart(
     title="your agent's calls an hour", unit="count", source=sources.CLIENT_HOURS, lines={"median": "calls"}
 )
 RUNAWAY = Signal(
     name="agent_runaway",
     subject="gateway",
-    degrading_when="a steady client's calls or money have tripled; for its uncached tokens, and in its first "
+    degrading_when="a steady client's calls or money have tripled; for its new tokens, and in its first "
     "20 hours, it takes 10 times. Any other must make 40 calls an hour, and its calls or money be 8 times "
-    "those of its busiest hour, 6 times those of its busiest six hours, or 5 times those of its busiest day",
+    "those of its busiest hour, 6 times those of its busiest six hours, or 5 times those of its busiest day. "
+    f"Money counts from {say.dollars(_LEAST_USD_A_DAY)} a day",
     columns="traffic.cost_usd traffic_hours.calls traffic_hours.prompt_tokens traffic_hours.output_tokens "
     "traffic_hours.cost_usd",
     noun="the use",
@@ -129,6 +132,8 @@ def _runaway(
         for name in measures
         if (surge := _surge(by_step(own, name), by_step(client, name), calls, step_s, name))
     }
+    if (dearer := surges.get("cost_usd")) and dearer.now * DAY / step_s < _LEAST_USD_A_DAY:
+        del surges["cost_usd"]
     if not surges:
         summary = f"{series} made {say.count(own.between(end - DAY).calls.sum(), 'call')} in the last 24 h"
         return Finding(
@@ -234,13 +239,7 @@ def _silence(
 ) -> Finding | None:
     unread = use.ts[~np.isin(use.ts, calls.ts)]  # of a long or busy run, only some calls are read
     calls = calls[~calls.has("kind", "")]  # the first releases knew a client by another name
-    starts = calls[calls.step == 1] if (calls.step == 1).any() else calls
-    times, spacings = starts.ts, np.diff(starts.ts)
-    if len(times) < _BEATS:
-        return None
-    spacings[np.diff(np.searchsorted(unread, times)) > 0] = 0
-    turns_s = np.fmax.reduceat(calls.ts + calls.total_s, np.searchsorted(calls.ts, times)) - times
-    if not (beat := _beat(spacings, turns_s)):
+    if not (beat := _beat(calls, times := _starts(calls), unread)):
         return None
     period_s, last_beat = beat[0], float(times[beat[1]])
     before = use.between(-math.inf, last_beat + 1)
@@ -272,8 +271,23 @@ def _silence(
     return finding
 
 
-def _beat(spacings: Floats, took_s: Floats) -> tuple[float, int] | None:
-    """The period of the latest steady run of turns, and the last turn that kept to it. 0 is unknown."""
+def is_timer(calls: OwnerCalls) -> bool:
+    """Such as a heartbeat, for which no person waits."""
+    beat = _beat(calls, _starts(calls), unread=np.empty(0))
+    return beat is not None and beat[0] >= _SHORTEST_OFFICE_BEAT_S
+
+
+def _starts(calls: OwnerCalls) -> Floats:
+    return (calls[calls.step == 1] if (calls.step == 1).any() else calls).ts
+
+
+def _beat(calls: OwnerCalls, times: Floats, unread: Floats) -> tuple[float, int] | None:
+    """The period of the latest steady run of turns, and the last turn that kept to it."""
+    if len(times) < _BEATS:
+        return None
+    spacings = np.diff(times)
+    spacings[np.diff(np.searchsorted(unread, times)) > 0] = 0  # which is unknown
+    took_s = np.fmax.reduceat(calls.ts + calls.total_s, np.searchsorted(calls.ts, times)) - times
     is_even = (np.abs(np.diff(spacings)) <= _BEAT_WITHIN * spacings[1:]) & (spacings[1:] > 0)
     for first, end in runs(is_even)[::-1]:
         if end - first < _BEATS - 2:

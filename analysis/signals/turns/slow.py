@@ -18,6 +18,7 @@ from soakd.analysis.signals.turns.excess import (
     excess_wait,
     side_by_side_s,
 )
+from soakd.analysis.signals.turns.pace import is_timer
 from soakd.analysis.stats.arrays import median
 from soakd.analysis.stats.rise import FEWEST, Rise, lasting_rise
 from soakd.common import formatting as say
@@ -175,11 +176,16 @@ def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
     )
     if found.cause == SERVER:
         consult_canary(finding, turns.look, turns.tier, turns.model, ("ttft", "decode"))
-    elif found.may_pass and not _has_lasted(turns, rise.onset):
+    elif _may_pass(turns, found) and not _has_lasted(turns, rise.onset):
         finding.is_confirmed, finding.may_be_spell = False, True
         finding.note("It may end with the present tasks, and becomes an incident if it lasts")
     turns.note_changes(finding, rise.onset)
     return finding
+
+
+def _may_pass(turns: ClientTurns, found: _Slowdown) -> bool:
+    """A timer is in other clients' way whenever their owner is at work."""
+    return found.may_pass or (found.cause in ("displaced", "queue") and is_timer(turns.calls))
 
 
 def _has_lasted(turns: ClientTurns, onset: int) -> bool:

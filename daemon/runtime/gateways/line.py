@@ -62,6 +62,7 @@ class GatewayLine:
                             self._hear(message, group)
                 finally:
                     group.cancel_scope.cancel()
+                    self._warmed.set()  # nothing more will be heard of it
                     self.rows.memory.stalls.waiting.pop(self, None)
                     for call in self._calls:  # their ends will never be told
                         self._owner.call_ended((self, call))
@@ -137,9 +138,8 @@ class GatewayLine:
         self._warmed = anyio.Event()
         try:
             await self.say({"warm": self._orders, "model": prompt["model"]})
-            while not self._warmed.is_set() and self._rewarm in self._owner.after_visit:
-                with anyio.move_on_after(1):
-                    await self._warmed.wait()
+            if self._rewarm in self._owner.after_visit:
+                await self._warmed.wait()
         finally:
             if not self._warmed.is_set():
                 await self.say({"cancel": True})

@@ -115,15 +115,15 @@ class RowStore:
 
     def _row(self, call: SeenCall) -> Traffic:
         call.model = call.model and plain_model(call.model)
+        price = self._current.plan.config.tiers[call.tier].price if call.tier else None
+        call.cost_usd = cost_usd(price, call)
         if call.tier:
-            call.cost_usd = self._cost_usd(call.tier, call)
             tier = self._current.tiers and self._current.tiers.in_use.get(call.tier)
             call.context_tokens = call.context_tokens or (tier.server.facts.context_tokens if tier else None)
         memory, speeds = self.memory, tier_speeds(self._current)
         memory.product = self._product(call) or memory.product
         memory.clients.name(call)
         memory.stalls.hear(call, speeds)
-        price = self._current.plan.config.tiers[call.tier].price if call.tier else None
         memory.splitter.hear(
             call,
             Surroundings(
@@ -154,16 +154,18 @@ class RowStore:
                     return name
         return None
 
-    def _cost_usd(self, tier: str, row: SeenCall) -> float | None:
-        if not (price := self._current.plan.config.tiers[tier].price):
-            return None
-        if price.per_kwh is not None:
-            cost = None if row.total_s is None else energy_cost(price, row.total_s, None)
-            return cost.usd if cost else None
-        if row.prompt_tokens is None or row.output_tokens is None:
-            return None
-        in_cache = row.cached_tokens, row.cache_written_tokens, row.cache_written_1h_tokens
-        return counted_usd(price, row.prompt_tokens, row.output_tokens, *in_cache)
+
+def cost_usd(price: Price | None, row: SeenCall) -> float | None:
+    if not price:
+        return None
+    if price.per_kwh is not None:
+        # The time behind another call is in that one's cost.
+        cost = None if row.total_s is None else energy_cost(price, max(0, row.total_s - row.ahead_s), None)
+        return cost.usd if cost else None
+    if row.prompt_tokens is None or row.output_tokens is None:
+        return None
+    in_cache = row.cached_tokens, row.cache_written_tokens, row.cache_written_1h_tokens
+    return counted_usd(price, row.prompt_tokens, row.output_tokens, *in_cache)
 
 
 def _waste_usd(price: Price | None, seconds: float, tokens: float) -> float | None:

@@ -68,6 +68,13 @@ def test_a_fault_is_confirmed_with_its_date_cause_and_advice(
     assert " ".join(finding.notes).count("Ollama 0.24 → 0.25") == 1
 
 
+def test_a_cache_that_is_gone_after_a_restart_is_named(tmp_path, tier):
+    tier.change("restarted", "ollama restarted", hit_ttft_s=0.53).run_for(30 * MINUTE)
+    (finding,) = proved(tmp_path, tier)
+    assert "the prompt cache no longer helps" in finding.title
+    assert finding.advice.startswith("Check the prompt cache settings")
+
+
 def test_a_lasting_neighbour_is_told_as_one(tmp_path, tier):
     tier.change(**HALF_SPEED, call=CROWDED).run_for(30 * MINUTE)
     assert {f.cause for f in proved(tmp_path, tier)} == {"neighbour"}

@@ -132,6 +132,17 @@ def test_a_conversation_beside_another_is_more_work(tmp_path):
     assert verdicts(history_of(tmp_path, rows).until(ONSET + 3 * HOUR))["agent_slow"].state == "stable"
 
 
+def test_a_timer_that_waits_for_a_person_at_work_is_no_incident(tmp_path):
+    scene = Scene()
+    task = [replace(step, gap_s=min(step.gap_s, 120)) for step in made_up_steps(scene.chance, 600)]
+    timer = beats(scene.agent("cron"), times(28 / 24, 30 * MINUTE))
+    rows = scene.rows(timer, scene.agent().converse(ONSET, task, 1500, 3000))
+    history = history_of(tmp_path, rows).until(ONSET + 8 * HOUR)
+    slow = [each for each in judged(history, [turns]).findings if each.state == "degrading"]
+    assert [each.client for each in slow] == ["cron"]
+    assert not incidents(history, [turns])
+
+
 def test_waste_from_the_first_day_is_no_incident(tmp_path):
     history = history_of(tmp_path, Scene(healthy={"has_clock": True}).rows())
     assert {finding.state for finding in verdicts(history).values()} == {"stable"}
@@ -190,6 +201,21 @@ def test_a_loop_is_told_and_polling_is_not(tmp_path):
     assert verdicts(history_of(tmp_path, rows))["agent_loop"].state == "stable"
 
 
+def test_a_loop_that_ended_a_day_ago_does_not_return_with_the_next_turn(tmp_path):
+    scene = Scene({"loop_share": 0.8}, until=START + DAY + 6 * HOUR)
+    rows = scene.rows(scene.chats(), beats(scene.agent(), [START + 3 * DAY]))
+    assert verdicts(history_of(tmp_path, rows))["agent_loop"].state == "stable"
+
+
+def test_a_timer_that_has_to_read_its_prompt_again_is_no_runaway(tmp_path):
+    scene = Scene({"has_cache": False})
+    agent = scene.agent()
+    rows = scene.rows(
+        itertools.chain(*(agent.converse(ts, HEARTBEAT, 1500, 3000) for ts in times(1.3, 5 * MINUTE)))
+    )
+    assert verdicts(history_of(tmp_path, rows))["agent_runaway"].state == "stable"
+
+
 @pytest.mark.parametrize(("every_s", "state"), [(0.5, "degrading"), (HOUR, "stable")])
 def test_the_same_request_is_a_loop_only_without_a_pause(tmp_path, every_s, state):
     scene = Scene()
@@ -220,9 +246,17 @@ def test_a_lost_cache_that_raises_the_bill_is_told_as_that(tmp_path):
         itertools.chain(*(agent.converse(ts, HEARTBEAT, 1500, 3000) for ts in times(1.3, 5 * MINUTE)))
     )
     for row in rows:
-        row.cost_usd = row.total_s / 1e5
+        row.cost_usd = row.total_s / 1e3
     problem = only_incident(tmp_path, rows)
     assert problem.cause == "prompt" and "home/agent_runaway/butler on tiny" in problem.evidence
+
+
+def test_a_bill_of_under_a_cent_a_day_is_no_runaway(tmp_path):
+    scene = Scene()
+    rows = scene.rows(beats(scene.agent(), times(1.3, 15 * MINUTE)))
+    for row in rows:
+        row.cost_usd = 5e-5 if row.ts > ONSET else 1e-6
+    assert verdicts(history_of(tmp_path, rows))["agent_runaway"].state == "stable"
 
 
 def test_a_persons_first_busy_day_is_no_runaway(tmp_path):

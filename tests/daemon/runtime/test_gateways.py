@@ -13,11 +13,14 @@ import pytest
 
 from soakd.common.errors import SoakdError
 from soakd.daemon.config import load_config
+from soakd.daemon.config.tier import Price
 from soakd.daemon.execution.sharing.owner import Owner
+from soakd.daemon.gateway.seen_call import SeenCall
 from soakd.daemon.gateway.settings import GatewaySettings
 from soakd.daemon.providers.inspection import Facts, LoadedModel
 from soakd.daemon.runtime.gateways.line import is_ready_for
 from soakd.daemon.runtime.gateways.ports import waiting_connections
+from soakd.daemon.runtime.gateways.rows import cost_usd
 from tests.support import owner
 from tests.support.daemon import SOAKD, gone
 from tests.support.daemon_configs import one_canary, tier
@@ -35,6 +38,11 @@ def stop(daemon):
     children = daemon.inspected.children()
     daemon.stop()
     assert gone(children)
+
+
+def test_a_call_pays_for_no_energy_while_it_waits_behind_another():
+    call = SeenCall(ts=0, gateway="home", total_s=7200, ahead_s=3600)
+    assert cost_usd(Price(watts=1000, per_kwh=0.25), call) == pytest.approx(0.25)
 
 
 def test_a_call_is_stored_with_its_tier_and_cost_and_counted(daemon, scripted):
