@@ -40,7 +40,7 @@ SIGNALS: tuple[Signal, ...] = (HEAT,)
 
 _USUAL_CPU_LIMIT_CELSIUS = 94  # AMD's count no throttling, and most of them stop at 95
 _LASTING_SAMPLES, _MOSTLY = 40, 0.7
-_FEWEST_SAMPLES, _NOTABLE_RISE = 5, 0.3
+_FEWEST_SAMPLES, _FEWEST_IF_ALL_HOT, _NOTABLE_RISE = 5, 2, 0.3
 
 
 def findings(look: Look) -> Iterator[Finding]:
@@ -111,7 +111,10 @@ def _became_hot(times: Floats, hot: Flags, tier: TierHistory, since: float) -> b
             hot[chosen & (since - 3 * DAY <= times) & (times < since)],
             hot[chosen & (times >= since)],
         )
+        # An investigation may prove a slowdown when there are only a few samples of it.
+        is_plain = len(after) >= _FEWEST_IF_ALL_HOT and after.all()
         after = after[len(after) // 2 :]
-        if min(len(before), len(after)) >= _FEWEST_SAMPLES and after.mean() - before.mean() >= _NOTABLE_RISE:
+        has_enough = len(before) >= _FEWEST_SAMPLES and (is_plain or len(after) >= _FEWEST_SAMPLES)
+        if has_enough and after.mean() - before.mean() >= _NOTABLE_RISE:
             return True
     return False

@@ -24,6 +24,12 @@ from soakd.storage.owner_calls import ClientUse, OwnerCalls
 
 _LEAST_USD_A_DAY = 0.25  # a timer's energy grows tenfold whenever it has to read its prompt again
 
+
+def _gets_in_the_way(own: Finding, other: Finding) -> bool:
+    began_after = (other.drift.since or 0) >= (own.drift.since or 0) - DAY / 4
+    return own.subject == other.subject and other.cause in ("queue", "cache") and began_after
+
+
 CALLS_CHART = Chart(
     title="your agent's calls an hour", unit="count", source=sources.CLIENT_HOURS, lines={"median": "calls"}
 )
@@ -43,7 +49,7 @@ RUNAWAY = Signal(
     "run `soakd decide {subject} 'More work' --rebaseline`",
     rank=1040,
     is_seen_directly=True,
-    explains=lambda own, other: own.subject == other.subject and other.cause in ("queue", "cache"),
+    explains=_gets_in_the_way,
     charts=(CALLS_CHART,),
 )
 # Where the wait has grown too, its cause is the better lead.

@@ -79,7 +79,7 @@ _LEAST_RISE = 0.25
 _SLOWER, _PLAINLY_SLOWER, _SLOWER_AS_A_RULE = 1.5, 2, 1.25
 _FIRST_USUAL_TURNS, _FEWEST_SLOW_TURNS = 100, 12
 _HABITUAL, _FAR_SLOWER = 0.05, 2.5
-_LASTING_S, _SHORT_RUN_S = 5 * DAY, 6 * HOUR
+_LASTING_S, _LONGEST_TASK_S, _SHORT_RUN_S = 5 * DAY, 2 * DAY, 6 * HOUR
 _A_FEW_TURNS = 4
 _MORE_WORK = 1.5
 
@@ -176,22 +176,19 @@ def _slower(turns: ClientTurns, found: _Slowdown) -> Finding:
     )
     if found.cause == SERVER:
         consult_canary(finding, turns.look, turns.tier, turns.model, ("ttft", "decode"))
-    elif _may_pass(turns, found) and not _has_lasted(turns, rise.onset):
+    elif turns.calls.ts[-1] - turns.first.ts[rise.onset] < _longest_spell_s(turns, found):
         finding.is_confirmed, finding.may_be_spell = False, True
         finding.note("It may end with the present tasks, and becomes an incident if it lasts")
     turns.note_changes(finding, rise.onset)
     return finding
 
 
-def _may_pass(turns: ClientTurns, found: _Slowdown) -> bool:
-    """A timer is in other clients' way whenever their owner is at work."""
-    return found.may_pass or (found.cause in ("displaced", "queue") and is_timer(turns.calls))
-
-
-def _has_lasted(turns: ClientTurns, onset: int) -> bool:
+def _longest_spell_s(turns: ClientTurns, found: _Slowdown) -> float:
+    """For which it may only follow the present tasks. A timer waits for as long as a person works."""
     start, end = turns.history.span or (0, 0)
-    lasting_s = _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
-    return bool(turns.calls.ts[-1] - turns.first.ts[onset] >= lasting_s)
+    if found.may_pass:
+        return _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
+    return _LONGEST_TASK_S if found.cause in ("displaced", "queue") and is_timer(turns.calls) else 0
 
 
 def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[str, str | None]:
