@@ -44,6 +44,7 @@ def _outcome(world):
                 "name": episode.fault.name,
                 "day": episode.began_s / DAY,
                 "after_s": own[0][0] - episode.began_s if own else None,
+                "turns": episode.turns,
                 "is_right": any(
                     re.search(episode.fault.cause, said) for at_s, said in own if at_s == own[0][0]
                 ),

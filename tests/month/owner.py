@@ -62,6 +62,7 @@ class Agent:
     async def _turn(self, steps, system, tools, history, room):
         """It ends at a call that fails or is flawed."""
         chance, now = self._chance, self._now
+        self._world.persons_turns += self._is_person
         if self._is_person and steps[0].asks_tool and chance.random() < now.loop_share:
             steps = [_AGAIN] * chance.randint(10, 40) + steps[1:]
         for number, step in enumerate(steps):

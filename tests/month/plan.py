@@ -51,7 +51,8 @@ def plan_of(seed, *, is_faulty, days=30, analysis_s=HOUR, chosen=()):
     needs = {fault.needs for _, fault in faults}
     counts = {"kill": (2, 5), "reboot": (1, 3), "power cut": (0, 2), "clock step": (1, 3), "upgrade": (0, 1)}
     upsets = [
-        (chance.uniform(HOUR, days * DAY - 2 * HOUR), name)
+        # An upgrade comes before the faults, as the old format would lose what they are compared with.
+        (chance.uniform(HOUR, faults[0][0] if faults and name == "upgrade" else days * DAY - 2 * HOUR), name)
         for name, (fewest, most) in counts.items()
         for _ in range(math.ceil(chance.randint(fewest, most) * days / 30))
     ]

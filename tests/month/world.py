@@ -31,7 +31,7 @@ from tests.month.servers import HOSTED_AT, HostedApi, Ollama
 from tests.support.agent_months import weather
 
 _CONFIG = Path(__file__).with_name("soakd.toml")
-_LAST_CALM_S = HOUR
+_TURNS_TO_TELL = 40
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Episode:
     fault: object
     began_s: float
     ended_s: float = math.inf
+    turns: int = 0  # of the person's, until it was told
     is_told: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -93,7 +94,8 @@ class World:
         self.hosted = HostedApi(self.chance("hosted"))
         self.servers = {"127.0.0.1": self.server, HOSTED_AT: self.hosted}
         self.notes = self.gateway = self.daemon = self.live = self.connection = None
-        self.episodes, self.messages, self.kills_s, self.analyses = [], [], [], 0
+        self.episodes, self.messages, self.kills_s = [], [], []
+        self.analyses = self.persons_turns = 0
         self.committed = Counter()  # rows, by their type
         self.invariants = Invariants(self)
         self._power, self._sending = asyncio.Lock(), asyncio.Event()
@@ -242,6 +244,7 @@ class World:
         if name == "upgrade":
             self.invariants.let_go()
             old_format.rewrite(self.database)
+            self.persons_turns = 0  # that format knows no turns
         if name in ("reboot", "power cut"):
             await self._stop_gateway(cleanly=name == "reboot")
             self.server.stop()
@@ -258,6 +261,8 @@ class World:
         chance = self.chance("faults")
         for at_s, fault in self.plan.faults:
             await self._until(at_s)
+            while fault.needs == "person" and self.persons_turns < _TURNS_TO_TELL:  # else it has no baseline
+                await asyncio.sleep(HOUR)
             healthy = {name: getattr(self.now, name) for name in fault.changes}
             changes = {
                 name: chance.uniform(*x) if isinstance(x, tuple) else x for name, x in fault.changes.items()
@@ -270,12 +275,14 @@ class World:
             episode.ended_s = self.clock.elapsed_s
 
     async def _wait_to_be_told(self, episode):
-        """A fault that only shows in use is there for as long again after a holiday."""
-        left_s = episode.fault.lasts_s
-        while left_s > 0 and not episode.is_told.is_set():
+        """A fault that only shows in use lasts until it has been met often enough."""
+        fault, turns_before = episode.fault, self.persons_turns
+        while not episode.is_told.is_set():
             await asyncio.sleep(10 * MINUTE)
-            if episode.fault.needs != "person" or not self.plan.is_holiday(self.clock.elapsed_s):
-                left_s -= 10 * MINUTE
+            episode.turns = self.persons_turns - turns_before
+            was_met = fault.needs != "person" or episode.turns >= _TURNS_TO_TELL
+            if was_met and self.clock.elapsed_s - episode.began_s >= fault.lasts_s:
+                return
 
     async def _change(self, what, changes, *, restarts):
         async with self._power:

@@ -35,6 +35,7 @@ _WORSE_ALREADY = 0.1
 _HABIT_DAYS = 7
 _RESTARTS, _FIRST_SAMPLES = (EventKind.RESTARTED, EventKind.REBOOTED), 3
 _SPELL_S, _SPELL_ROUNDS = 18 * HOUR, 144
+_BEYOND_A_SPELL = 1.9
 _FAR_SLOWER, _FAR_SLOWER_SPELL_S = 10, 25 * MINUTE
 
 
@@ -125,7 +126,11 @@ def _could_pass(finding: Finding, contrast: BeforeAfter) -> bool:
     """A busy GPU or a hosted model's rush hour looks like this, and ends by itself."""
     if contrast.signal in SHARES or finding.cause == "cache":
         return False
-    return "timed_on_server" not in finding.signs
+    if "timed_on_server" not in finding.signs:
+        return True
+    # The server's own CPU time grows too, while other work shares its cores' caches or its memory.
+    is_slight = abs(math.log(contrast.after / contrast.before)) < math.log(_BEYOND_A_SPELL)
+    return is_slight and finding.cause in ("server", "host", None)
 
 
 def _began_at(ts: float, times: Floats, values: Floats, contrast: BeforeAfter) -> bool:

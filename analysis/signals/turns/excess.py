@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from soakd.analysis.signals.turns.client import ClientTurns
+from soakd.analysis.signals.turns.pace import is_timer
 from soakd.analysis.stats.arrays import quantile
 from soakd.storage.columns import Flags, Floats
 from soakd.storage.owner_calls import OwnerCalls
@@ -96,6 +97,8 @@ def excess_wait(turns: ClientTurns, usual_turns: slice) -> ExcessWait:
             seconds = found[name] * (details == detail)
             usual_s += seconds * _chance_at_such_a_pause(calls, seconds, usual)
         found[name], as_ever = found[name] - usual_s, as_ever + usual_s
+    if is_timer(calls):  # any other client's call between two beats takes its cache
+        found["displaced"] = np.zeros(len(calls))
     return ExcessWait({cause: turns.total(each) for cause, each in found.items()}, turns.total(as_ever))
 
 

@@ -188,7 +188,7 @@ def _longest_spell_s(turns: ClientTurns, found: _Slowdown) -> float:
     start, end = turns.history.span or (0, 0)
     if found.may_pass:
         return _LASTING_S if end - start > _SHORT_RUN_S else (end - start) / 3
-    return _LONGEST_TASK_S if found.cause in ("displaced", "queue") and is_timer(turns.calls) else 0
+    return _LONGEST_TASK_S if found.cause == "queue" and is_timer(turns.calls) else 0
 
 
 def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[str, str | None]:

@@ -87,6 +87,7 @@ def test_a_lasting_neighbour_is_told_as_one(tmp_path, tier):
         (HALF_SPEED, 13 * HOUR, False),
         (HALF_SPEED, 19 * HOUR, True),
         (HALF_SPEED | {"call": ALONE | {"server_cpu_s": 2.4}}, HOUR / 2, True),
+        ({"ttft_s": 0.8, "decode_tps": 27, "call": ALONE | {"server_cpu_s": 1.8}}, 3 * HOUR, False),
         ({"ttft_s": 3}, HOUR / 2, False),
         ({"ttft_s": 7}, HOUR / 2, True),
     ],
