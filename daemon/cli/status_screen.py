@@ -179,7 +179,7 @@ def _show_machine(now: Snapshot) -> None:
     if trees:
         say(f"Memory held: {', '.join(trees)}")
     if host and host.busy_ratio is not None:
-        say(f"Tasks took {host.busy_ratio:.1%} of the hour before {local_time(host.ts)}")
+        say(f"soakd's work took {host.busy_ratio:.1%} of the hour before {local_time(host.ts)}")
 
 
 def _show_run(now: Snapshot) -> None:

@@ -36,6 +36,8 @@ _RUN_CHANGES = {
     "version": (EventKind.SOAKD_VERSION_CHANGED, "soakd", "soakd {before} → {after}"),
 }
 
+_PARTS = 12
+
 
 def begin_run(config: Config, recorder: Recorder, machines: Machines) -> None:
     root = config.host.root
@@ -72,9 +74,17 @@ def end_run(recorder: Recorder, why: str) -> None:
 def _restore_pace(connection: Connection, config: Config, machines: Machines) -> None:
     """A restart does not renew the hour's allowance."""
     now = time.time()
-    for ts, tier, duration_s in queries.work_between(connection, now - WINDOW_S, now):
-        machine = config.tiers[tier].machine_name(tier) if tier in config.tiers else THIS_MACHINE
-        machines[machine].pace.spend(duration_s, ago_s=max(0, now - ts - duration_s))
+    spells = [
+        (ts + took_s, took_s, config.tiers[tier].machine_name(tier) if tier in config.tiers else THIS_MACHINE)
+        for ts, tier, took_s in queries.work_between(connection, now - 2 * WINDOW_S, now)
+    ]
+    # Rewarming and fingerprints are no tasks. The last sample has their sum, which is spread over its hour.
+    for last in queries.newest(connection, HostSample):
+        hour = (s for end, s, machine in spells if machine == THIS_MACHINE and 0 <= last.ts - end < WINDOW_S)
+        other_s = max(0, (last.busy_ratio or 0) * WINDOW_S - sum(hour))
+        spells += [(last.ts - n * WINDOW_S / _PARTS, other_s / _PARTS, THIS_MACHINE) for n in range(_PARTS)]
+    for end, took_s, machine in sorted(spells):
+        machines[machine].pace.spend(took_s, ago_s=max(0, now - end))
 
 
 def describe_tiers(config: Config, recorder: Recorder) -> None:
