@@ -13,7 +13,7 @@ UV_PIP := .venv-oldest/bin/uv pip
 IN_OLDEST := --python .venv-oldest/bin/python --only-binary :all: --quiet
 
 .PHONY: run install test pytest lint test-oldest test-servers test-guest manual dashboards pictures bench bench-calibration bench-sharing \
-	bench-turns bench-own_calls bench-causes bench-openclaw_notes
+	bench-turns bench-own_calls bench-causes bench-openclaw_notes bench-month
 
 # ARGS goes to the command, as in `make run ARGS="--for 10d"` or `make test ARGS="-k drift"`.
 run: install
@@ -64,6 +64,9 @@ bench: bench-footprint
 # bench-drills and bench-sharing need micromamba.
 bench-%: .venv/has-tools
 	$(MODULE) tests.benchmarks.$* $(ARGS)
+
+bench-month: .venv/has-tools
+	$(MODULE) tests.month $(ARGS)
 
 bench-sharing: .venv/has-tools .venv-agents/has-agents
 	$(MODULE) tests.benchmarks.sharing $(ARGS)
