@@ -51,7 +51,7 @@ class Invariants:
         return self._connection.execute(query).fetchall()
 
     def let_go(self):
-        """Of a database that is about to be replaced."""
+        """The next daemon opens the file as a process with no connection to it would."""
         self._connection = self._connection and self._connection.close()
 
     @cached_property

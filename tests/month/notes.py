@@ -41,9 +41,8 @@ class Notes:
 
     async def search(self, query, timeout_s):
         now = self._now
-        took_s = (0.4 + self._files * (0.04 if now.note_flood else 0.0002)) * self._chance.lognormvariate(
-            0, 0.1
-        )
+        flooded = now.note_flood * now.days
+        took_s = (0.4 + 0.0002 * self._files + 0.04 * flooded) * self._chance.lognormvariate(0, 0.1)
         await asyncio.sleep(min(took_s, timeout_s))
         if took_s > timeout_s:
             return Finished()

@@ -241,8 +241,8 @@ class World:
         else:
             await self._stop_daemon()
         self.invariants.check_rows()
+        self.invariants.let_go()
         if name == "upgrade":
-            self.invariants.let_go()
             old_format.rewrite(self.database)
             self.persons_turns = 0  # that format knows no turns
         if name in ("reboot", "power cut"):
