@@ -57,7 +57,8 @@ class Recorder:
             await self._added.wait()
             await anyio.sleep(_GATHER_S)
             self._added = anyio.Event()
-            await self.commit()
+            if not await self.commit() and self._outage:
+                await anyio.sleep(_RETRY_S)
         raise self._ruin
 
     @property

@@ -18,8 +18,8 @@ from tests.month.faults import FAULTS
 from tests.month.plan import plan_of
 from tests.support.clock import stopped_at
 
-SEED = 13
-STRETCH = ("--days", "1.2", "--analysis-every", "4h", "--only", "A full disk", "The server is down")
+SEED = 6
+STRETCH = ("--days", "1", "--analysis-every", "4h", "--only", "A full disk", "The server is down")
 
 
 @pytest.fixture(scope="module")

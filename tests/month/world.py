@@ -273,6 +273,13 @@ class World:
             await asyncio.sleep(chance.uniform(1, 8) * HOUR)
             await self._change("MENDED", healthy, restarts=fault.is_servers)
             episode.ended_s = self.clock.elapsed_s
+            await self._let_it_close()
+
+    async def _let_it_close(self):
+        """Else the next fault could join its incident, and be told by no message of its own."""
+        for _ in range(48):
+            if not self.live or self.live.health().open:
+                await asyncio.sleep(HOUR)
 
     async def _wait_to_be_told(self, episode):
         """A fault that only shows in use lasts until it has been met often enough."""
