@@ -107,7 +107,8 @@ def slowness(turns: ClientTurns) -> Finding | None:
         excess = excess_wait(turns, guess.rise.usual)
     if found := guess and _slowdown(waits, excess):
         return _slower(turns, found)
-    return _unchanged(turns, turns.total(calls.waited_s), _times_as_long(waits, excess))
+    has_begun = _slowdown(waits, excess, fewest_turns=0) is not None
+    return _unchanged(turns, turns.total(calls.waited_s), _times_as_long(waits, excess), has_begun=has_begun)
 
 
 def _times_as_long(waits: Floats, excess: ExcessWait, more_s: Floats | int = 0) -> Floats:
@@ -124,18 +125,17 @@ def _growth(waits: Floats, longer: Floats, rise: Rise) -> tuple[float, float]:
     return float(np.exp(longer[rise.present].mean() - longer[rise.usual].mean())), float(now / before)
 
 
-def _rise(shares: Floats) -> Rise | None:
+def _rise(shares: Floats, fewest_turns: int) -> Rise | None:
     rise = lasting_rise(np.clip(shares / _FULL_SHARE, 0, 1), _LEAST_RISE)
-    return rise if rise and len(shares) - rise.onset >= min(_FEWEST_SLOW_TURNS, rise.onset // 2) else None
+    return rise if rise and len(shares) - rise.onset >= min(fewest_turns, rise.onset // 2) else None
 
 
-def _slowdown(waits: Floats, excess: ExcessWait) -> _Slowdown | None:
+def _slowdown(waits: Floats, excess: ExcessWait, fewest_turns: int = _FEWEST_SLOW_TURNS) -> _Slowdown | None:
     shares = {cause: each / waits for cause, each in excess.by_cause.items()}
-    rises = {cause: rise for cause, share in shares.items() if (rise := _rise(share))}
+    rises = {cause: rise for cause, share in shares.items() if (rise := _rise(share, fewest_turns))}
     # One fault can have several effects, of which none is large.
-    together = (
-        None if rises else _rise(np.sum([shares[c] for c in shares if c not in _WITH_THE_TASK], axis=0))
-    )
+    unrelated = np.sum([shares[c] for c in shares if c not in _WITH_THE_TASK], axis=0)
+    together = None if rises else _rise(unrelated, fewest_turns)
     if together:
         rises = {cause: together for cause in shares if cause not in _WITH_THE_TASK}
     if not rises:
@@ -225,13 +225,13 @@ def _explained(turns: ClientTurns, found: _Slowdown) -> tuple[str, str | None]:
     return reason, advises(seen) if advises else None
 
 
-def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats) -> Finding:
+def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats, *, has_begun: bool) -> Finding:
     latest = min(LATEST_TURNS, len(turns) // 2)
     usual, current = median(waits[:-latest]) or 0, median(waits[-latest:]) or 0
     drift = turns.drift("stable", baseline=usual, current=current)
     change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
-    has_jumped = longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-FEWEST], 0.9) + np.log(_PLAINLY_SLOWER)
-    if has_jumped or 1 + change >= _SLOWER:
+    has_jumped = longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-latest], 0.9) + np.log(_PLAINLY_SLOWER)
+    if has_begun or has_jumped or 1 + change >= _SLOWER:
         summary = f"the latest turns of {turns.series} were slow; it is too early to say if that lasts"
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)
     finding = turns.finding(

@@ -161,6 +161,15 @@ def test_a_few_slow_turns_are_no_all_clear(tmp_path):
     assert verdicts(history_of(tmp_path, scene.rows(scene.chats(21))))["agent_slow"].state == "too_early"
 
 
+def test_no_all_clear_comes_between_the_first_slow_turns_and_their_incident(tmp_path):
+    scene = Scene({"has_clock": True})
+    history = history_of(tmp_path, scene.rows(scene.chats(hours=36, turns=1)))
+    states = [
+        verdicts(history.until(ONSET + (turns - 0.1) * HOUR))["agent_slow"].state for turns in range(4, 16)
+    ]
+    assert set(states) == {"too_early", "degrading"}
+
+
 def test_broken_tool_calls_name_the_change_that_came_with_them(tmp_path):
     upgrade = Event(ts=ONSET - 60, kind="server_version_changed", subject="home", message="vLLM 1 → 2")
     problem = only_incident(tmp_path, Scene({"flaw_share": 0.5}).rows(), upgrade)
