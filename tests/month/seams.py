@@ -51,7 +51,7 @@ _SLOWER_POLLS = {
     "daemon.runtime.gateways.children": {"_CHECK_S": HOUR},
     "daemon.runtime.gateways.service": {"_CHECK_S": HOUR, "DEAD_AFTER_S": 4 * _POLL_S},
     "daemon.runtime.monitor.health_monitor": {"_CHECK_S": (_POLL_S, _POLL_S), "_CHECKS_PER_READ": 6},
-    "daemon.execution.sharing.visits": {"_LOOK_EVERY_S": 2 * _POLL_S},
+    "daemon.execution.sharing.visits": dict.fromkeys(("LOOK_EVERY_S", "_FAR_OFF_S"), 2 * _POLL_S),
     "daemon.execution.machine.meter": {"_EVERY_S": _POLL_S},
     "daemon.execution.recorder": {"_RETRY_S": _POLL_S},
     "daemon.runtime.gateways.rows": {"_RETRY_S": _POLL_S},
