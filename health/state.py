@@ -98,7 +98,7 @@ class HealthNow:
             return (
                 "Too early to tell"
                 if any(v.state != UNKNOWN for v in self.verdicts)
-                else "Nothing has been measured yet"
+                else "Nothing has been judged yet"
             )
         is_young = all(verdict.provisional for verdict in self.verdicts if verdict.signal in AWAITED_FIRST)
         return "Nothing is degrading" + " so far" * is_young

@@ -186,7 +186,7 @@ def test_traces_are_bounded_and_the_rest_name_their_command(run):
 
 @pytest.mark.parametrize("format_", ["md", "HTML", "json"])
 @pytest.mark.parametrize(
-    ("tasks", "headline"), [(0, "Nothing has been measured yet"), (1, "Too early to tell")]
+    ("tasks", "headline"), [(0, "Nothing has been judged yet"), (1, "Too early to tell")]
 )
 def test_a_new_database_gets_a_report(run, soakd, format_, tasks, headline):
     for _ in range(tasks):
