@@ -231,6 +231,10 @@ def _unchanged(turns: ClientTurns, waits: Floats, longer: Floats, *, has_begun: 
     drift = turns.drift("stable", baseline=usual, current=current)
     change = float(np.expm1(np.median(longer[-latest:]) - np.median(longer[:-latest])))
     has_jumped = longer[-_A_FEW_TURNS:].min() > np.quantile(longer[:-latest], 0.9) + np.log(_PLAINLY_SLOWER)
+    is_over = np.median(longer[-_FEWEST_SLOW_TURNS:]) - np.median(longer[:-latest]) < np.log(
+        _SLOWER_AS_A_RULE
+    )
+    change = 0 if is_over else change
     if has_begun or has_jumped or 1 + change >= _SLOWER:
         summary = f"the latest turns of {turns.series} were slow; it is too early to say if that lasts"
         return turns.finding(SLOW, replace(drift, state="too_early"), summary)

@@ -1,4 +1,4 @@
-"""Brings the analysis forward when the owner's calls take a turn for the worse. It judges nothing itself."""
+"""Brings the analysis forward when the owner's calls get worse, and when they are well again."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from soakd.storage.records import Traffic
 
 _QUICK, _SLOW = 0.15, 0.01  # how much of each average one call makes up
 _WORSE_BY = 0.15  # in the share of troubled calls
+_TO_SEE_IT_MENDED = (2, 5)
 _SLOWER_BY = math.log(1.7)
 _TURNS_APART, _MOST_IN_A_ROW = 5, 8
 _WORK = ("reading", "writing", "tools")
@@ -35,6 +36,7 @@ class _Client:
     turns_since_look: float = 0
     is_suspect: bool = False
     looks: int = 0  # in a row
+    calm_spells: float = math.inf  # of `_TURNS_APART`, since it was last suspect
 
 
 class Tripwire:
@@ -66,5 +68,7 @@ class Tripwire:
             return False
         is_due = (own.is_suspect or is_first_news) and own.looks < _MOST_IN_A_ROW
         own.looks = own.looks + 1 if own.is_suspect else 0
+        own.calm_spells = 0 if own.is_suspect else own.calm_spells + 1
+        is_due |= own.calm_spells in _TO_SEE_IT_MENDED
         own.turns_since_look, own.is_suspect = 0, False
         return is_due

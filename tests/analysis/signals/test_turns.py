@@ -380,6 +380,13 @@ def test_the_tripwire_asks_for_an_analysis_only_after_a_fault(fault):
     assert trips and ONSET < min(trips) < ONSET + 2 * HOUR
 
 
+def test_a_mended_fault_is_looked_at_and_found_stable_within_twenty_turns(tmp_path):
+    scene, wire = Scene({"has_clock": True}, until=ONSET + 3 * HOUR), Tripwire()
+    rows = scene.rows(scene.chats(hours=27))
+    last_look = max(row.ts for row in rows if wire.is_tripped_by(row))
+    assert verdicts(history_of(tmp_path, rows).until(last_look + MINUTE))["agent_slow"].state == "stable"
+
+
 @pytest.mark.parametrize(
     ("trouble", "step"),
     [({"flaw": "tool_as_text"}, 1), ({"error": "cancelled"}, 1), ({"truncated": True}, 2)],
