@@ -104,7 +104,8 @@ def main():
         "digest": _digest(world.database),
         "cpu_s": _cpu_s(),
     }
-    (options.folder / RESULT).write_text(json.dumps(result, indent=1, ensure_ascii=False))
+    text = json.dumps(result, indent=1, ensure_ascii=False).replace(str(world.folder), "FOLDER")
+    (options.folder / RESULT).write_text(text)
 
 
 if __name__ == "__main__":
