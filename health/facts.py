@@ -13,7 +13,8 @@ _RESTART = "Read the server's log, and restart it."
 _OUTAGES = {
     "unreachable": ("cannot be reached", "Start the server, or correct the tier's `url`."),
     "timeout": ("is reachable but not generating", "Restart the server now."),
-    "auth": ("refuses the key", "Renew the key that `api_key_env` names, and reload soakd."),
+    "server_error": ("answers only with errors", "Read the server's log for their cause, and restart it."),
+    "unauthorized": ("refuses the key", "Renew the key that `api_key_env` names, and reload soakd."),
     "model_not_found": ("does not have the model", "Pull the model, or correct the tier's `model`."),
     "rate_limited": ("is limiting the rate of calls", "Slow the tier's schedules."),
     "bad_request": ("refuses every request", "Run `soakd check`, and correct the setting that it names."),

@@ -134,6 +134,7 @@ def _failure_streak(
     if kind == "streak":
         failed = tier.attempts.between(start, math.nextafter(failed.ts[-1], math.inf))
         failed = failed[failed.graded & ~failed.passed]
+        end = end or _passed_in_a_burst(history, tier, float(rows.ts[-1]))
     reasons = Counter(reason or "unknown" for reason in failed.reason).most_common()
     notes, when = [_in_a_row(reasons)], _when(start, end)
     if kind == "outage":
@@ -153,6 +154,13 @@ def _failure_streak(
         notes=notes + around,
         coincided=coincided,
     )
+
+
+def _passed_in_a_burst(history: History, tier: TierHistory, after: float) -> float | None:
+    """An investigation sees that a restart has helped before the next scheduled task does."""
+    later = history.bursts.between(after)
+    later = later[later.has("tier", tier.name) & later.graded]
+    return float(later[later.passed].ts[0]) if len(later) and later.passed.mean() > 0.5 else None
 
 
 def _reachable(history: History, tier: TierHistory) -> tuple[Attempts, Flags]:

@@ -23,6 +23,7 @@ from soakd.daemon.runtime.web.server import serving, url_of
 from soakd.daemon.runtime.web.site import Site
 
 app = typer.Typer()
+_PORT = 9731
 
 FEWEST_DAYS, MOST_DAYS = 0.1, 1000
 
@@ -31,7 +32,10 @@ FEWEST_DAYS, MOST_DAYS = 0.1, 1000
 def demo(
     days: Annotated[float, typer.Option(help="How long the simulated run lasted.")] = 30,
     serve: Annotated[bool, typer.Option("--serve", help="Then serve its page, until Ctrl-C.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1, for --serve.")] = 9731,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help=f"On 127.0.0.1, for --serve. By default {_PORT}, or a free one."),
+    ] = None,
     config: ConfigOption = None,
     database: DatabaseOption = None,
 ) -> None:
@@ -61,10 +65,12 @@ def demo(
         print("This is your config's database. Delete it before `soakd run`, which refuses a simulation.")
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(port: int | None) -> socket.socket:
     try:
-        return listen_on("127.0.0.1", port)
+        return listen_on("127.0.0.1", _PORT if port is None else port)
     except OSError:
+        if port is None:  # the first gateway has the same one
+            return _listen(0)
         raise SoakdError(f"Cannot listen on port {port}. Choose another with --port.") from None
 
 

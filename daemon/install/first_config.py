@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import secrets
+import shutil
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,6 +45,7 @@ class _Default:
     every: str
     purpose: str
     optional: bool = False
+    needs_sandbox: bool = False
 
 
 _SCHEDULES = (
@@ -52,7 +54,13 @@ _SCHEDULES = (
     _Default("conversation", "20m", "One conversation that lives for days, and is compacted as it grows."),
     _Default("triage", "10m", "Tickets to JSON: the easy bulk that a small tier should own."),
     _Default("tools", "30m", "A tool loop over a generated workspace.", optional=True),
-    _Default("coding", "30m", "Code, graded by hidden tests in a bubblewrap sandbox.", optional=True),
+    _Default(
+        "coding",
+        "30m",
+        "Code, graded by hidden tests in a bubblewrap sandbox.",
+        optional=True,
+        needs_sandbox=True,
+    ),
 )
 
 _HEAD = """\
@@ -146,6 +154,8 @@ def _schedule(default: _Default, speeds: dict[str, Speed], *, embedded: bool) ->
         f"{min(1, shares[tier]):.0%} of the time, far over max_busy.\n"
         for tier in slow
     )
+    if default.needs_sandbox and not shutil.which("bwrap"):
+        reasons, able, slow = "# Left out, since bubblewrap is not installed.\n", [], list(speeds)
     keys = {"workload": default.workload, "tiers": able or slow, "every": default.every}
     if embedded and default.workload == "tools":
         reasons += "# The smaller model has no native tool calls, and the larger one passes more with JSON.\n"

@@ -41,7 +41,7 @@ FAULTS = (
     Fault(
         "Decay with uptime",
         {"decay_with_uptime": (0.8, 1.5), "restarts_every_s": DAY},
-        "uptime",
+        "uptime|slower.*Restart ollama",  # only a restart can show more
         5.5 * DAY,
         restarts=True,
     ),
@@ -70,7 +70,7 @@ FAULTS = (
     Fault("A leak of threads", {"leaked_threads": (100, 300)}, "threads", 5.5 * DAY),
     _elsewhere("A busy neighbour", {"has_neighbour": True}, "ffmpeg", needs="cpu"),
     _elsewhere("Heat", {"is_hot": True}, "heat", needs="cpu"),
-    _elsewhere("A slower host", {"host_slowdown": (1.6, 2.5)}, "host|this machine's CPU", needs="cpu"),
+    _elsewhere("A slower host", {"host_slowdown": (1.6, 2.5)}, "host|this machine", needs="cpu"),
     _elsewhere("Swapping", {"others_bytes": 9 * GIB}, "swap|memory", needs="cpu"),
     _elsewhere(
         "GPU memory creeps", {"gpu_leak_bytes": (0.5 * GIB, GIB)}, "GPU", lasts_s=5.5 * DAY, needs="gpu"

@@ -24,14 +24,13 @@ _AFTERMATH_S = DAY  # in which an incident may still be a mended fault's
 
 
 def _outcome(world):
-    told, open_now = [], set()
+    told, was_open = [], {}
     for at_s, message in world.messages:
         for incident in message["incidents"]:
-            if incident["id"] not in open_now:
-                told.append(
-                    (at_s, incident["closed_ts"] is None, f"{incident['title']}. {incident['advice']}")
-                )
-            open_now = open_now - {incident["id"]} if incident["closed_ts"] else open_now | {incident["id"]}
+            is_open, before = incident["closed_ts"] is None, was_open.get(incident["id"])
+            if before is None or (is_open and not before):
+                told.append((at_s, is_open, f"{incident['title']}. {incident['advice']}"))
+            was_open[incident["id"]] = is_open
     faults = []
     for episode in world.episodes:
         own = [

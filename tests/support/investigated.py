@@ -73,14 +73,19 @@ class InvestigatedTier:
                 workload="canary",
                 arm=arm,
                 outcome=outcome if server["fits"] else "error",
-                reason=None if server["fits"] else "truncated",
+                reason=(server.get("failure") if outcome == "fail" else None)
+                if server["fits"]
+                else "truncated",
                 investigation=investigation,
                 **shared,
             )
             timings = {"ttft_s": ttft_s * slower, "decode_tps": server["decode_tps"] / slower}
             timings["total_s"] = timings["ttft_s"] + 30 / timings["decode_tps"]
             call = Call(
-                task_id=task.id, error=task.reason, output_tokens=30, **timings | shared | server["call"]
+                task_id=task.id,
+                error=None if server["fits"] else task.reason,
+                output_tokens=30,
+                **timings | shared | server["call"],
             )
             self.records += [task, call]
             self.investigator.read(reading_of(task, call, Canary.traits))

@@ -27,6 +27,7 @@ _WITH_NOTHING_TO_UNDO: dict[str | None, str] = {
     "context": server.TRUNCATION.advice,
 }
 _UNEXPLAINED = f"Look for what changed then among the report's events and undo it, {_ACCEPT}"
+_RESTART_FIRST = "Restart {server} now. If that does not help, restore its weights and its chat template"
 _PROBES_BEFORE_S = 6 * HOUR
 _FEWEST_PROBES = 2
 _PROBE_EXPLAINS, _PROBE_UNCHANGED = 1 / 2, 1 / 4  # of the slowdown
@@ -63,6 +64,11 @@ def explain(
             finding.advice = finding.worded(remedies.CHECK_THE_CACHE)
     elif (culprit and culprit.kind in _OF_MODEL) or (not is_speed and kinds.intersection(_OF_MODEL)):
         finding.cause = "model"
+        is_garbage = not is_speed and len(rows[1]) and rows[1].has("reason", "degenerate").mean() > 0.5
+        if culprit and is_garbage and kinds == {EventKind.FINGERPRINT_CHANGED}:
+            # A runner that has gone wrong moves the fingerprint too.
+            finding.summary += ", and its replies are degenerate"
+            finding.advice = finding.worded(_RESTART_FIRST, tier.watch)
     elif culprit and culprit.kind in _OF_SERVER:
         finding.cause = "server"
     elif is_speed and not tier.local:

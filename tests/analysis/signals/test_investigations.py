@@ -75,6 +75,19 @@ def test_a_cache_that_is_gone_after_a_restart_is_named(tmp_path, tier):
     assert finding.advice.startswith("Check the prompt cache settings")
 
 
+def test_garbage_that_moves_the_fingerprint_asks_for_a_restart_first(tmp_path, tier):
+    tier.change("fingerprint_changed", passes=0, failure="degenerate").run_for(10 * MINUTE)
+    (finding,) = proved(tmp_path, tier)
+    assert "degenerate" in finding.title and finding.advice.startswith("Restart")
+
+
+def test_a_streak_ends_with_the_passes_of_an_investigation(tmp_path):
+    tier = InvestigatedTier(interval_s=HOUR).run_for(DAY).change(passes=0, failure="degenerate")
+    tier.run_for(4.2 * HOUR).change("restarted").run_for(20 * MINUTE)
+    (streak,) = (f for f in judge_history(history_of(tmp_path, tier)).findings if f.signal == "streak")
+    assert streak.state == "stable"
+
+
 def test_a_lasting_neighbour_is_told_as_one(tmp_path, tier):
     tier.change(**HALF_SPEED, call=CROWDED).run_for(30 * MINUTE)
     assert {f.cause for f in proved(tmp_path, tier)} == {"neighbour"}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import typer
 
 from soakd.common.units import DAY, HOUR
 from soakd.daemon.cli import build_app
+from soakd.daemon.cli import demo as demo_command
 from soakd.daemon.demo.story import Story
 from soakd.storage import schema
 from soakd.storage.writer import Writer
@@ -122,3 +124,10 @@ def test_with_no_config_a_short_demo_replaces_the_last_and_says_it_is_simulated(
     for format_ in ("md", "html"):
         soakd("report", "--format", format_)
         assert "Nothing here was measured" in capsys.readouterr().out
+
+
+def test_it_is_served_on_another_port_when_a_gateway_has_its_own(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as gateway:
+        monkeypatch.setattr(demo_command, "_PORT", taken := gateway.getsockname()[1])
+        with demo_command._listen(None) as listening:
+            assert listening.getsockname()[1] != taken

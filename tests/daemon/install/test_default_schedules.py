@@ -2,12 +2,26 @@ import re
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from soakd.daemon.config import Config, load_config
 from soakd.daemon.engine.models import DEFAULT_MODELS
 from soakd.daemon.execution.tiers.speed import Speed
 from soakd.daemon.install.first_config import render
 
 FAST, AN_8B_ON_A_CPU = Speed(2000, 60), Speed(30, 5)
+
+
+@pytest.fixture(autouse=True)
+def programs(monkeypatch):
+    monkeypatch.setattr("shutil.which", (installed := {"bwrap": "/usr/bin/bwrap"}).get)
+    return installed
+
+
+def test_without_bubblewrap_no_schedule_would_be_skipped_for_good(programs):
+    programs.clear()
+    text, tiers = written(a=FAST)
+    assert "coding" not in tiers and "bubblewrap is not installed.\n# [schedules.coding]" in text
 
 
 def written(**speeds):
