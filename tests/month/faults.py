@@ -29,7 +29,7 @@ FAULTS = (
         8 * HOUR,
         restarts=True,
     ),
-    Fault("The server hangs", {"is_frozen": True}, "hang|hung|timeout|timed out", 12 * HOUR),
+    Fault("The server hangs", {"is_frozen": True}, "hang|not generating", 12 * HOUR),
     Fault("A slower release", {"slowdown": (1.5, 3), "version": "0.25.0"}, "0.25.0|0.24.0", restarts=True),
     Fault(
         "Slower reading only",

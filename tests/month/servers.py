@@ -164,6 +164,7 @@ class Ollama:
     async def _load(self):
         if self._runner:
             return 0.1
+        await asyncio.sleep(0.3)  # it reads the model's header before it lists it
         self._runner = self._new_runner()
         spare = self._now.orphans + self._now.is_loaded_twice - len(self._spare_runners)
         self._spare_runners += [self._new_runner() for _ in range(spare)]

@@ -20,6 +20,7 @@ _OVERHEAD_TOKENS = 32
 _FEWEST_CALLS, _NEIGHBOURS = 5, 7
 _LIKE_PAUSE = 1.5  # times as long as any that was seen
 _USUAL_SETUP = 0.9  # a quantile
+_LATEST_BEATS, _NEARLY_ALL = 24, 0.8
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,10 @@ def excess_wait(turns: ClientTurns, usual_turns: slice) -> ExcessWait:
             seconds = found[name] * (details == detail)
             usual_s += seconds * _chance_at_such_a_pause(calls, seconds, usual)
         found[name], as_ever = found[name] - usual_s, as_ever + usual_s
-    if is_timer(calls):  # any other client's call between two beats takes its cache
-        found["displaced"] = np.zeros(len(calls))
+    if is_timer(calls):
+        # Any other client's call takes its cache, and a person at work is ahead of it now and then.
+        is_kept_waiting = (calls[-_LATEST_BEATS:].seconds("queue") > 0).mean() >= _NEARLY_ALL
+        found |= {name: np.zeros(len(calls)) for name in ["displaced", *["queue"] * (not is_kept_waiting)]}
     return ExcessWait({cause: turns.total(each) for cause, each in found.items()}, turns.total(as_ever))
 
 

@@ -57,6 +57,8 @@ class HardFacts:
         if (outage := self._recorder.outage) or (free is not None and free < _FULL_DISK_BYTES):
             cause = outage.cause if outage else None
             found.append(wording.unwritable(since("disk"), config.database, cause))
+        if outage:  # what is measured meanwhile waits in memory, and the gaps are the database's
+            return found
         down = {problem.subject for problem in found}
         for gap in {gap.subject: gap for gap in gaps if gap.schedule and gap.is_whole}.values():
             is_fault = gap.reason not in (*_EXCUSED, *ANALYSIS_REASONS) and gap.subject not in down

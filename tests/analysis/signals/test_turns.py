@@ -132,13 +132,13 @@ def test_a_conversation_beside_another_is_more_work(tmp_path):
     assert verdicts(history_of(tmp_path, rows).until(ONSET + 3 * HOUR))["agent_slow"].state == "stable"
 
 
-@pytest.mark.parametrize(("gap_s", "suspected"), [(120, []), (0.1, ["queue"])])
+@pytest.mark.parametrize(("gap_s", "suspected"), [(120, []), (20, []), (0.1, ["queue"])])
 def test_a_timer_that_waits_for_a_person_at_work_is_no_incident(tmp_path, gap_s, suspected):
     scene = Scene()
-    task = [replace(step, gap_s=min(step.gap_s, gap_s)) for step in made_up_steps(scene.chance, 2000)]
-    timer = beats(scene.agent("cron"), times(28 / 24, 30 * MINUTE))
+    task = [replace(step, gap_s=min(step.gap_s, gap_s)) for step in made_up_steps(scene.chance, 3000)]
+    timer = beats(scene.agent("cron"), times(33 / 24, 30 * MINUTE))
     rows = scene.rows(timer, scene.agent().converse(ONSET, task, 1500, 3000))
-    history = history_of(tmp_path, rows).until(ONSET + 8 * HOUR)
+    history = history_of(tmp_path, rows).until(ONSET + 12 * HOUR)
     slow = [each for each in judged(history, [turns]).findings if each.state == "degrading"]
     assert [each.cause for each in slow] == suspected
     assert not incidents(history, [turns])
