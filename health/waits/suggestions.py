@@ -24,7 +24,7 @@ LOOKS_BACK_S = _CONFIRMED_FOR_S + DAY
 @dataclass(frozen=True, kw_only=True)
 class Mending:
     ts: float  # of the first call without the waste
-    before_s: float  # the mean wait of a turn
+    before_s: float  # the mean wait of a turn, less its calls that failed
     after_s: float
     turns: int  # since then
 
@@ -61,7 +61,7 @@ def of_one_client(rows: Sequence[WaitHour], servers: Mapping[str, str], now: flo
         {row.cause for row in rows if row.cause and row.cause in CAUSES and CAUSES[row.cause].advises}
     ):
         own = [row for row in rows if row.cause in (None, cause)]
-        if mended := _mended(own, cause, servers):
+        if mended := _mended(own, [row for row in rows if row.cause == "abandoned"], cause, servers):
             yield mended
         elif waste := _waste([row for row in own if row.ts >= now - DAY], cause, servers):
             yield _standing(rows[0].client, *waste)
@@ -93,7 +93,9 @@ def _standing(client: str | None, waste: CauseShare, share: float) -> Suggestion
     )
 
 
-def _mended(rows: list[WaitHour], cause: str, servers: Mapping[str, str]) -> Suggestion | None:
+def _mended(
+    rows: list[WaitHour], failed: list[WaitHour], cause: str, servers: Mapping[str, str]
+) -> Suggestion | None:
     """The waste stopped where its sum, less a small share of all waiting, stopped growing."""
     excess = defaultdict[float, float](float)
     for row in rows:
@@ -113,10 +115,13 @@ def _mended(rows: list[WaitHour], cause: str, servers: Mapping[str, str]) -> Sug
         or new.calls * waste.calls / old.calls < _MISSED_OCCASIONS
     ):
         return None
+    # A server that hangs for an hour would otherwise outweigh what the mending saved.
+    failed_before_s = sum(row.seconds for row in failed if last_ts - DAY < row.ts <= last_ts)
+    failed_after_s = sum(row.seconds for row in failed if row.ts > last_ts)
     mending = Mending(
         ts=after[0].ts,
-        before_s=_seconds(before, None) / old.turns,
-        after_s=_seconds(after, None) / new.turns,
+        before_s=(_seconds(before, None) - failed_before_s) / old.turns,
+        after_s=(_seconds(after, None) - failed_after_s) / new.turns,
         turns=new.turns,
     )
     client = rows[0].client

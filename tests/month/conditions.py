@@ -30,7 +30,6 @@ class Conditions:
     answers_as: str | None = None
     gpu_share: float = 1
     is_loaded_twice: bool = False
-    orphans: int = 0
     restarts_every_s: float = math.inf
     leak_bytes: float = 0
     leaked_descriptors: float = 0

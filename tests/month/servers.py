@@ -166,7 +166,7 @@ class Ollama:
             return 0.1
         await asyncio.sleep(0.3)  # it reads the model's header before it lists it
         self._runner = self._new_runner()
-        spare = self._now.orphans + self._now.is_loaded_twice - len(self._spare_runners)
+        spare = self._now.is_loaded_twice - len(self._spare_runners)
         self._spare_runners += [self._new_runner() for _ in range(spare)]
         self._host.vram_bytes = int(MODEL_BYTES * self._now.gpu_share * self._host.has_gpu)
         return _LOAD_S * self._chance.lognormvariate(0, 0.2)

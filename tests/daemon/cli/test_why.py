@@ -126,13 +126,14 @@ def test_standing_waste_is_a_suggestion_with_its_setting_and_no_incident(soakd, 
     ("waste", "is_mended"),
     [
         (lambda ago: CLOCK if ago > 5 else None, True),
+        (lambda ago: CLOCK if ago > 5 else {"abandoned": [600, "cancelled"]} if ago == 2 else None, True),
         (lambda ago: CLOCK if ago > 1 else None, False),  # too soon to say
         (lambda ago: CLOCK if ago % 10 == 5 else None, False),  # it comes and goes
     ],
 )
 def test_waste_that_has_stopped_is_confirmed_with_before_and_after(soakd, waste, is_mended):
     soakd.store(hourly(40, waste))
-    (suggestion,) = soakd("status", "--json")["suggestions"]
+    (suggestion,) = (x for x in soakd("status", "--json")["suggestions"] if x["cause"] == "system_changed")
     assert bool(suggestion["mended"]) == is_mended
     assert ("A turn took 3 min 12 s before, and 41 s in the 5 turns since" in suggestion["text"]) == is_mended
 
