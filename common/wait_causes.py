@@ -181,7 +181,10 @@ def _finish(seen: Circumstances) -> str:
     if seen.detail not in ("cancelled", "abandoned"):
         return "Read the server's log for why calls fail"
     setting = seen.agent and seen.agent.timeout
-    return "Raise the agent's timeout" + (f" ({setting})" if setting else "")
+    timeout = "the agent's timeout" + (f" ({setting})" if setting else "")
+    if seen.detail == "abandoned":  # they were overdue
+        return f"Restart the server if it hangs. If it is only slow, raise {timeout}"
+    return f"Raise {timeout}"
 
 
 CAUSES = {

@@ -196,7 +196,17 @@ class _ModelTraffic:
             (2 * is_reported + is_seen)[known].astype(np.intp),
         )
         how = "uncached tokens" + ("" if is_reported[-1] else ", estimated from what each prompt repeats")
-        return self._speed(TTFT, rows[known], waits[known], alike, how)
+        finding = self._speed(TTFT, rows[known], waits[known], alike, how)
+        if finding.state == "degrading" and not is_reported[-1] and self._is_unfelt():
+            finding.may_be_spell = True
+            finding.note("The estimate may be what has changed, since your agent waits no longer than before")
+        return finding
+
+    def _is_unfelt(self) -> bool:
+        """Both the canary and the wait for a turn have a verdict, and it is stable."""
+        waits = [f for f in self.look.findings if f.signal == "agent_slow" and f.subject == self.gateway]
+        controls = canaries(self.look, self.tier, _ON_THE_CANARY[TTFT])
+        return all({finding.state for finding in each} == {"stable"} for each in (waits, controls))
 
     def _decoding(self) -> Finding | None:
         rows = self.rows[self.rows.timed & (self.rows.decode_tps > 0) & (self.rows.prompt_tokens > 0)]

@@ -67,6 +67,21 @@ def test_a_slower_server_is_one_incident_with_its_canary(tmp_path, cache):
     assert [problem.subject for problem in assessment.problems] == ["small"]
 
 
+@pytest.mark.parametrize(("cache", "is_incident"), [("reported", True), ("unreported", False)])
+def test_an_estimate_alone_opens_no_incident_that_the_agent_does_not_feel(tmp_path, cache, is_incident):
+    def in_a_turn(days):
+        return {
+            "slower": 1.7,
+            "turn": round(1e6 + days * 1e4),
+            "step": 1,
+            "waits": {"tools": [60]},
+            "waited_s": 60,
+        }
+
+    (problem,) = assessed(tmp_path, in_a_turn, cache=cache, decode_tps=30).problems
+    assert problem.is_confirmed == is_incident
+
+
 def test_a_slowdown_that_the_canary_lacks_gets_no_cause(tmp_path):
     (problem,) = assessed(tmp_path, lambda _: {"slower": 1.7}).problems
     assert (problem.subject, problem.cause) == ("home", None)

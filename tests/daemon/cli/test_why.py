@@ -108,6 +108,7 @@ def test_a_range_adds_up_and_thinning_keeps_its_totals_and_whole_turns(soakd, wh
         ({"load": [9, "model:nomic"]}, "llama-server", "--models-max 2"),
         ({"displaced": [9, "title"]}, "llama-server", "`small_model` in opencode.json"),
         ({"queue": [9, "client:hermes"]}, "Ollama", "OLLAMA_NUM_PARALLEL=2"),
+        ({"abandoned": [9, "abandoned"]}, "Ollama", "Restart the server if it hangs"),
         ({"load": [9, "first"]}, "Ollama", None),
         ({"queue": [1, "title"]}, "Ollama", None),  # under a tenth
         ({"reading": [99]}, "Ollama", None),
