@@ -220,7 +220,7 @@ def test_since_narrows_the_run(run, soakd):
     slowed(run, shift_s=time.time() - day(8))
     assert "small is degrading" in soakd("report", "--since", "30d")
     assert "Nothing is degrading" in soakd("report", "--since", "2.5 days")
-    assert "Nothing has been measured" in soakd("report", "--since", "2999-01-01")
+    assert "Nothing has been judged" in soakd("report", "--since", "2999-01-01")
 
 
 def test_the_output_file_chooses_the_format_and_is_never_the_database(run, soakd, tmp_path):
