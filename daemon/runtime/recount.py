@@ -7,19 +7,18 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
-from anyio.abc import Process, TaskStatus
+from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from soakd.common.errors import SoakdError
 from soakd.common.formatting import count, format_duration
 from soakd.common.units import HOUR, MINUTE
-from soakd.daemon.execution.machine.leases import Machine, Shift
+from soakd.daemon.execution.machine.leases import Machine, lease_for_a_child
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.execution.sharing.owner import Owners
 from soakd.daemon.runtime.output.display import Display
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.children import python_command
-from soakd.daemon.support.concurrency import task_group
 from soakd.daemon.support.secrets import diagnosis, environment_without_secrets
 from soakd.exporters.metrics import LiveMetrics
 from soakd.storage.records import Json
@@ -94,15 +93,8 @@ class Recount:
         with anyio.move_on_after(_LONGEST_DEFERRAL_S):
             while self._owners.was_any_seen_within(_OWNER_IDLE_S):
                 await anyio.sleep(1)
-        async with task_group() as group:
-            await group.start(self._hold_a_lease)
+        async with lease_for_a_child("counting", self._machine, _LONGEST_LEASE_S):
             yield
-            group.cancel_scope.cancel()
-
-    async def _hold_a_lease(self, task_status: TaskStatus[None]) -> None:
-        async with Shift("counting", paced=False, urgent=True).lease(self._machine):
-            task_status.started()
-            await anyio.sleep(_LONGEST_LEASE_S)
 
 
 async def _allow_a_slice(child: Process, replies: BufferedByteReceiveStream) -> bytes:

@@ -8,9 +8,11 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 import anyio
+from anyio.abc import TaskStatus
 
 from soakd.daemon.execution.machine import waiting as wording
 from soakd.daemon.execution.machine.pace import Pace, Rank
+from soakd.daemon.support.concurrency import task_group
 
 _RECHECK_S = 30  # room that is kept for a burst is freed when the burst ends
 _BETWEEN_TRIALS_S = 2
@@ -253,3 +255,18 @@ class Shift:
             await turnstile.acquire(self.owner, model, urgent=urgent)
         finally:
             self._queued_at = None
+
+
+@asynccontextmanager
+async def lease_for_a_child(owner: str, machine: Machine, longest_s: float) -> AsyncIterator[None]:
+    """So that no call is timed beside it. One that hangs loses the lease, and keeps no task waiting."""
+
+    async def hold(task_status: TaskStatus[None]) -> None:
+        async with Shift(owner, paced=False, urgent=True).lease(machine):
+            task_status.started()
+            await anyio.sleep(longest_s)
+
+    async with task_group() as group:
+        await group.start(hold)
+        yield
+        group.cancel_scope.cancel()

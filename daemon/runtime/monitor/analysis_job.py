@@ -7,19 +7,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import anyio
-from anyio.abc import TaskStatus
 
 from soakd.common.errors import SoakdError
 from soakd.common.formatting import format_duration
 from soakd.common.terminal import one_line
 from soakd.common.units import HOUR, MINUTE
 from soakd.daemon.execution.machine.host_state import HostState
-from soakd.daemon.execution.machine.leases import Machine, Shift
+from soakd.daemon.execution.machine.leases import Machine, lease_for_a_child
 from soakd.daemon.execution.recorder import Recorder
 from soakd.daemon.runtime.monitor.tripwire import Tripwire
 from soakd.daemon.runtime.periodic import ErrorGuard
 from soakd.daemon.support.children import python_command
-from soakd.daemon.support.concurrency import task_group
 from soakd.daemon.support.secrets import environment_without_secrets
 from soakd.health.state import Assessment
 from soakd.health.tracker import Problem
@@ -103,10 +101,8 @@ class AnalysisJob:
             return False
         with self._guard:
             try:
-                async with task_group() as group:
-                    await group.start(self._hold_a_lease)
+                async with lease_for_a_child("analysis", self._machine, LONGEST_TURN_S):
                     assessment = await self._run_child()
-                    group.cancel_scope.cancel()
             except Exception as error:
                 self._note_problem(one_line(str(error), 300))
                 raise
@@ -115,12 +111,6 @@ class AnalysisJob:
             await self._deliver(assessment)
             return True
         return False
-
-    async def _hold_a_lease(self, task_status: TaskStatus[None]) -> None:
-        """So that no call is timed beside it. One that hangs must not keep every task waiting."""
-        async with Shift("analysis", paced=False, urgent=True).lease(self._machine):
-            task_status.started()
-            await anyio.sleep(LONGEST_TURN_S)
 
     def _note_problem(self, problem: str) -> None:
         self._recorder.add(
