@@ -100,8 +100,9 @@ def excess_wait(turns: ClientTurns, usual_turns: slice) -> ExcessWait:
         found[name], as_ever = found[name] - usual_s, as_ever + usual_s
     if is_timer(calls):
         # Any other client's call takes its cache, and a person at work is ahead of it now and then.
-        is_kept_waiting = (calls[-_LATEST_BEATS:].seconds("queue") > 0).mean() >= _NEARLY_ALL
-        found |= {name: np.zeros(len(calls)) for name in ["displaced", *["queue"] * (not is_kept_waiting)]}
+        found["displaced"] = np.zeros(len(calls))
+        if (calls[-_LATEST_BEATS:].seconds("queue") > 0).mean() < _NEARLY_ALL:
+            found["queue"] = np.zeros(len(calls))
     return ExcessWait({cause: turns.total(each) for cause, each in found.items()}, turns.total(as_ever))
 
 
